@@ -1,0 +1,1 @@
+"""Constrained decoding by table lookup."""

@@ -1,0 +1,1 @@
+"""Byte automata: modules, calls and guards, with no vocabulary involved."""

@@ -1,0 +1,1 @@
+"""Compiled indexes, their guides and their files."""

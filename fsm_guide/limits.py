@@ -1,0 +1,53 @@
+"""Bounds on the work that one compile may do."""
+
+import time
+from dataclasses import dataclass, fields
+
+from fsm_guide.errors import LimitError, UsageError
+from fsm_guide.jit import kernel_seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Adjustable limits. Passing one raises `LimitError`; none changes what an index accepts."""
+
+    max_input_bytes: int = 16 * 2**20  # The constraint's source text.
+    max_depth: int = 128  # Nesting of schemas, regex groups and grammar expressions.
+    max_states: int = 1_000_000  # States of any one automaton, finished or intermediate.
+    max_memory: int = 512 * 2**20  # Bytes of any one table.
+    max_seconds: float = 8.0  # Processor time of the compiling thread.
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
+                raise UsageError(f"{field.name} is {value!r}, but must be a positive number")
+
+
+class Allowance:
+    """What is left of the limits during one compile."""
+
+    def __init__(self, limits: Limits | None = None) -> None:
+        self.limits = limits or DEFAULT_LIMITS
+        self._start = work_time()
+
+    def exceeded(self, limit: str, what: str, pointer: str | None = None) -> LimitError:
+        """Return the error for passing `limit`, a field of `Limits`, while building `what`."""
+        return LimitError(
+            f"{what} passes the limit {limit}={getattr(self.limits, limit)}. Simplify the "
+            f"constraint, or compile with limits=Limits({limit}=...).",
+            pointer,
+        )
+
+    def check_time(self, what: str, pointer: str | None = None) -> None:
+        """Raise `LimitError` once the time is spent. A call costs about a microsecond."""
+        if work_time() - self._start > self.limits.max_seconds:
+            raise self.exceeded("max_seconds", what, pointer)
+
+
+def work_time() -> float:
+    """Return this thread's processor time, less what numba spent on compiling kernels."""
+    return time.thread_time() - kernel_seconds()
+
+
+DEFAULT_LIMITS = Limits()

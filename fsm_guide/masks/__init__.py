@@ -1,0 +1,1 @@
+"""The token mask of every state, computed ahead of time."""

@@ -1,0 +1,109 @@
+"""The normal form: a set of JSON values as a union of per-type rules, with no logic left.
+
+It is all that the automaton builder sees of a schema. Nodes form a graph, cyclic where the
+schema is recursive, and each distinct rule object becomes one module. The form is trimmed:
+every node, rule and array state in it admits some finite value, so no choice is a dead end.
+Alternatives of one node may overlap.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fsm_guide.text.dfa import CharDfa
+
+Scalar = None | bool | int | float | str
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A non-empty set of JSON values. Mutable only so that cycles can be tied."""
+
+    literals: tuple[Scalar, ...] = ()  # Each is spelt as `json.dumps` spells it.
+    numbers: tuple[NumberRule, ...] = ()
+    strings: tuple[StringRule, ...] = ()
+    arrays: tuple[ArrayRule | UniqueArrayRule, ...] = ()
+    objects: tuple[ObjectRule, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NumberRule:
+    spellings: CharDfa
+    shared: str | None = None  # Names a fixed language, whose masks a vocabulary keeps.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class StringRule:
+    """Strings whose decoded characters `text` accepts (None: any), with a length in bounds.
+
+    A register counts the length. So that `min_length` never traps, it is above 0 only if
+    every accepting state of `text` has a successor that accepts; otherwise `text` itself
+    enforces the minimum.
+    """
+
+    text: CharDfa | None = None
+    min_length: int = 0
+    max_length: int | None = None
+    shared: str | None = None  # Names a fixed `text`, whose masks a vocabulary keeps.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ArrayState:
+    items: tuple[tuple[Node, int], ...]  # (what the next item may be, the state after it)
+    final: bool  # Whether the array may end here.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ArrayRule:
+    """Arrays as an automaton over items, which starts in `states[0]` and may branch.
+
+    A register counts the items. As for strings, `min_items` is above 0 only if every final
+    state has a successor that is final.
+    """
+
+    states: tuple[ArrayState, ...]
+    min_items: int = 0
+    max_items: int | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class UniqueArrayRule:
+    """Arrays in which each of `members` occurs at most once.
+
+    A member holds one value (perhaps in several spellings, as 1 and 1.0), and no two hold
+    equal ones.
+    """
+
+    members: tuple[Node, ...]
+    min_items: int = 0
+    max_items: int | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Property:
+    name: str
+    value: Node | None  # None: the key may not appear, not even as an extra key.
+    required: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ExtraKeys:
+    names: CharDfa | None  # None: any name. Declared names are left out by the builder.
+    value: Node
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ObjectRule:
+    """Objects with `properties`, in declared order, and then any number of extra keys.
+
+    The name sets of `extras` are disjoint, and each holds an undeclared name. Equal extra keys
+    parse as one, so `min_properties` may rely on several of them only if `endless_extras`
+    holds: every prefix of an extra name starts infinitely many such names, so a repeated name
+    can be refused without a trap. Otherwise extra keys count as one at most towards the minimum.
+    """
+
+    properties: tuple[Property, ...] = ()
+    extras: tuple[ExtraKeys, ...] = ()
+    min_properties: int = 0
+    max_properties: int | None = None
+    endless_extras: bool = False

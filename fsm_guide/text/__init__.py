@@ -1,0 +1,1 @@
+"""Languages over Unicode code points: sets, automata and regular expressions."""

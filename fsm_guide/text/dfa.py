@@ -1,0 +1,37 @@
+"""Deterministic automata over Unicode code points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+DEAD = 0
+START = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)  # Arrays compare elementwise.
+class CharDfa:
+    """A complete, trimmed automaton over code points.
+
+    State DEAD rejects and is never left; every other state is reachable from START and can
+    reach an accepting one. The empty language has DEAD as its only state. Surrogates
+    (U+D800 to U+DFFF) always lead to DEAD, since no UTF-8 text holds one.
+    """
+
+    starts: NDArray[np.int32]  # [interval] -> its first code point; ascending, from 0
+    classes: NDArray[np.int32]  # [interval] -> class
+    targets: NDArray[np.int32]  # [state, class] -> state; C-contiguous
+    accepting: NDArray[np.bool_]  # [state]
+
+    @property
+    def is_empty(self) -> bool:
+        return len(self.accepting) == 1
+
+    def accepts(self, text: str) -> bool:
+        if self.is_empty:
+            return False
+        state = START
+        intervals = np.searchsorted(self.starts, [ord(char) for char in text], side="right") - 1
+        for char_class in self.classes[intervals].tolist():
+            state = self.targets[state, char_class]
+        return bool(self.accepting[state])

@@ -1,0 +1,1 @@
+"""Tokens as bytes, and the tables derived from them."""
