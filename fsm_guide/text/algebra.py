@@ -1,0 +1,252 @@
+"""Ways to make and combine automata. Every result is trimmed and minimal."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fsm_guide.errors import ConstraintError, UsageError
+from fsm_guide.limits import Allowance
+from fsm_guide.text.analysis import longest
+from fsm_guide.text.charset import CODE_POINTS, SURROGATES
+from fsm_guide.text.dfa import DEAD, START, CharDfa
+from fsm_guide.text.minimise import Table, minimise, to_dfa
+from fsm_guide.text.subsets import FREE, Ints, Nfa, determinise
+
+# Flags of the two automata in a product.
+_A_ACCEPTS, _B_ACCEPTS, _A_LIVES, _B_LIVES = 1, 2, 4, 8
+_FIXED_STARTS = np.array([0, *SURROGATES], np.int32)
+
+
+@functools.cache
+def any_text() -> CharDfa:
+    """Return the automaton of all strings."""
+    targets = np.array([[DEAD, DEAD], [START, DEAD]], np.int32)
+    classes = np.array([0, 1, 0], np.int32)
+    return CharDfa(_FIXED_STARTS.copy(), classes, targets, np.array([False, True]))
+
+
+@functools.cache
+def no_text() -> CharDfa:
+    """Return the automaton of the empty language."""
+    zeros = np.zeros(1, np.int32)
+    return CharDfa(zeros, zeros, np.zeros((1, 1), np.int32), np.array([False]))
+
+
+def intersect(a: CharDfa, b: CharDfa, allowance: Allowance) -> CharDfa:
+    both = _A_ACCEPTS | _B_ACCEPTS
+    return _product(a, b, _A_LIVES | _B_LIVES, (both,), allowance)
+
+
+def union(a: CharDfa, b: CharDfa, allowance: Allowance) -> CharDfa:
+    return _product(a, b, 0, (_A_ACCEPTS, _B_ACCEPTS, _A_ACCEPTS | _B_ACCEPTS), allowance)
+
+
+def subtract(a: CharDfa, b: CharDfa, allowance: Allowance) -> CharDfa:
+    return _product(a, b, _A_LIVES, (_A_ACCEPTS,), allowance)
+
+
+def complement(a: CharDfa, allowance: Allowance) -> CharDfa:
+    return subtract(any_text(), a, allowance)
+
+
+def with_length(dfa: CharDfa, minimum: int, maximum: int | None, allowance: Allowance) -> CharDfa:
+    """Keep the strings of `minimum` to `maximum` characters, by unrolling the count."""
+    minimum = max(minimum, 0)
+    if dfa.is_empty or (maximum is not None and maximum < minimum):
+        return no_text()
+    last = minimum if maximum is None else maximum
+    if last >= len(dfa.accepting):  # A bound beyond a finite language needs no unrolling.
+        bound = longest(dfa)
+        if bound is not None:
+            if minimum > bound:
+                return no_text()
+            last, maximum = minimum, None
+    if last == 0 and maximum is None:
+        return dfa
+    if last >= allowance.limits.max_states:
+        raise allowance.exceeded("max_states", f"Counting to a length of {last}")
+    targets = np.zeros((last + 2, 2), np.int32)
+    targets[START:, 0] = np.arange(2, last + 3)
+    targets[-1, 0] = last + 1 if maximum is None else DEAD
+    counter = CharDfa(_FIXED_STARTS, any_text().classes, targets, np.arange(last + 2) > minimum)
+    return intersect(dfa, counter, allowance)
+
+
+def from_strings(strings: Iterable[str], allowance: Allowance) -> CharDfa:
+    """Return the automaton of exactly these strings, less any that holds a surrogate."""
+    texts = list(strings)
+    if not texts:
+        return no_text()
+    codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4")
+    letters, labels = np.unique(codes, return_inverse=True)
+    if 5 * len(letters) ** 2 > allowance.limits.max_memory:
+        raise allowance.exceeded("max_memory", "The alphabet of a set of strings")
+    starts = _intervals(letters, letters + 1)
+    classes = np.full(len(starts), len(letters), np.int32)
+    classes[np.searchsorted(starts, letters)] = np.arange(len(letters))
+    members = np.eye(len(letters), len(letters) + 1, dtype=np.bool_)
+    members[_is_surrogate(letters)] = False
+
+    # One chain of states per string: character i leads to state i + 1.
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    ends = lengths.cumsum()[lengths > 0]
+    edges = np.empty((len(codes), 3), np.int32)
+    edges[:, 0] = np.arange(len(codes))
+    edges[:, 1] = labels
+    edges[:, 2] = edges[:, 0] + 1
+    edges[ends[:-1], 0] = 0
+    flags = np.zeros(len(codes) + 1, np.uint8)
+    flags[ends] = 1
+    flags[0] = len(ends) < len(texts)
+    return to_dfa(starts, classes, reduce(Nfa(edges, members, flags, len(letters) + 1), allowance))
+
+
+def from_table(
+    starts: NDArray[np.integer[Any]],
+    classes: NDArray[np.integer[Any]],
+    targets: NDArray[np.integer[Any]],
+    accepting: NDArray[np.bool_],
+    allowance: Allowance,
+) -> CharDfa:
+    """Normalise any complete automaton whose state 0 is dead and whose state 1 is the start."""
+    _check_table(starts, classes, targets, accepting)
+    if len(accepting) == 1:
+        return no_text()
+    n_classes = targets.shape[1]
+    new_starts = _intervals(starts)
+    new_classes = classes[np.searchsorted(starts, new_starts, "right") - 1].astype(np.int32)
+    new_classes[_is_surrogate(new_starts)] = n_classes
+    used = np.zeros(n_classes + 1, np.bool_)
+    used[new_classes] = True
+    members = np.eye(n_classes, n_classes + 1, dtype=np.bool_) & used
+    flags = accepting[START:].astype(np.uint8)
+    nfa = Nfa(edges_of(targets, -START), members, flags, n_classes + 1)
+    return to_dfa(new_starts, new_classes, reduce(nfa, allowance))
+
+
+def from_interegular(fsm: Any, allowance: Allowance) -> CharDfa:
+    """Convert an `interegular.FSM` over single characters and `anything_else`."""
+    try:
+        from interegular.fsm import FSM, anything_else
+    except ImportError:
+        raise UsageError("Fsm needs the interegular package. Install it with pip.") from None
+    if not isinstance(fsm, FSM):
+        raise UsageError(
+            f"Expected an interegular.FSM, not {type(fsm).__name__}. Make one with "
+            "interegular.parse_pattern(pattern).to_fsm(), or use Regex(pattern)."
+        )
+    columns: dict[Any, int] = {}  # Column 0 is for characters that the alphabet lacks.
+    class_of: dict[int, int] = {}
+    other = 0
+    for symbol, key in fsm.alphabet.items():
+        column = columns.setdefault(key, len(columns) + 1)
+        if symbol is anything_else:
+            other = column
+        elif isinstance(symbol, str) and len(symbol) == 1:
+            class_of[ord(symbol)] = column
+        else:
+            raise ConstraintError(
+                f"The automaton's alphabet holds {symbol!r:.40}, but each symbol must be one "
+                "character or anything_else. Spell longer symbols as chains of states."
+            )
+    states = dict.fromkeys([fsm.initial, *fsm.states])
+    rows = {state: row for row, state in enumerate(states, START)}
+    if 4 * len(rows) * len(columns) > allowance.limits.max_memory:
+        raise allowance.exceeded("max_memory", "The automaton's table")
+    targets = np.zeros((len(rows) + 1, len(columns) + 1), np.int32)
+    for state, row in rows.items():
+        for key, target in fsm.map.get(state, {}).items():
+            if target not in rows:
+                raise ConstraintError(
+                    f"The automaton leads to {target!r:.40}, which is not one of its states."
+                )
+            if key in columns:
+                targets[row, columns[key]] = rows[target]
+    starts = sorted({0, *class_of, *(code + 1 for code in class_of)} - {CODE_POINTS})
+    classes = np.array([class_of.get(start, other) for start in starts])
+    accepting = np.array([False, *(state in fsm.finals for state in rows)])
+    return from_table(np.array(starts), classes, targets, accepting, allowance)
+
+
+def reduce(nfa: Nfa, allowance: Allowance) -> Table:
+    """Return the minimal table of an automaton whose states with any flag accept."""
+    edges, flags = determinise(nfa, allowance)
+    return minimise(edges, flags.astype(np.bool_), nfa.members.shape[1], allowance)
+
+
+def edges_of(targets: NDArray[np.integer[Any]], shift: int) -> Ints:
+    """List a table's edges between live states, with `shift` added to the states."""
+    sources, symbols = targets.nonzero()
+    edges = np.empty((len(sources), 3), np.int32)
+    edges[:, 0] = sources + shift
+    edges[:, 1] = symbols
+    edges[:, 2] = targets[sources, symbols].astype(np.int32, copy=False) + shift
+    return edges
+
+
+def _product(
+    a: CharDfa, b: CharDfa, needs: int, accepted: tuple[int, ...], allowance: Allowance
+) -> CharDfa:
+    """Run both side by side; accept where their _ACCEPTS flags are one of `accepted`."""
+    a_states, a_classes = a.targets.shape
+    b_states, b_classes = b.targets.shape
+    starts = _intervals(a.starts, b.starts)
+    in_a = a.classes[a.starts.searchsorted(starts, "right") - 1]
+    in_b = b.classes[b.starts.searchsorted(starts, "right") - 1]
+    class_of: dict[tuple[int, int], int] = {}
+    pairs = zip(in_a.tolist(), in_b.tolist(), strict=True)
+    classes = np.array([class_of.setdefault(pair, len(class_of)) for pair in pairs], np.int32)
+    if 5 * (a_classes + b_classes) * len(class_of) > allowance.limits.max_memory:
+        raise allowance.exceeded("max_memory", "The table of character classes")
+    members = np.zeros((a_classes + b_classes, len(class_of)), np.bool_)
+    members[in_a, classes] = members[in_b + a_classes, classes] = True
+
+    # The dead state of `a` has no edges, so its number is free for the common start.
+    entries = [(0, FREE, at + START) for at, dfa in ((0, a), (a_states, b)) if not dfa.is_empty]
+    b_edges = edges_of(b.targets, a_states)
+    b_edges[:, 1] += a_classes
+    entry_edges = np.array(entries, np.int32).reshape(-1, 3)
+    flags = np.empty(a_states + b_states, np.uint8)
+    flags[:a_states] = a.accepting * _A_ACCEPTS | _A_LIVES
+    flags[a_states:] = b.accepting * _B_ACCEPTS | _B_LIVES
+    flags[0] = 0
+    edges = np.concatenate((entry_edges, edges_of(a.targets, 0), b_edges))
+    edges, flags = determinise(Nfa(edges, members, flags, len(class_of)), allowance, needs)
+    verdicts = np.array([bits in accepted for bits in range(4)])
+    return to_dfa(starts, classes, minimise(edges, verdicts[flags & 3], len(class_of), allowance))
+
+
+def _intervals(*starts: NDArray[np.integer[Any]]) -> Ints:
+    """Merge interval starts, and cut at the surrogates too."""
+    merged = np.concatenate((_FIXED_STARTS, *starts), dtype=np.int32, casting="unsafe")
+    merged.sort()
+    keep = merged < CODE_POINTS
+    keep[1:] &= merged[1:] != merged[:-1]
+    return merged[keep]
+
+
+def _is_surrogate(codes: NDArray[np.integer[Any]]) -> NDArray[np.bool_]:
+    return (codes >= SURROGATES[0]) & (codes < SURROGATES[1])
+
+
+def _check_table(
+    starts: NDArray[np.integer[Any]],
+    classes: NDArray[np.integer[Any]],
+    targets: NDArray[np.integer[Any]],
+    accepting: NDArray[np.bool_],
+) -> None:
+    if starts.ndim != 1 or not len(starts) or starts.shape != classes.shape:
+        raise UsageError("starts and classes must be non-empty vectors of one length")
+    if starts[0] != 0 or starts[-1] >= CODE_POINTS or (starts[1:] <= starts[:-1]).any():
+        raise UsageError("starts must be ascending code points, from 0")
+    if targets.ndim != 2 or not targets.size or accepting.shape != targets.shape[:1]:
+        raise UsageError("targets must be a non-empty table, with one row per entry of accepting")
+    if classes.min() < 0 or classes.max() >= targets.shape[1]:
+        raise UsageError(f"classes must lie in range({targets.shape[1]})")
+    if targets.min() < 0 or targets.max() >= len(targets):
+        raise UsageError(f"targets must lie in range({len(targets)})")
+    if accepting[DEAD] or targets[DEAD].any():
+        raise UsageError("state 0 must reject and lead only to itself")

@@ -1,0 +1,65 @@
+"""Regular expressions as automata over code points."""
+
+from fsm_guide.limits import Allowance
+from fsm_guide.text.dfa import CharDfa
+from fsm_guide.text.ecma_syntax import parse_ecma
+from fsm_guide.text.python_syntax import at_text_end, parse_python
+from fsm_guide.text.translate import tree_to_dfa
+from fsm_guide.text.tree import Chars, Concat, Either, Node, Position, Repeat
+
+_MAX_UNROLLED = 8
+
+
+def python_regex(pattern: str, allowance: Allowance) -> CharDfa:
+    r"""Return the texts that `re.fullmatch` matches; `\d \w \s \b` are ASCII unless `(?u)`."""
+    return tree_to_dfa(at_text_end(parse_python(pattern, allowance)), allowance)
+
+
+def ecma_search(pattern: str, allowance: Allowance) -> CharDfa:
+    """Return the texts in which an ECMA-262 pattern matches anywhere."""
+    return tree_to_dfa(parse_ecma(pattern, allowance), allowance, search=True)
+
+
+def ecma_bounded(pattern: str, allowance: Allowance) -> tuple[CharDfa, int, int | None]:
+    """Return the language of `ecma_search` as an automaton, a least and a greatest length.
+
+    Where one long counted repeat alone decides the length, its maximum is not unrolled.
+    """
+    tree = parse_ecma(pattern, allowance)
+    lifted, maximum = _lift_maximum(tree) or (tree, None)
+    return tree_to_dfa(lifted, allowance, search=True), 0, maximum
+
+
+def _lift_maximum(tree: Node) -> tuple[Node, int] | None:
+    if not isinstance(tree, Concat) or len(tree.parts) < 3:
+        return None
+    first, *parts, last = tree.parts
+    if first is not Position.START or last is not Position.END:
+        return None
+    widths = [_width(part) for part in parts]
+    if widths.count(None) != 1:
+        return None
+    at = widths.index(None)
+    repeat = parts[at]
+    if not isinstance(repeat, Repeat) or _width(repeat.part) != 1:
+        return None
+    if repeat.maximum is None or repeat.maximum <= _MAX_UNROLLED:
+        return None
+    parts[at] = Repeat(repeat.part, repeat.minimum, None)
+    return Concat((first, *parts, last)), repeat.maximum + sum(filter(None, widths))
+
+
+def _width(node: Node) -> int | None:
+    """Return the length of every match of `node`, or None if they may differ."""
+    if isinstance(node, Chars):
+        return 1
+    if isinstance(node, Repeat):
+        width = _width(node.part) if node.minimum == node.maximum else None
+        return None if width is None else width * node.minimum
+    if isinstance(node, Concat):
+        widths = [_width(part) for part in node.parts]
+        return None if None in widths else sum(filter(None, widths))
+    if isinstance(node, Either):
+        distinct = set(map(_width, node.options))
+        return distinct.pop() if len(distinct) == 1 else None
+    return 0

@@ -1,0 +1,98 @@
+"""The syntax tree of a regular language. Nodes are immutable, and may be shared."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fsm_guide.text.charset import EVERYTHING, CharSet, invert
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Chars:
+    """One character out of a set."""
+
+    chars: CharSet
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Concat:
+    """Each part in turn; with no parts, the empty string."""
+
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Either:
+    """Any one of the options; with no options, nothing."""
+
+    options: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Repeat:
+    """`part`, from `minimum` to `maximum` times; None is no bound."""
+
+    part: Node
+    minimum: int
+    maximum: int | None
+
+
+class Position(enum.Enum):
+    """A place in the text. It matches no character."""
+
+    START = enum.auto()
+    END = enum.auto()
+    HERE = enum.auto()  # Where the innermost enclosing `Assertion` stands.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Assertion:
+    """Matches no character, where `context` matches around it (or, if negated, does not).
+
+    Every path through `context` passes `Position.HERE` exactly once.
+    """
+
+    context: Node
+    negated: bool = False
+
+
+Node = Chars | Concat | Either | Repeat | Position | Assertion
+
+EMPTY = Concat(())
+ANY_CHAR = Chars(EVERYTHING)
+
+
+def literal(text: str) -> Node:
+    return concat([Chars((code, code + 1)) for code in map(ord, text)])
+
+
+def concat(parts: Sequence[Node]) -> Node:
+    """Like `Concat`, but flat."""
+    flat: list[Node] = []
+    for part in parts:
+        if isinstance(part, Concat):
+            flat += part.parts
+        else:
+            flat.append(part)
+    return flat[0] if len(flat) == 1 else Concat(tuple(flat))
+
+
+def either(options: Sequence[Node]) -> Node:
+    return options[0] if len(options) == 1 else Either(tuple(options))
+
+
+def lookahead(part: Node, negated: bool = False) -> Assertion:
+    return Assertion(concat((Position.HERE, part)), negated)
+
+
+def lookbehind(part: Node, negated: bool = False) -> Assertion:
+    return Assertion(concat((part, Position.HERE)), negated)
+
+
+def word_boundary(word: CharSet, negated: bool) -> Assertion:
+    inside, outside = Chars(word), Chars(invert(word))
+    opening = Concat((Either((Position.START, outside)), Position.HERE, inside))
+    closing = Concat((inside, Position.HERE, Either((Position.END, outside))))
+    return Assertion(Either((opening, closing)), negated)
