@@ -1,0 +1,53 @@
+"""Fixtures for all tests: a private cache, and real vocabularies that load once."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests, and the processes that they start, out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FSM_GUIDE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TOKENIZERS_PARALLELISM", "false")  # Tests fork.
+        yield
+
+
+@pytest.fixture(scope="session")
+def mistral_data():
+    """The folder of tokenizer files that mistral-common ships."""
+    return Path(importlib.util.find_spec("mistral_common").origin).parent / "data"
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    """Byte-level BPE: 49,152 tokens. Some control bytes have no token, and pad is EOS."""
+    return Vocabulary.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    """Byte-level BPE: 50,257 tokens."""
+    return Vocabulary.from_pretrained("openai-community/gpt2")
+
+
+@pytest.fixture(scope="session")
+def t5():
+    """SentencePiece without byte fallback: 32,100 tokens, and none for `{`."""
+    return Vocabulary.from_pretrained("google-t5/t5-small")
+
+
+@pytest.fixture(scope="session")
+def tekken(mistral_data):
+    """Ranked bytes: 131,072 tokens, of which the first 1,000 are special."""
+    return Vocabulary.from_pretrained(mistral_data / "tekken_240911.json")
+
+
+@pytest.fixture(scope="session")
+def mistral(mistral_data):
+    """SentencePiece with byte fallback: 32,000 tokens. Decoding drops the leading space."""
+    return Vocabulary.from_pretrained(mistral_data / "tokenizer.model.v1")
