@@ -1,0 +1,70 @@
+"""The drafts of JSON Schema, and the keywords that each one gives a meaning."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Dialect:
+    uri: str  # Of its metaschema.
+    keywords: frozenset[str]  # Those that constrain a value; any other is an annotation.
+    id_keyword: str = "$id"
+    ref_hides_siblings: bool = False
+    strict_integers: bool = False  # Whether 1.0 fails `"type": "integer"`.
+    contains_evaluates: bool = False  # Whether `unevaluatedItems` skips what `contains` matched.
+
+
+NUMBER_KEYWORDS = frozenset(
+    {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+)
+STRING_KEYWORDS = frozenset({"minLength", "maxLength", "pattern", "format"})
+ARRAY_KEYWORDS = frozenset(
+    {"items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems"}
+    | {"contains", "minContains", "maxContains"}
+)
+OBJECT_KEYWORDS = frozenset(
+    {"properties", "patternProperties", "additionalProperties", "propertyNames"}
+    | {"required", "minProperties", "maxProperties"}
+)
+REFERENCES = frozenset({"$ref", "$dynamicRef", "$recursiveRef"})
+DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
+UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
+LOGIC_KEYWORDS = REFERENCES.union({"allOf", "anyOf", "oneOf", "not", "if"}, DEPENDENCIES)
+
+_ALL = frozenset({"type", "nullable", "enum", "const"}).union(
+    NUMBER_KEYWORDS, STRING_KEYWORDS, ARRAY_KEYWORDS, OBJECT_KEYWORDS, LOGIC_KEYWORDS, UNEVALUATED
+)
+_2020 = _ALL - {"nullable", "dependencies", "additionalItems", "$recursiveRef"}
+_2019 = _ALL - {"nullable", "dependencies", "prefixItems", "$dynamicRef"}
+_7 = (_2019 | {"dependencies"}).difference(
+    {"$recursiveRef", "minContains", "maxContains", "dependentRequired", "dependentSchemas"},
+    UNEVALUATED,
+)
+_6 = _7 - {"if"}
+_4 = _6 - {"const", "contains", "propertyNames"}
+
+DRAFT_4 = Dialect(
+    "http://json-schema.org/draft-04/schema",
+    _4,
+    id_keyword="id",
+    ref_hides_siblings=True,
+    strict_integers=True,
+)
+DRAFT_6 = Dialect("http://json-schema.org/draft-06/schema", _6, ref_hides_siblings=True)
+DRAFT_7 = Dialect("http://json-schema.org/draft-07/schema", _7, ref_hides_siblings=True)
+DRAFT_2019 = Dialect("https://json-schema.org/draft/2019-09/schema", _2019)
+DRAFT_2020 = Dialect("https://json-schema.org/draft/2020-12/schema", _2020, contains_evaluates=True)
+# Where a schema names no draft: 2020-12, the older drafts' keywords and OpenAPI's `nullable`.
+DEFAULT = Dialect(DRAFT_2020.uri, _ALL, contains_evaluates=True)
+
+_BY_ADDRESS = {
+    dialect.uri.partition("://")[2]: dialect
+    for dialect in (DRAFT_4, DRAFT_6, DRAFT_7, DRAFT_2019, DRAFT_2020)
+}
+
+
+def dialect_named(uri: str) -> Dialect | None:
+    """Return the dialect that a `$schema` selects, or None for a draft older than 4."""
+    address = uri.partition("://")[2].rstrip("#/").replace("hyper-schema", "schema")
+    if address in {f"json-schema.org/draft-0{number}/schema" for number in range(4)}:
+        return None
+    return _BY_ADDRESS.get(address, DEFAULT)

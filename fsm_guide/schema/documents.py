@@ -1,0 +1,224 @@
+"""Where a sub-schema stands, and what its references point to. Nothing is ever fetched."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote, urljoin
+
+from fsm_guide.errors import ConstraintError, UnsupportedError
+from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
+
+# () is the root, and (place, step, ...) lies below `place`. A pointer is spelt only for a message.
+Place = tuple[Any, ...]
+
+_RECURSIVE_ANCHOR = "#"  # `$recursiveAnchor` acts as a dynamic anchor that nothing else can name.
+_HOLD_DATA = frozenset({"enum", "const", "default", "examples", "example"})
+_HOLD_NAMED_SCHEMAS = frozenset(
+    {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
+)
+
+
+def pointer_to(place: Place) -> str:
+    steps: list[object] = []
+    while place:
+        steps.extend(place[:0:-1])
+        place = place[0]
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps[::-1])
+
+
+def malformed(place: Place, value: object, expected: str) -> ConstraintError:
+    found = f"a {type(value).__name__}"
+    if value is None or isinstance(value, str | float | bool) or value in ([], {}):
+        found = repr(value)[:60]
+    elif isinstance(value, int) and value.bit_length() < 64:
+        found = str(value)
+    return ConstraintError(f"this is {found}, but must be {expected}", pointer_to(place))
+
+
+@dataclass(slots=True, eq=False)
+class Resource:
+    """A document, or a part of one that has a URI of its own."""
+
+    uri: str
+    root: Any
+    place: Place
+    dialect: Dialect
+    anchors: dict[str, tuple[Any, Place]] = field(default_factory=dict)
+    dynamic_anchors: set[str] = field(default_factory=set)
+
+
+Target = tuple[Any, Place, Resource]
+
+
+class Documents:
+    """The schema and the registry. They are searched for identifiers only when one is needed."""
+
+    def __init__(self, schema: object, registry: Mapping[str, Any] | None) -> None:
+        self._registry = {uri.rstrip("#"): document for uri, document in (registry or {}).items()}
+        self._by_uri: dict[str, Resource] = {}
+        self._embedded: dict[tuple[int, Resource], Resource] = {}
+        self._unsearched: list[Resource] = []
+        self.root = self._open("", schema, (), DEFAULT)
+
+    def resource_of(self, raw: Any, place: Place, outer: Resource) -> Resource:
+        """Return the resource that the sub-schema `raw`, which lies in `outer`, belongs to."""
+        if raw is outer.root or not (name := _identifier(raw, outer.dialect).partition("#")[0]):
+            return outer
+        key = (id(raw), outer)
+        if key not in self._embedded:
+            dialect = _dialect_of(raw, place, outer.dialect)
+            self._embedded[key] = Resource(_join(outer.uri, name, place), raw, place, dialect)
+        return self._embedded[key]
+
+    def has_dynamic_anchors(self, resource: Resource) -> bool:
+        self._search()
+        return bool(resource.dynamic_anchors)
+
+    def resolve(
+        self, keyword: str, reference: object, place: Place, path: tuple[Resource, ...]
+    ) -> Target:
+        """Return the target of the reference at `place`, reached through the resources `path`."""
+        if not isinstance(reference, str):
+            raise malformed(place, reference, "a URI reference")
+        address, _, fragment = reference.partition("#")
+        fragment = unquote(fragment)
+        resource = path[-1]
+        if address:
+            resource = self._find(_join(resource.uri, address, place), place, resource.dialect)
+        if keyword != "$ref":
+            self._search()
+            anchor = _RECURSIVE_ANCHOR if keyword == "$recursiveRef" else fragment
+            if anchor in resource.dynamic_anchors:
+                resource = next((r for r in path if anchor in r.dynamic_anchors), resource)
+        if not fragment or fragment[0] == "/":
+            target = self._follow(resource, fragment)
+        else:
+            self._search()
+            found = resource.anchors.get(fragment)
+            target = found and (*found, resource)
+        if target is None:
+            raise ConstraintError(
+                f"the reference {reference[:200]!r} points to nothing. Correct it, or add the "
+                "definition",
+                pointer_to(place),
+            )
+        return target
+
+    def _follow(self, resource: Resource, pointer: str) -> Target | None:
+        raw, place = resource.root, resource.place
+        for escaped in pointer.split("/")[1:]:
+            step = escaped.replace("~1", "/").replace("~0", "~")
+            if isinstance(raw, dict) and step in raw:
+                raw = raw[step]
+            elif isinstance(raw, list | tuple) and step in map(str, range(len(raw))):
+                raw = raw[int(step)]
+            else:
+                return None
+            place = (place, step)
+            if isinstance(raw, dict) and resource.dialect.id_keyword in raw:
+                resource = self.resource_of(raw, place, resource)
+        return raw, place, resource
+
+    def _open(self, uri: str, document: Any, place: Place, dialect: Dialect) -> Resource:
+        dialect = _dialect_of(document, place, dialect)
+        name = _identifier(document, dialect, is_root=True).partition("#")[0]
+        resource = Resource(_join(uri, name, place), document, place, dialect)
+        self._by_uri.setdefault(uri, resource)
+        self._by_uri.setdefault(resource.uri, resource)
+        self._unsearched.append(resource)
+        return resource
+
+    def _find(self, uri: str, place: Place, dialect: Dialect) -> Resource:
+        if uri not in self._by_uri:
+            self._search()
+        if uri not in self._by_uri:
+            document = self._registry[uri] if uri in self._registry else _metaschema(uri)
+            if document is not None:
+                return self._open(uri, document, place, dialect)
+            for other in self._registry.keys() - self._by_uri.keys():  # It may be embedded in one.
+                self._open(other, self._registry[other], place, dialect)
+            self._search()
+        if uri not in self._by_uri:
+            raise ConstraintError(
+                f"the document {uri[:200]!r} is unknown, and references are never fetched. Pass "
+                "it in registry={uri: document}",
+                pointer_to(place),
+            )
+        return self._by_uri[uri]
+
+    def _search(self) -> None:
+        """Record the identifiers and anchors of every document opened so far."""
+        while self._unsearched:
+            document = self._unsearched.pop()
+            pending: list[Target] = [(document.root, document.place, document)]
+            seen = set()
+            while pending:
+                raw, place, resource = pending.pop()
+                if isinstance(raw, dict) and id(raw) not in seen:
+                    seen.add(id(raw))
+                    resource = self.resource_of(raw, place, resource)
+                    self._record(raw, place, resource)
+                    pending.extend((*inner, resource) for inner in _inner_schemas(raw, place))
+
+    def _record(self, raw: dict[str, Any], place: Place, resource: Resource) -> None:
+        self._by_uri.setdefault(resource.uri, resource)
+        names = [_identifier(raw, resource.dialect).partition("#")[2]]
+        if not resource.dialect.ref_hides_siblings:
+            names += [raw.get("$anchor", ""), raw.get("$dynamicAnchor", "")]
+            if isinstance(raw.get("$dynamicAnchor"), str):
+                resource.dynamic_anchors.add(raw["$dynamicAnchor"])
+            if raw.get("$recursiveAnchor") is True and raw is resource.root:
+                resource.dynamic_anchors.add(_RECURSIVE_ANCHOR)
+        for name in names:
+            if name and isinstance(name, str):
+                resource.anchors.setdefault(name, (raw, place))
+
+
+def _inner_schemas(raw: dict[str, Any], place: Place) -> Iterator[tuple[Any, Place]]:
+    for keyword, value in raw.items():
+        if keyword in _HOLD_DATA:
+            continue
+        if isinstance(value, list | tuple):
+            yield from ((inner, (place, keyword, i)) for i, inner in enumerate(value))
+        elif isinstance(value, dict) and keyword in _HOLD_NAMED_SCHEMAS:
+            yield from ((inner, (place, keyword, name)) for name, inner in value.items())
+        elif isinstance(value, dict):
+            yield value, (place, keyword)
+
+
+def _identifier(raw: object, dialect: Dialect, *, is_root: bool = False) -> str:
+    if not isinstance(raw, dict) or (dialect.ref_hides_siblings and "$ref" in raw and not is_root):
+        return ""
+    name = raw.get(dialect.id_keyword)
+    return name if isinstance(name, str) else ""
+
+
+def _dialect_of(raw: object, place: Place, outer: Dialect) -> Dialect:
+    if not isinstance(raw, dict) or "$schema" not in raw:
+        return outer
+    if not isinstance(raw["$schema"], str):
+        raise malformed((place, "$schema"), raw["$schema"], "a URI")
+    dialect = dialect_named(raw["$schema"])
+    if dialect is None:
+        raise UnsupportedError(
+            "drafts before 4 are not supported. Convert the schema to a later draft",
+            pointer_to((place, "$schema")),
+        )
+    return dialect
+
+
+def _join(base: str, reference: str, place: Place) -> str:
+    try:
+        return urljoin(base, reference)
+    except ValueError:
+        raise ConstraintError(f"{reference[:200]!r} is not a URI", pointer_to(place)) from None
+
+
+def _metaschema(uri: str) -> Any:
+    if "://json-schema.org/" not in uri:
+        return None
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped,unused-ignore]
+
+    return REGISTRY.contents(uri) if uri in REGISTRY else None

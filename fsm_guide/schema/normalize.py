@@ -1,0 +1,254 @@
+"""From a JSON Schema to its trimmed normal form.
+
+Three passes, none of them recursive over the schema's properties and items: plan every term
+that the root may need, find the terms that admit a finite value, and build nodes for those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fsm_guide.errors import LimitError, UnsupportedError
+from fsm_guide.limits import Allowance
+from fsm_guide.schema.arrays import plan_array
+from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.form import (
+    ArrayRule,
+    ArrayState,
+    ExtraKeys,
+    Node,
+    NumberRule,
+    ObjectRule,
+    Scalar,
+    StringRule,
+)
+from fsm_guide.schema.objects import ObjectPlanner
+from fsm_guide.schema.plans import Plan, Rules
+from fsm_guide.schema.reasons import unsatisfiable
+from fsm_guide.schema.scalars import FREE_STRING, is_writable
+from fsm_guide.schema.shapes import Flaw, Values
+from fsm_guide.schema.solver import Solver
+from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
+from fsm_guide.text.numbers import number_spellings, shared_name
+
+
+@dataclass(frozen=True, slots=True)
+class NormalForm:
+    root: Node
+    deferred: tuple[str, ...]  # Pointers of the keywords that are left to validation afterwards.
+    narrowed: tuple[str, ...]  # For each kind of valid value left out: "#pointer: why".
+
+
+def normalize(
+    schema: object,
+    allowance: Allowance,
+    *,
+    registry: Mapping[str, Any] | None = None,
+    extra_keys: bool = True,
+    defer: bool = False,
+    any_order: bool = False,
+) -> NormalForm:
+    """Return the values that `schema` accepts, or raise a `ConstraintError` with a pointer.
+
+    `registry` maps URIs to the other documents that references may name. Without `extra_keys`,
+    an object has only the keys that some keyword allows. With `defer`, a keyword that cannot be
+    enforced is listed instead of refused, and the form holds invalid values too. `any_order`
+    says that the order of properties will be ignored.
+    """
+    try:
+        solver = Solver(schema, registry, allowance)
+        return _Builder(solver, extra_keys, defer, any_order).run()
+    except RecursionError:
+        raise LimitError(
+            "the schema nests too deeply for Python's stack. Flatten it, or raise the limit "
+            "with sys.setrecursionlimit",
+            "",
+        ) from None
+
+
+_ANY = Node()
+
+
+def any_json() -> Node:
+    """Return the one node, shared by all forms, that admits every JSON value."""
+    if not _ANY.objects:
+        spellings = number_spellings(Allowance())
+        _ANY.literals = (None, True, False)
+        _ANY.numbers = (NumberRule(spellings, shared_name(spellings)),)
+        _ANY.strings = (FREE_STRING,)
+        _ANY.arrays = (ArrayRule((ArrayState(((_ANY, 0),), True),)),)
+        _ANY.objects = (ObjectRule(extras=(ExtraKeys(None, _ANY),)),)
+    return _ANY
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A node before it is known which of its arrays and objects admit a value."""
+
+    literals: tuple[Scalar, ...]
+    numbers: tuple[NumberRule, ...]
+    strings: tuple[StringRule, ...]
+    plans: list[Plan]
+    flaws: tuple[Flaw, ...]  # Of its strings.
+
+
+class _Builder:
+    def __init__(self, solver: Solver, extra_keys: bool, defer: bool, any_order: bool) -> None:
+        self._solver = solver
+        self._defer = defer
+        self._any_order = any_order
+        self._objects = ObjectPlanner(solver, extra_keys, self._narrow)
+        self._drafts: dict[Term, _Draft] = {}
+        self._live = {ANYTHING}
+        self._deferred: dict[str, None] = {}
+        self._narrowed: dict[str, None] = {}
+        anything = any_json()
+        self._nodes = {ANYTHING: anything}
+        self._equal_nodes: dict[object, Node] = {}
+        self._rules: Rules = {
+            (((((anything, 0),), True),), 0, None): anything.arrays[0],
+            ((), ((None, anything),), 0, None): anything.objects[0],
+        }
+
+    def run(self) -> NormalForm:
+        root = self._solver.terms.root
+        self._plan_all(root)
+        self._find_live()
+        if root not in self._live:
+            if self._narrowed:
+                pointer, _, reason = next(iter(self._narrowed))[1:].partition(": ")
+                raise LimitError(f"{reason}, and no other value is left. Relax the schema", pointer)
+            raise unsatisfiable(self._solver, self._live)
+        self._build_all(root)
+        return NormalForm(self._nodes[root], tuple(self._deferred), tuple(self._narrowed))
+
+    def _narrow(self, place: Place, message: str) -> None:
+        self._narrowed[f"#{pointer_to(place)}: {message}"] = None
+
+    def _plan_all(self, root: Term) -> None:
+        drafts, solver = self._drafts, self._solver
+        pending = [root]
+        while pending:
+            term = pending.pop()
+            if term in drafts or term is ANYTHING or term is NOTHING:
+                continue
+            drafts[term] = draft = self._draft(solver.values(term), term.place)
+            if draft.literals or draft.numbers or draft.strings:
+                self._live.add(term)
+            for plan in draft.plans:
+                pending += plan.terms
+            if not len(drafts) % 64:
+                solver.allowance.check_time("The schema")
+
+    def _draft(self, values: Values, place: Place) -> _Draft:
+        scalars = self._solver.scalars
+        draft = _Draft((), (), (), [], ())
+        if values.literals:
+            draft.literals = self._writable(values.literals, place)
+        if values.numbers:
+            draft.numbers = tuple(filter(None, map(scalars.number_rule, values.numbers)))
+        for string in values.strings:
+            if rule := scalars.string_rule(string):
+                draft.strings += (rule,) * (rule not in draft.strings)
+                draft.flaws += string.flaws
+            elif not scalars.no_string(string):
+                self._narrow(place, "the strings allowed here lie outside the format's safe subset")
+        for array in values.arrays:
+            draft.plans.append(plan_array(array, self._solver))
+        for shape in values.objects:
+            draft.plans += self._objects.plans(shape, place)
+        if draft.plans and not self._defer:
+            draft.plans = [plan for plan in draft.plans if not plan.flaws or self._keeps(plan)]
+        return draft
+
+    def _writable(self, literals: Mapping[object, Scalar], place: Place) -> tuple[Scalar, ...]:
+        kept = [v for v in literals.values() if not isinstance(v, str) or is_writable(v)]
+        if len(kept) < len(literals):
+            self._narrow(place, "a string with a lone surrogate cannot be written")
+        return tuple(kept)
+
+    def _keeps(self, plan: Plan) -> bool:
+        reasons = [flaw for flaw in plan.flaws if not flaw.refuse]
+        for flaw in reasons:
+            self._narrow(flaw.place, flaw.message)
+        return not reasons
+
+    def _find_live(self) -> None:
+        """Compute the least fixpoint. Children come first, so few terms are tried twice."""
+        live, drafts = self._live, self._drafts
+        waiting: dict[Term, dict[Term, None]] = {}
+        pending = [term for term in drafts if term not in live]
+        while pending:
+            again: dict[Term, None] = {}
+            for term in reversed(pending):
+                if term in live:
+                    continue
+                if any(plan.is_live(live) for plan in drafts[term].plans):
+                    live.add(term)
+                    again.update(waiting.pop(term, ()))
+                    continue
+                self._solver.allowance.check_time("The schema")
+                for plan in drafts[term].plans:
+                    for child in plan.terms:
+                        if child not in live:
+                            waiting.setdefault(child, {})[term] = None
+            pending = list(again)
+
+    def _build_all(self, root: Term) -> None:
+        """Build children before parents, so that equal nodes and rules can be shared."""
+        live = self._live
+        entered = {ANYTHING}
+        pending: list[tuple[Term, bool]] = [(root, False)]
+        while pending:
+            term, children_done = pending.pop()
+            if children_done:
+                self._build(term)
+            elif term not in entered:
+                entered.add(term)
+                draft = self._drafts[term]
+                if not draft.plans:
+                    self._build(term)
+                    continue
+                pending.append((term, True))
+                draft.plans = [plan for plan in draft.plans if plan.is_live(live)]
+                for plan in draft.plans:
+                    pending += [(t, False) for t in reversed(plan.uses(live)) if t not in entered]
+
+    def _node(self, term: Term) -> Node:
+        """Return the node of `term`; in a cycle, one that is filled in later."""
+        return self._nodes.get(term) or self._nodes.setdefault(term, Node())
+
+    def _build(self, term: Term) -> None:
+        draft = self._drafts[term]
+        flaws = draft.flaws
+        arrays: tuple[Any, ...] = ()
+        objects: tuple[ObjectRule, ...] = ()
+        if draft.plans:
+            rules = {p.build(self._live, self._node, self._rules): None for p in draft.plans}
+            arrays = tuple([rule for rule in rules if not isinstance(rule, ObjectRule)])
+            objects = tuple([rule for rule in rules if isinstance(rule, ObjectRule)])
+            if self._any_order and len(objects) > 1:
+                objects = _distinct_but_for_order(objects)
+            flaws += tuple([flaw for plan in draft.plans for flaw in plan.flaws])
+        for flaw in flaws:
+            if not self._defer:
+                raise UnsupportedError(flaw.message, pointer_to(flaw.place))
+            self._deferred[pointer_to(flaw.place)] = None
+        fields = (draft.literals, draft.numbers, draft.strings, arrays, objects)
+        if node := self._nodes.get(term):
+            node.literals, node.numbers, node.strings, node.arrays, node.objects = fields
+            return
+        key = (*fields, *map(type, draft.literals))  # Or 1 would equal 1.0 and true.
+        node = self._equal_nodes.get(key) or self._equal_nodes.setdefault(key, Node(*fields))
+        self._nodes[term] = node
+
+
+def _distinct_but_for_order(rules: tuple[ObjectRule, ...]) -> tuple[ObjectRule, ...]:
+    def content(rule: ObjectRule) -> object:
+        properties = frozenset((p.name, p.value, p.required) for p in rule.properties)
+        extras = tuple((extra.names, extra.value) for extra in rule.extras)
+        return properties, extras, rule.min_properties, rule.max_properties
+
+    return tuple({content(rule): rule for rule in rules}.values())

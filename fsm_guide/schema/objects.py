@@ -1,0 +1,217 @@
+"""From an object shape to rules with declared properties and classes of extra keys."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator
+from itertools import combinations
+
+from fsm_guide.schema.documents import Place
+from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property
+from fsm_guide.schema.plans import Plan, Rules
+from fsm_guide.schema.scalars import is_writable
+from fsm_guide.schema.shapes import ANY_OBJECT, Flaw, ObjectShape, Region
+from fsm_guide.schema.solver import Solver
+from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
+from fsm_guide.text import analysis
+from fsm_guide.text.dfa import CharDfa
+
+_MAX_NAMED_EXTRAS = 64  # So few possible extra keys are named, where they have to be counted.
+_MAX_SPLIT_KEYS = 3  # Optional keys whose subsets each get a rule, where an extra key must follow.
+_MAX_WITNESS_PLANS = 64
+
+
+class ObjectPlanner:
+    """`narrow` is told of the objects that a plan leaves out."""
+
+    def __init__(
+        self, solver: Solver, extra_keys: bool, narrow: Callable[[Place, str], None]
+    ) -> None:
+        self._solver = solver
+        self._scalars = solver.scalars
+        self._extra_keys = extra_keys
+        self._narrow = narrow
+
+    def plans(self, shape: ObjectShape, place: Place) -> list[Plan]:
+        if not self._extra_keys and shape is not ANY_OBJECT:
+            shape = shape._replace(regions=tuple(r for r in shape.regions if r.evaluated))
+        if not "".join(shape.named).isascii():
+            if not all(map(is_writable, shape.named)):
+                self._narrow(place, "a key with a lone surrogate cannot be written")
+            if not all(map(is_writable, shape.required)):
+                return []
+            shape = shape._replace(named={n: t for n, t in shape.named.items() if is_writable(n)})
+        if shape.names is not ANYTHING:
+            shape = self._with_names(shape)
+        if shape.regions and shape.regions[0].names is not None:
+            shape = shape._replace(regions=self._usable(shape, shape.regions))
+        shapes = list(self._witnessed(shape)) if shape.witnesses else [shape]
+        return [self._plan(shape, place) for shape in shapes]
+
+    def _plan(self, shape: ObjectShape, place: Place) -> Plan:
+        if shape.min_properties <= len(shape.required) + 1 or not shape.regions:
+            return _ObjectPlan(shape, False)
+        if all(names is None or analysis.is_endless(names) for names, _, _ in shape.regions):
+            return _ObjectPlan(shape, True)
+        listed = [
+            names and analysis.strings(names, _MAX_NAMED_EXTRAS) for names, *_ in shape.regions
+        ]
+        if None in listed:
+            self._narrow(place, 'only one extra key of these names counts towards "minProperties"')
+            return _ObjectPlan(shape, False)
+        named = dict(shape.named)
+        for names, region in zip(listed, shape.regions, strict=True):
+            named.update((name, region.term) for name in names or () if name not in shape.named)
+        return _ObjectPlan(shape._replace(named=named, regions=()), False)
+
+    def _language(self, term: Term) -> tuple[CharDfa | None, tuple[Flaw, ...]]:
+        """Return the strings in `term`."""
+        scalars, values = self._scalars, self._solver.values(term)
+        parts = [scalars.language(r) for r in map(scalars.string_rule, values.strings) if r]
+        literals = tuple(key for key in values.literals if isinstance(key, str))
+        if literals or not parts:
+            parts.append(scalars.exactly(literals))
+        language = parts[0]
+        for part in parts[1:]:
+            language = scalars.either(language, part)
+        return language, tuple(flaw for shape in values.strings for flaw in shape.flaws)
+
+    def _with_names(self, shape: ObjectShape) -> ObjectShape:
+        allowed, flaws = self._language(shape.names)
+        if allowed is None:
+            return shape._replace(flaws=shape.flaws + flaws)
+        return shape._replace(
+            named={n: t if allowed.accepts(n) else NOTHING for n, t in shape.named.items()},
+            regions=tuple(
+                r._replace(names=self._scalars.meet(r.names, allowed)) for r in shape.regions
+            ),
+            flaws=shape.flaws + flaws,
+        )
+
+    def _usable(self, shape: ObjectShape, regions: tuple[Region, ...]) -> tuple[Region, ...]:
+        """Keep the regions that hold a key which the shape does not name."""
+        usable = []
+        for region in regions:
+            names = region.names
+            if names is not None and names.is_empty:
+                continue
+            listed = names and shape.named and analysis.strings(names, len(shape.named))
+            if not listed or any(name not in shape.named for name in listed):
+                usable.append(region)
+        return tuple(usable)
+
+    def _witnessed(self, shape: ObjectShape) -> Iterator[ObjectShape]:
+        """Yield shapes without witnesses that together hold all or part of `shape`."""
+        both = self._solver.terms.both
+        pending = [shape]
+        for shape in pending:
+            if len(pending) > _MAX_WITNESS_PLANS and shape.witnesses:
+                self._narrow(shape.witnesses[0].place, "some ways to fail this schema are left out")
+                continue
+            if not shape.witnesses:
+                yield shape
+                continue
+            witness, others = shape.witnesses[0], shape.witnesses[1:]
+            allowed, flaws = self._language(witness.name)
+            names = self._scalars.meet(witness.names, allowed)
+            shape = shape._replace(witnesses=others, flaws=shape.flaws + flaws)
+            for name, term in shape.named.items():
+                if name not in witness.skipped and (names is None or names.accepts(name)):
+                    named = {**shape.named, name: both(term, witness.term)}
+                    pending.append(shape._replace(named=named, required=shape.required | {name}))
+            pending += self._extra_witness(shape, names, witness.term, witness.place)
+
+    def _extra_witness(
+        self, shape: ObjectShape, names: CharDfa | None, term: Term, place: Place
+    ) -> list[ObjectShape]:
+        """A rule cannot ask for one extra key of a kind, but it can ask for one and allow no other."""
+        both, is_empty = self._solver.terms.both, self._solver.is_empty
+        regions = tuple(
+            Region(self._scalars.meet(region.names, names), both(region.term, term))
+            for region in shape.regions
+        )
+        regions = tuple(r for r in self._usable(shape, regions) if not is_empty(r.term))
+        if not regions:
+            return []
+        optional = [
+            n for n, t in shape.named.items() if n not in shape.required and t is not NOTHING
+        ]
+        exact = [region[:2] for region in regions] == [region[:2] for region in shape.regions]
+        if not exact or len(optional) > _MAX_SPLIT_KEYS:
+            self._narrow(place, "objects that fail this schema only by an extra key are limited")
+        subsets = [(), tuple(optional)]
+        if len(optional) <= _MAX_SPLIT_KEYS:
+            subsets = [c for n in range(len(optional) + 1) for c in combinations(optional, n)]
+        return [
+            shape._replace(
+                named={**shape.named, **{n: NOTHING for n in optional if n not in present}},
+                required=shape.required.union(present),
+                regions=regions,
+                min_properties=max(shape.min_properties, len(shape.required) + len(present) + 1),
+            )
+            for present in subsets
+        ]
+
+
+class _ObjectPlan:
+    def __init__(self, shape: ObjectShape, endless: bool) -> None:
+        self.terms = [*shape.named.values(), *[region.term for region in shape.regions]]
+        self.flaws = shape.flaws
+        self._shape = shape
+        self._endless = endless
+
+    def is_live(self, live: Container[Term]) -> bool:
+        shape = self._shape
+        named = shape.named
+        for name in shape.required:
+            if named[name] not in live:
+                return False
+        least = max(shape.min_properties, len(shape.required))
+        if shape.max_properties is not None and least > shape.max_properties:
+            return False
+        if least == len(shape.required):
+            return True
+        extras = any(region.term in live for region in shape.regions)
+        return (extras and self._endless) or least <= extras + sum(
+            t in live for t in named.values()
+        )
+
+    def uses(self, live: Container[Term]) -> list[Term]:
+        shape = self._shape
+        if shape.max_properties == len(shape.required):
+            return [term for name, term in shape.named.items() if name in shape.required]
+        return [term for term in self.terms if term in live]
+
+    def build(
+        self, live: Container[Term], node: Callable[[Term], Node], rules: Rules
+    ) -> ObjectRule:
+        shape = self._shape
+        named, required, regions = shape.named, shape.required, shape.regions
+        least, most = shape.min_properties, shape.max_properties
+        if shape.declared is not named:
+            named = {**{name: named[name] for name in shape.declared if name in named}, **named}
+        if most == len(required):
+            named = {name: term for name, term in named.items() if name in required}
+            regions, most = (), None
+        extras = tuple([(names, node(term)) for names, term, _ in regions if term in live])
+        properties = tuple(
+            [
+                (name, node(term) if term in live else None, name in required)
+                for name, term in named.items()
+                if extras or term in live
+            ]
+        )
+        if least <= len(required):
+            least = 0
+        if most is not None and not extras and most >= len(properties):
+            most = None
+        key = (properties, extras, least, most)
+        rule = rules.get(key)
+        if not isinstance(rule, ObjectRule):
+            rule = rules[key] = ObjectRule(
+                tuple([Property(*fields) for fields in properties]),
+                tuple([ExtraKeys(*fields) for fields in extras]),
+                least,
+                most,
+                self._endless and bool(extras),
+            )
+        return rule

@@ -1,0 +1,394 @@
+"""Intersection and union of sets of values, and proofs that a set is empty."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from fsm_guide.errors import LimitError
+from fsm_guide.limits import Allowance
+from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.form import Scalar
+from fsm_guide.schema.keywords import has_names
+from fsm_guide.schema.scalars import (
+    Scalars,
+    admits_number,
+    admits_string,
+    meet_numbers,
+    meet_strings,
+    no_number,
+)
+from fsm_guide.schema.shapes import (
+    ALL,
+    ANY_ARRAY,
+    ANY_NUMBER,
+    ANY_OBJECT,
+    ANY_STRING,
+    NONE,
+    OPEN,
+    ArrayShape,
+    ObjectShape,
+    Region,
+    StringShape,
+    Text,
+    Values,
+    Witness,
+    lowest,
+)
+from fsm_guide.schema.terms import ANYTHING, NOTHING, Term, Terms, parts_of
+
+MAX_ALTERNATIVES = 1024  # Of one type, where unions multiply. Each becomes a module and a thread.
+
+_Shape = TypeVar("_Shape")
+
+
+class Sets:
+    """`is_empty` answers True only for a term that is empty; False means that it may not be."""
+
+    def __init__(
+        self, terms: Terms, scalars: Scalars, allowance: Allowance, is_empty: Callable[[Term], bool]
+    ) -> None:
+        self._terms = terms
+        self._scalars = scalars
+        self._allowance = allowance
+        self._is_empty = is_empty
+
+    def meet(self, left: Values, right: Values, place: Place) -> Values:
+        """Return the intersection. Keys that `left` declares come first."""
+        if left is ALL or right is ALL:
+            return right if left is ALL else left
+        literals, doubtful = self._admitted(left, right)
+        if left.numbers or left.strings:
+            more_literals, more_doubtful = self._admitted(right, left)
+            literals.update(more_literals)
+            doubtful += more_doubtful
+        numbers = self._product(left.numbers, right.numbers, meet_numbers, no_number, place)
+        no_string = self._scalars.no_string
+        strings = self._product(left.strings, right.strings, meet_strings, no_string, place)
+        arrays = self._product(left.arrays, right.arrays, self._meet_arrays, self._no_array, place)
+        objects = self._meet_all_objects(left.objects, right.objects, place)
+        return Values(literals, numbers, strings + doubtful, arrays, objects)
+
+    def union(self, parts: Sequence[Values]) -> Values:
+        parts = [part for part in parts if any(part)]
+        if len(parts) < 2:
+            return parts[0] if parts else NONE
+        literals = {key: value for part in parts for key, value in part.literals.items()}
+        numbers = _distinct(shape for part in parts for shape in part.numbers)
+        strings = _distinct(shape for part in parts for shape in part.strings)
+        if ANY_NUMBER in numbers:
+            numbers = (ANY_NUMBER,)
+        if ANY_STRING in strings:
+            strings = (ANY_STRING,)
+            literals = {key: value for key, value in literals.items() if not isinstance(key, str)}
+        arrays = _distinct(shape for part in parts for shape in part.arrays)
+        objects = _widest([shape for part in parts for shape in part.objects])
+        return Values(literals, numbers, strings, arrays, objects)
+
+    def split(self, values: Values, other: Values) -> tuple[Values, Values]:
+        """Return the part of `values` that is surely outside `other`, and the rest."""
+        outside: dict[object, Scalar] = {}
+        unsure: dict[object, Scalar] = {}
+        for key, value in values.literals.items():
+            inside = key in other.literals or _admits(other, value) is not False
+            (unsure if inside else outside)[key] = value
+        clear: list[Any] = [outside]
+        touched: list[Any] = [unsure]
+        tests: tuple[Callable[[Any, Values], bool], ...] = (
+            self._number_overlaps,
+            self._string_overlaps,
+            self._array_overlaps,
+            self._object_overlaps,
+        )
+        for shapes, overlaps in zip(values[1:], tests, strict=True):
+            verdicts = [(shape, overlaps(shape, other)) for shape in shapes]
+            clear.append(tuple([shape for shape, verdict in verdicts if not verdict]))
+            touched.append(tuple([shape for shape, verdict in verdicts if verdict]))
+        return Values(*clear), Values(*touched)
+
+    def is_void(self, values: Values) -> bool:
+        """Return True only if `values` is empty."""
+        return (
+            not values.literals
+            and all(map(no_number, values.numbers))
+            and all(map(self._scalars.no_string, values.strings))
+            and all(map(self._no_array, values.arrays))
+            and all(map(self.no_object, values.objects))
+        )
+
+    def no_object(self, shape: ObjectShape) -> bool:
+        if _miscounted(shape) or any(self._is_empty(w.term) for w in shape.witnesses):
+            return True
+        required = shape.required
+        return any(self._is_empty(term) for name, term in shape.named.items() if name in required)
+
+    def check_size(self, size: int, before: int, place: Place) -> None:
+        if size > max(MAX_ALTERNATIVES, before):
+            raise LimitError(
+                f"the unions and conditions here combine into more than {MAX_ALTERNATIVES} "
+                'alternatives. Have fewer of them apply to one value, or give the branches a "const" '
+                "property that tells them apart",
+                pointer_to(place),
+            )
+
+    def _admitted(
+        self, source: Values, other: Values
+    ) -> tuple[dict[object, Scalar], tuple[StringShape, ...]]:
+        """Return the literals of `source` that `other` holds, and shapes for those that it may."""
+        if not other.numbers and not other.strings:
+            few, many = sorted((source.literals, other.literals), key=len)
+            return {key: value for key, value in few.items() if key in many}, ()
+        admitted: dict[object, Scalar] = {}
+        unsure = []
+        for key, value in source.literals.items():
+            verdict = key in other.literals or _admits(other, value)
+            if verdict:
+                admitted[key] = value
+            elif verdict is None:
+                unsure.append(str(value))
+        if not unsure:
+            return admitted, ()
+        text = Text(self._scalars.exactly(tuple(unsure)))
+        return admitted, tuple(s._replace(texts=(*s.texts, text)) for s in other.strings)
+
+    def _product(
+        self,
+        lefts: tuple[_Shape, ...],
+        rights: tuple[_Shape, ...],
+        meet: Callable[[_Shape, _Shape], _Shape | None],
+        is_void: Callable[[_Shape], bool],
+        place: Place,
+    ) -> tuple[_Shape, ...]:
+        if not lefts or not rights:
+            return ()
+        if len(lefts) == len(rights) == 1:
+            shape = meet(lefts[0], rights[0])
+            return () if shape is None else (shape,)
+        found: dict[_Shape, None] = {}
+        for left in lefts:
+            self._allowance.check_time("The schema's logic")
+            for right in rights:
+                if (shape := meet(left, right)) is not None and not is_void(shape):
+                    found[shape] = None
+            self.check_size(len(found), max(len(lefts), len(rights)), place)
+        return tuple(found)
+
+    def _number_overlaps(self, shape: Any, other: Values) -> bool:
+        return any(meet_numbers(shape, rival) for rival in other.numbers) or any(
+            _is_number(value) and admits_number(shape, value)  # type: ignore[arg-type]
+            for value in other.literals.values()
+        )
+
+    def _string_overlaps(self, shape: StringShape, other: Values) -> bool:
+        common = (meet_strings(shape, rival) for rival in other.strings)
+        return any(both and not self._scalars.no_string(both) for both in common) or any(
+            isinstance(key, str) and admits_string(shape, key) is not False
+            for key in other.literals
+        )
+
+    def _array_overlaps(self, shape: ArrayShape, other: Values) -> bool:
+        common = (self._meet_arrays(shape, rival) for rival in other.arrays)
+        return any(both and not self._no_array(both) for both in common)
+
+    def _object_overlaps(self, shape: ObjectShape, other: Values) -> bool:
+        return any(not self._disjoint_objects(shape, rival) for rival in other.objects)
+
+    def _disjoint_objects(self, left: ObjectShape, right: ObjectShape) -> bool:
+        both = self._terms.both
+        pairs = [(t, right.lookup(n)[0]) for n, t in left.named.items() if n in left.required]
+        pairs += [(left.lookup(n)[0], t) for n, t in right.named.items() if n in right.required]
+        if any(NOTHING in pair for pair in pairs):
+            return True
+        if any(self._is_empty(both(*pair)) for pair in pairs):
+            return True
+        if all(shape[5:] == ANY_OBJECT[5:] for shape in (left, right)):  # No counts or witnesses.
+            return False
+        return all(map(self.no_object, self._meet_objects(left, right)))
+
+    def _meet_arrays(self, left: ArrayShape, right: ArrayShape) -> ArrayShape | None:
+        if left is ANY_ARRAY or right is ANY_ARRAY:
+            return right if left is ANY_ARRAY else left
+        least, most = max(left.min_items, right.min_items), lowest(left.max_items, right.max_items)
+        if most is not None and least > most:
+            return None
+        both = self._terms.both
+        length = max(len(left.prefix), len(right.prefix))
+        return ArrayShape(
+            tuple([both(left.item(i), right.item(i)) for i in range(length)]),
+            both(left.rest, right.rest),
+            least,
+            most,
+            _distinct(left.counts + right.counts),
+            left.unique or right.unique,
+            max(left.evaluated, right.evaluated),
+            _distinct(left.evaluated_terms + right.evaluated_terms),
+            _distinct(left.flaws + right.flaws),
+        )
+
+    def _no_array(self, shape: ArrayShape) -> bool:
+        least = max([shape.min_items, *(c.start + c.least for c in shape.counts if c.least)])
+        if lowest(shape.max_items, least) != least:
+            return True
+        items = (*shape.prefix, shape.rest)
+        return any(map(self._is_empty, items[:least])) or any(
+            all(
+                self._is_empty(self._terms.both(item, term)) for item in items[start:] or items[-1:]
+            )
+            for term, needed, _, start in shape.counts
+            if needed
+        )
+
+    def _meet_all_objects(
+        self, lefts: tuple[ObjectShape, ...], rights: tuple[ObjectShape, ...], place: Place
+    ) -> tuple[ObjectShape, ...]:
+        if not lefts or not rights:
+            return ()
+        found: list[ObjectShape] = []
+        for left in lefts:
+            self._allowance.check_time("The schema's logic")
+            for right in rights:
+                shapes = self._meet_objects(left, right)
+                if len(lefts) * len(rights) * len(shapes) > 1:
+                    shapes = [shape for shape in shapes if not self.no_object(shape)]
+                found += shapes
+            self.check_size(len(found), max(len(lefts), len(rights)), place)
+        return _widest(found)
+
+    def _meet_objects(self, left: ObjectShape, right: ObjectShape) -> list[ObjectShape]:
+        if left is ANY_OBJECT or right is ANY_OBJECT:
+            return [right if left is ANY_OBJECT else left]
+        both = self._terms.both
+        required = left.required | right.required
+        named = {**left.named, **right.named}
+        unevaluated = []
+        for name in named:
+            (first, seen), (second, also_seen) = left.lookup(name), right.lookup(name)
+            named[name] = term = both(first, second)
+            if term is NOTHING and name in required:
+                return []
+            if not seen and not also_seen:
+                unevaluated.append(name)
+        declared = left.declared or right.declared
+        if left.declared and right.declared:
+            declared = dict.fromkeys([*left.declared, *right.declared])
+        shape = ObjectShape(
+            named,
+            required,
+            self._meet_regions(left.regions, right.regions),
+            declared,
+            frozenset(unevaluated),
+            max(left.min_properties, right.min_properties),
+            lowest(left.max_properties, right.max_properties),
+            both(left.names, right.names),
+            (),
+            _distinct(left.flaws + right.flaws),
+        )
+        shapes = [shape]
+        for witness in _distinct(left.witnesses + right.witnesses):
+            shapes = [found for shape in shapes for found in self._witnessed(shape, witness)]
+            self.check_size(len(shapes), 0, witness.place)
+        return [shape for shape in shapes if not _miscounted(shape)]
+
+    def _meet_regions(
+        self, lefts: tuple[Region, ...], rights: tuple[Region, ...]
+    ) -> tuple[Region, ...]:
+        if lefts is OPEN or rights is OPEN:
+            return rights if lefts is OPEN else lefts
+        regions = (
+            Region(
+                self._scalars.meet(left.names, right.names),
+                self._terms.both(left.term, right.term),
+                left.evaluated or right.evaluated,
+            )
+            for left in lefts
+            for right in rights
+        )
+        return tuple(r for r in regions if r.term is not NOTHING and has_names(r.names))
+
+    def _witnessed(self, shape: ObjectShape, witness: Witness) -> list[ObjectShape]:
+        """Return a shape for each named key that can be the witness, and one for other keys."""
+        if witness.name is not ANYTHING:  # Names in a term are known only at the end.
+            return [shape._replace(witnesses=(*shape.witnesses, witness))]
+        both = self._terms.both
+        candidates = {
+            name: both(term, witness.term)
+            for name, term in shape.named.items()
+            if name not in witness.skipped and (not witness.names or witness.names.accepts(name))
+        }
+        possible = [name for name, term in shape.named.items() if term is not NOTHING]
+        unchanged = [name for name in possible if candidates.get(name) is shape.named[name]]
+        if not shape.required.isdisjoint(unchanged):
+            return [shape]
+        if unchanged == possible and not shape.regions:  # Any key will do.
+            return [shape._replace(min_properties=max(shape.min_properties, 1))]
+        shapes = [
+            shape._replace(named={**shape.named, name: term}, required=shape.required | {name})
+            for name, term in candidates.items()
+            if not self._is_empty(term)
+        ]
+        regions = self._meet_regions(shape.regions, (Region(witness.names, witness.term),))
+        if not all(self._is_empty(region.term) for region in regions):
+            rest = witness._replace(skipped=witness.skipped.union(shape.named))
+            shapes.append(shape._replace(witnesses=(*shape.witnesses, rest)))
+        return shapes
+
+
+def _distinct(items: Iterable[_Shape]) -> tuple[_Shape, ...]:
+    return tuple(dict.fromkeys(items))
+
+
+def _is_number(value: Scalar) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _admits(values: Values, literal: Any) -> bool | None:
+    """Return whether some shape of `values` holds `literal`, or None if that cannot be told."""
+    if not isinstance(literal, str):
+        return _is_number(literal) and any(admits_number(s, literal) for s in values.numbers)
+    verdicts = [admits_string(shape, literal) for shape in values.strings]
+    return True if True in verdicts else None if None in verdicts else False
+
+
+def _miscounted(shape: ObjectShape) -> bool:
+    least = max(shape.min_properties, len(shape.required))
+    if shape.max_properties is not None and least > shape.max_properties:
+        return True
+    if shape.regions or not shape.min_properties:
+        return False
+    return least > sum(term is not NOTHING for term in shape.named.values())
+
+
+def _widest(shapes: list[ObjectShape]) -> tuple[ObjectShape, ...]:
+    """Drop each shape that another one covers with the same keys in the same order."""
+    if len(shapes) < 2 or len(shapes) > 256:  # The search is quadratic, and only an economy.
+        return tuple(shapes)
+    kept: list[ObjectShape] = []
+    for shape in shapes:
+        if not any(_covers(other, shape) for other in kept):
+            kept = [other for other in kept if not _covers(shape, other)]
+            kept.append(shape)
+    return tuple(kept)
+
+
+def _covers(wide: ObjectShape, narrow: ObjectShape) -> bool:
+    if wide is narrow:
+        return True
+    if not wide.required <= narrow.required or wide.regions != narrow.regions:
+        return False
+    if not wide.named.keys() <= narrow.named.keys() or wide[5:] != narrow[5:]:
+        return False
+    if wide.declared is not narrow.declared and list(wide.declared) != list(narrow.declared):
+        return False
+    for name, term in narrow.named.items():
+        outer, evaluated = wide.lookup(name)
+        if term is NOTHING:
+            continue
+        if not evaluated and name not in narrow.unevaluated:
+            return False
+        if (
+            outer is not term
+            and outer is not ANYTHING
+            and not {*parts_of(outer)} <= {*parts_of(term)}
+        ):
+            return False
+    return True

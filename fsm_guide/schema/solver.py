@@ -1,0 +1,376 @@
+"""The logic keywords: from a term to its values, as a union of shapes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+from fsm_guide.errors import LimitError
+from fsm_guide.limits import Allowance
+from fsm_guide.schema.complement import Complements
+from fsm_guide.schema.dialects import LOGIC_KEYWORDS, REFERENCES, UNEVALUATED
+from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.keywords import Keywords
+from fsm_guide.schema.scalars import Scalars
+from fsm_guide.schema.sets import Sets
+from fsm_guide.schema.shapes import (
+    ALL,
+    ANY_OBJECT,
+    EVERY,
+    NONE,
+    OPEN,
+    ArrayShape,
+    ObjectShape,
+    Region,
+    Values,
+    lacking,
+    requiring,
+)
+from fsm_guide.schema.terms import (
+    ANYTHING,
+    NOTHING,
+    AllOf,
+    AnyOf,
+    Not,
+    Sub,
+    Term,
+    Terms,
+    reference_loop,
+)
+
+_MEMBERS = ("enum", "const")
+_NOT_LOCAL = LOGIC_KEYWORDS.union(_MEMBERS, UNEVALUATED)
+_MAX_PROBE_DEPTH = 32  # Proofs of emptiness give up here, well within Python's stack.
+
+
+class _UnknownError(Exception):
+    """A proof of emptiness needs values that are still being worked out."""
+
+
+class Solver:
+    def __init__(
+        self, schema: object, registry: Mapping[str, Any] | None, allowance: Allowance
+    ) -> None:
+        self.allowance = allowance
+        self.terms = Terms(schema, registry, allowance)
+        self.scalars = Scalars(allowance)
+        self._keywords = Keywords(self.terms, self.scalars, allowance)
+        self._sets = Sets(self.terms, self.scalars, allowance, self.is_empty)
+        self._complements = Complements(self.terms, self.scalars)
+        self._busy: dict[Term, int] = {}  # Terms being worked out -> proofs open at their start.
+        self._probes = 0
+        self._emptiness: dict[Term, bool] = {ANYTHING: False, NOTHING: True}
+        self._local: dict[Sub, Values] = {}
+
+    def values(self, term: Term, annotated: bool = False) -> Values:
+        """Return the values of `term`.
+
+        If `annotated`, each value is in some shape that evaluates all the keys or items that
+        the schema evaluates for it.
+        """
+        if term.values is not None and not annotated:
+            return term.values
+        if isinstance(term, Sub):
+            if term.keywords.isdisjoint(_NOT_LOCAL):
+                term.values = term.values or self._keywords.read(term)
+                return term.values
+            if annotated and term.annotated is not None:
+                return term.annotated
+        elif term.values is not None:
+            return term.values
+        self._begin(term)
+        try:
+            values = self._expand(term, annotated)
+        finally:
+            del self._busy[term]
+        if annotated and isinstance(term, Sub):
+            term.annotated = values
+        else:
+            term.values = values
+        return values
+
+    def _begin(self, term: Term) -> None:
+        if term in self._busy:
+            if self._busy[term] == self._probes:
+                raise reference_loop(term.place)
+            raise _UnknownError
+        if len(self._busy) >= self.allowance.limits.max_depth:
+            raise self.allowance.exceeded("max_depth", "The nesting", pointer_to(term.place))
+        self._busy[term] = self._probes
+
+    def is_empty(self, term: Term) -> bool:
+        if term in self._emptiness:
+            return self._emptiness[term]
+        if self._probes + len(self._busy) > _MAX_PROBE_DEPTH:
+            return False
+        self._probes += 1
+        self._emptiness[term] = False  # The answer for a term that leads back to itself.
+        try:
+            self._emptiness[term] = self._sets.is_void(self.values(term))
+        except _UnknownError:
+            del self._emptiness[term]
+        except LimitError:
+            self.allowance.check_time("The schema's logic")
+        finally:
+            self._probes -= 1
+        return self._emptiness.get(term, False)
+
+    def _expand(self, term: Term, annotated: bool) -> Values:
+        if isinstance(term, Not):
+            return self._subtract(ALL, term.inner)
+        if isinstance(term, AnyOf):
+            return self._sets.union([self.values(part) for part in term.parts])
+        if isinstance(term, AllOf):
+            values = ALL
+            for part in term.parts:
+                if not isinstance(part, Not):
+                    values = self._sets.meet(values, self.values(part), part.place)
+            for part in term.parts:  # Last, when most is known that can make them needless.
+                if isinstance(part, Not):
+                    values = self._subtract(values, part.inner)
+            return values
+        assert isinstance(term, Sub)
+        return self._expand_schema(term, annotated or not term.keywords.isdisjoint(UNEVALUATED))
+
+    def _expand_schema(self, sub: Sub, annotated: bool) -> Values:
+        keywords, sets = sub.keywords, self._sets
+        values = self._read(sub)
+        for keyword in _MEMBERS:
+            if keyword in keywords:
+                literals, containers = self._keywords.members(sub, keyword)
+                members = Values(literals)
+                if containers:
+                    members = sets.union([members, *map(self._unannotated, containers)])
+                values = sets.meet(values, members, sub.place)
+        if keywords.isdisjoint(LOGIC_KEYWORDS) and not annotated:
+            return values
+        for keyword in sub.raw:
+            if keyword in keywords and (keyword in REFERENCES or keyword == "allOf"):
+                for part in self._conjuncts(sub, keyword):
+                    values = sets.meet(values, self.values(part, annotated), (sub.place, keyword))
+        if "anyOf" in keywords:
+            values = self._any_of(values, sub, annotated)
+        if "oneOf" in keywords:
+            values = self._one_of(values, sub, annotated)
+        if "if" in keywords:
+            values = self._conditional(values, sub, annotated)
+        for name, others, term in self._keywords.dependencies(sub):
+            values = self._dependent(values, name, others, self.values(term, annotated), sub.place)
+        if "not" in keywords:
+            values = self._subtract(values, self._keywords.schema(sub, "not"))
+        return self._close(values, sub) if annotated else values
+
+    def _read(self, sub: Sub) -> Values:
+        if sub not in self._local:
+            self._local[sub] = self._keywords.read(sub)
+        return self._local[sub]
+
+    def _conjuncts(self, sub: Sub, keyword: str) -> list[Term]:
+        if keyword == "allOf":
+            return self._keywords.schemas(sub, keyword)
+        return [self.terms.target(sub, keyword)]
+
+    def _any_of(self, context: Values, sub: Sub, annotated: bool) -> Values:
+        sets, place = self._sets, (sub.place, "anyOf")
+        branches = [self.values(term, annotated) for term in self._keywords.schemas(sub, "anyOf")]
+        parts = [sets.meet(context, branch, place) for branch in branches]
+        if annotated:  # A value in several branches has the annotations of them all.
+            found = NONE
+            for part, branch in zip(parts, branches, strict=True):
+                containers = Values(arrays=found.arrays, objects=found.objects)
+                found = sets.union([found, part, sets.meet(containers, branch, place)])
+                sets.check_size(len(found.arrays) + len(found.objects), len(parts), place)
+            return found
+        found = sets.union(parts)
+        if max(map(len, context[1:])) > 1:
+            sets.check_size(max(map(len, found[1:])), 0, place)
+        return found
+
+    def _one_of(self, context: Values, sub: Sub, annotated: bool) -> Values:
+        branches = self._keywords.schemas(sub, "oneOf")
+        place = (sub.place, "oneOf")
+        parts = [self._sets.meet(context, self.values(term, annotated), place) for term in branches]
+        for i, rivals in enumerate(self._rivals(parts)):
+            for j in rivals:
+                if j != i:
+                    parts[i] = self._subtract(parts[i], branches[j])
+        found = self._sets.union(parts)
+        if len(context.objects) > 1:
+            self._sets.check_size(len(found.objects), 0, place)
+        return found
+
+    def _rivals(self, parts: list[Values]) -> list[Sequence[int]]:
+        """Return, for each branch, those that it may overlap. Long tagged unions stay linear."""
+        everyone = range(len(parts))
+        if len(parts) < 8:
+            return [everyone] * len(parts)
+        first = next((shape for part in parts for shape in part.objects), ANY_OBJECT)
+        tags = [name for name in first.named if name in first.required and self._tags(first, name)]
+        options = [[self._marks(part, tag) for part in parts] for tag in tags[:4] or [""]]
+        marks = max(options, key=lambda found: len({mark for some in found for mark in some or ()}))
+        holders = defaultdict(list)
+        for i, some in enumerate(marks):
+            for mark in [None] if some is None else some:
+                holders[mark].append(i)
+        return [
+            everyone if some is None else sorted({j for m in (None, *some) for j in holders[m]})
+            for some in marks
+        ]
+
+    def _marks(self, values: Values, tag: str) -> list[object] | None:
+        """Return marks such that sets with a value in common share one, or None if unknown."""
+        found = [self._tags(shape, tag) for shape in values.objects]
+        if values.numbers or values.strings or values.arrays or not all(found):
+            return None
+        return [(value,) for some in (values.literals.values(), *found) for value in some]
+
+    def _tags(self, shape: ObjectShape, name: str) -> list[object]:
+        """Return the literals that the key `name` must have one of, or [] if there are none."""
+        if name not in shape.required or self.is_empty(term := shape.named[name]):
+            return []
+        return (
+            [] if term.values is None or any(term.values[1:]) else [*term.values.literals.values()]
+        )
+
+    def _conditional(self, context: Values, sub: Sub, annotated: bool) -> Values:
+        test, then, otherwise = (self._keywords.schema(sub, k) for k in ("if", "then", "else"))
+        if then is otherwise is ANYTHING and not annotated:
+            return context
+        sets, place = self._sets, (sub.place, "if")
+        clear, touched = sets.split(context, self.values(test))
+        passed = sets.meet(touched, self.values(test, annotated), place)
+        passed = sets.meet(passed, self.values(then, annotated), place)
+        failed = sets.union([clear, self._subtract(touched, test)])
+        found = sets.union([passed, sets.meet(failed, self.values(otherwise, annotated), place)])
+        sets.check_size(max(map(len, found[1:])), max(map(len, context[1:])), place)
+        return found
+
+    def _dependent(
+        self, context: Values, name: str, others: Sequence[str], needed: Values, place: Place
+    ) -> Values:
+        sets = self._sets
+        keys = requiring(dict.fromkeys([name, *others], ANYTHING))
+        present = sets.meet(Values(objects=(keys,)), needed, place).objects
+        return sets.meet(context, ALL._replace(objects=(lacking(name), *present)), place)
+
+    def _close(self, values: Values, sub: Sub) -> Values:
+        """Apply `unevaluatedItems` and `unevaluatedProperties`."""
+        arrays, objects = values.arrays, values.objects
+        if "unevaluatedItems" in sub.keywords:
+            term = self._keywords.schema(sub, "unevaluatedItems")
+            arrays = tuple(self._close_array(shape, term) for shape in arrays)
+        if "unevaluatedProperties" in sub.keywords:
+            term = self._keywords.schema(sub, "unevaluatedProperties")
+            objects = tuple(self._close_object(shape, term) for shape in objects)
+        return values._replace(arrays=arrays, objects=objects)
+
+    def _close_array(self, shape: ArrayShape, term: Term) -> ArrayShape:
+        if shape.evaluated == EVERY:
+            return shape
+        if shape.evaluated_terms:
+            term = AnyOf((*shape.evaluated_terms, term))
+        both, done = self.terms.both, shape.evaluated
+        prefix = (*shape.prefix[:done], *(both(item, term) for item in shape.prefix[done:]))
+        return shape._replace(prefix=prefix, rest=both(shape.rest, term), evaluated=EVERY)
+
+    def _close_object(self, shape: ObjectShape, term: Term) -> ObjectShape:
+        both = self.terms.both
+        named = {n: both(t, term) if n in shape.unevaluated else t for n, t in shape.named.items()}
+        regions = (Region(n, t if done else both(t, term), True) for n, t, done in shape.regions)
+        kept = tuple(region for region in regions if region.term is not NOTHING)
+        return shape._replace(named=named, regions=kept, unevaluated=frozenset())
+
+    def _unannotated(self, term: Term) -> Values:
+        """Return the values of `term` as they count under `not`: evaluating nothing."""
+        values = self.values(term)
+        arrays = (shape._replace(evaluated=0, evaluated_terms=()) for shape in values.arrays)
+        objects = (
+            shape
+            if not shape.named and shape.regions is OPEN
+            else shape._replace(
+                regions=tuple(region._replace(evaluated=False) for region in shape.regions),
+                unevaluated=frozenset(shape.named),
+            )
+            for shape in values.objects
+        )
+        return values._replace(arrays=tuple(arrays), objects=tuple(objects))
+
+    def _subtract(self, context: Values, term: Term) -> Values:
+        """Return what `context` holds outside `term`. Only what may overlap it is changed."""
+        self.allowance.check_time("The schema's logic")
+        if term is ANYTHING:
+            return NONE
+        clear, touched = self._sets.split(context, self.values(term))
+        if not any(touched):
+            return context
+        found = self._sets.union([clear, *self._failures(touched, term)])
+        self._sets.check_size(max(map(len, found[1:])), max(map(len, context[1:])), term.place)
+        return found
+
+    def _failures(self, context: Values, term: Term) -> Iterator[Values]:
+        """Yield the part of `context` that fails `term`, for each way to fail it."""
+        if isinstance(term, Not):
+            yield self._within(context, term.inner)
+        elif isinstance(term, AllOf):
+            yield from (self._subtract(context, part) for part in term.parts)
+        elif isinstance(term, AnyOf):
+            yield self._outside_all(context, term.parts)
+        else:
+            assert isinstance(term, Sub)
+            if not term.keywords.isdisjoint(UNEVALUATED):
+                yield self._outside_containers(context, term)
+                context = context._replace(arrays=(), objects=())
+            local = self._complements.of_keywords(self._read(term), term, context)
+            yield self._sets.meet(context, local, term.place)
+            if not term.keywords.isdisjoint(_NOT_LOCAL):
+                yield from self._logic_failures(context, term)
+
+    def _logic_failures(self, context: Values, sub: Sub) -> Iterator[Values]:
+        sets, read = self._sets, self._keywords
+        for keyword in filter(sub.keywords.__contains__, sub.raw):
+            if keyword in _MEMBERS:
+                literals, containers = read.members(sub, keyword)
+                others = self._complements.of_literals(literals, context)
+                yield self._outside_all(sets.meet(context, others, sub.place), containers)
+            elif keyword in REFERENCES or keyword == "allOf":
+                yield from (self._subtract(context, part) for part in self._conjuncts(sub, keyword))
+            elif keyword == "anyOf":
+                yield self._outside_all(context, read.schemas(sub, keyword))
+            elif keyword == "oneOf":
+                branches = read.schemas(sub, keyword)
+                yield self._outside_all(context, branches)
+                parts = [(self._within(context, term), term) for term in branches]
+                for (part, _), (_, other) in combinations(parts, 2):
+                    if any(both := sets.split(part, self.values(other))[1]):
+                        yield self._within(both, other)
+            elif keyword == "not":
+                yield self._within(context, read.schema(sub, keyword))
+            elif keyword == "if":
+                test = read.schema(sub, keyword)
+                yield self._subtract(self._within(context, test), read.schema(sub, "then"))
+                yield self._outside_all(context, [read.schema(sub, "else"), test])
+        for name, needed, term in read.dependencies(sub):
+            present = sets.meet(context, Values(objects=(requiring({name: ANYTHING}),)), sub.place)
+            yield sets.meet(present, Values(objects=tuple(map(lacking, needed))), sub.place)
+            yield self._subtract(present, term)
+
+    def _within(self, context: Values, term: Term) -> Values:
+        return self._sets.meet(context, self._unannotated(term), term.place)
+
+    def _outside_all(self, context: Values, terms: Sequence[Term]) -> Values:
+        for term in terms:
+            context = self._subtract(context, term)
+        return context
+
+    def _outside_containers(self, context: Values, sub: Sub) -> Values:
+        """Subtract shape by shape: what is evaluated cannot be told keyword by keyword."""
+        inside, meet = self.values(sub), self._sets.meet
+        arrays, objects = Values(arrays=context.arrays), Values(objects=context.objects)
+        for array in inside.arrays:
+            arrays = meet(arrays, Values(arrays=(*self._complements.of_array(array),)), sub.place)
+        for shape in inside.objects:
+            others = tuple(self._complements.of_object(shape, sub.place))
+            objects = meet(objects, Values(objects=others), sub.place)
+        return arrays._replace(objects=objects.objects)

@@ -1,0 +1,217 @@
+"""Terms: names for sets of values, which are worked out only when something asks.
+
+Rules refer to their items and properties by term, so recursion needs no special case: a schema
+has finitely many sub-schemas, and so finitely many conjunctions of them and their negations.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from fsm_guide.errors import ConstraintError
+from fsm_guide.limits import Allowance
+from fsm_guide.schema.dialects import DEFAULT, REFERENCES
+from fsm_guide.schema.documents import Documents, Place, Resource, malformed, pointer_to
+
+if TYPE_CHECKING:
+    from fsm_guide.schema.shapes import Values
+
+
+class Term:
+    """A set of JSON values. Terms are compared by identity."""
+
+    values: Values | None = None  # Filled in by the solver.
+    place: Place = ()
+
+
+ANYTHING = Term()
+NOTHING = Term()
+
+
+class Sub(Term):
+    """The values that one sub-schema accepts."""
+
+    annotated: Values | None = None  # As `values`, with all that `unevaluated*` must know.
+
+    def __init__(
+        self, raw: dict[str, Any], keywords: frozenset[str], place: Place, scope: Scope, depth: int
+    ) -> None:
+        self.raw = raw
+        self.keywords = keywords  # Those of `raw` that count in its dialect.
+        self.place = place
+        self.scope = scope
+        self.depth = depth
+
+
+class Not(Term):
+    def __init__(self, inner: Term) -> None:
+        self.inner = inner
+        self.place = inner.place
+
+
+class AllOf(Term):
+    def __init__(self, parts: tuple[Term, ...]) -> None:
+        self.parts = parts
+        self.place = parts[0].place
+
+
+class AnyOf(Term):
+    def __init__(self, parts: tuple[Term, ...]) -> None:
+        self.parts = parts
+        self.place = parts[0].place
+
+
+class Scope:
+    """A resource, after those on the way to it that a dynamic reference may land in."""
+
+    def __init__(self, path: tuple[Resource, ...]) -> None:
+        self.path = path
+        self.dialect = path[-1].dialect
+        self.subs: dict[object, Term] = {}  # By the id of the schema, or by a leaf's content.
+        self.targets: dict[tuple[str, str], tuple[Any, Place, Scope]] = {}
+
+
+_ONLY_TYPE = frozenset({"type"})
+_ONLY_REF = frozenset({"$ref"})
+
+
+class Terms:
+    """Makes the terms of one compile, each of them once."""
+
+    def __init__(
+        self, schema: object, registry: Mapping[str, Any] | None, allowance: Allowance
+    ) -> None:
+        self._allowance = allowance
+        self._max_depth = allowance.limits.max_depth
+        self._documents = Documents(schema, registry)
+        self._scopes: dict[tuple[Resource, ...], Scope] = {}
+        self._negations: dict[Term, Term] = {}
+        self._conjunctions: dict[tuple[Term, ...], Term] = {}
+        self._constants = Scope((Resource("", None, (), DEFAULT),))
+        self.root = self._read(schema, (), self._scope((self._documents.root,)), 0)
+
+    def child(self, parent: Sub, raw: object, *steps: str | int) -> Term:
+        """Return the term for the sub-schema `raw`, which lies `steps` below `parent`."""
+        return self._read(raw, (parent.place, *steps), parent.scope, parent.depth + 1)
+
+    def target(self, sub: Sub, keyword: str) -> Term:
+        """Return the term that a reference keyword of `sub` points to."""
+        return self._read(*self._resolve(sub.raw, keyword, sub.place, sub.scope), 0)
+
+    def constant(self, value: Any, place: Place, depth: int = 0) -> Term:
+        """Return the term that holds just `value`, with the outermost container spelt out."""
+        raw: dict[str, Any] = {"const": value}
+        if isinstance(value, dict):
+            properties = {name: {"const": inner} for name, inner in value.items()}
+            raw = {"type": "object", "properties": properties, "required": list(value)}
+            raw["additionalProperties"] = False
+        elif isinstance(value, list | tuple):
+            raw = {"type": "array", "prefixItems": [{"const": inner} for inner in value]}
+            raw.update(minItems=len(value), maxItems=len(value))
+        return self._read(raw, place, self._constants, depth)
+
+    def negation(self, term: Term) -> Term:
+        """Return the complement of `term`."""
+        if isinstance(term, Not):
+            return term.inner
+        if term is ANYTHING or term is NOTHING:
+            return NOTHING if term is ANYTHING else ANYTHING
+        if term not in self._negations:
+            self._negations[term] = Not(term)
+        return self._negations[term]
+
+    def both(self, left: Term, right: Term) -> Term:
+        if left is right or right is ANYTHING or left is NOTHING:
+            return left
+        if left is ANYTHING or right is NOTHING:
+            return right
+        parts = tuple(dict.fromkeys(parts_of(left) + parts_of(right)))
+        if parts not in self._conjunctions:
+            clash = any(isinstance(part, Not) and part.inner in parts for part in parts)
+            self._conjunctions[parts] = NOTHING if clash else AllOf(parts)
+        return self._conjunctions[parts]
+
+    def _read(self, raw: object, place: Place, scope: Scope, depth: int) -> Term:
+        followed: tuple[()] | dict[object, Scope] = ()
+        while isinstance(raw, dict):
+            dialect = scope.dialect
+            keywords = dialect.keywords.intersection(raw)
+            if not keywords:
+                term = ANYTHING
+                break
+            key: object = id(raw)
+            if keywords == _ONLY_TYPE and isinstance(raw["type"], str):
+                key = raw["type"]
+            elif dialect.id_keyword in raw:
+                scope = self._enter(scope, self._documents.resource_of(raw, place, scope.path[-1]))
+                dialect = scope.dialect
+                keywords = dialect.keywords.intersection(raw)
+            if key in scope.subs:
+                term = scope.subs[key]
+                break
+            if "$ref" not in raw or not (dialect.ref_hides_siblings or keywords == _ONLY_REF):
+                if depth > self._max_depth:
+                    raise self._allowance.exceeded("max_depth", "The nesting", pointer_to(place))
+                term = scope.subs[key] = Sub(raw, keywords, place, scope, depth)
+                break
+            # A bare reference is its target. Chains are followed here, without recursion.
+            followed = followed or {}
+            if followed.get(key) is scope:
+                raise reference_loop((place, "$ref"))
+            followed[key] = scope
+            raw, place, scope = self._resolve(raw, "$ref", place, scope)
+            depth = 0
+        else:
+            if not isinstance(raw, bool):
+                raise malformed(place, raw, "a schema: an object, true or false")
+            term = ANYTHING if raw else NOTHING
+        if followed:
+            for key, scope in followed.items():
+                scope.subs[key] = term
+        return term
+
+    def _resolve(
+        self, raw: dict[str, Any], keyword: str, place: Place, scope: Scope
+    ) -> tuple[Any, Place, Scope]:
+        reference = raw[keyword]
+        if not isinstance(reference, str) or (keyword, reference) not in scope.targets:
+            target, at, resource = self._documents.resolve(
+                keyword, reference, (place, keyword), scope.path
+            )
+            scope.targets[keyword, reference] = (target, at, self._enter(scope, resource))
+        return scope.targets[keyword, reference]
+
+    def _enter(self, scope: Scope, resource: Resource) -> Scope:
+        if resource is scope.path[-1]:
+            return scope
+        # Only the outermost resource with a given dynamic anchor matters.
+        path: list[Resource] = []
+        bound: set[str] = set()
+        for outer in scope.path:
+            dynamic = len(outer.dialect.keywords & REFERENCES) > 1
+            dynamic = dynamic and self._documents.has_dynamic_anchors(outer)
+            if dynamic and not outer.dynamic_anchors <= bound:
+                bound |= outer.dynamic_anchors
+                path.append(outer)
+        if not path or path[-1] is not resource:
+            path.append(resource)
+        return self._scope(tuple(path))
+
+    def _scope(self, path: tuple[Resource, ...]) -> Scope:
+        if path not in self._scopes:
+            self._scopes[path] = Scope(path)
+        return self._scopes[path]
+
+
+def parts_of(term: Term) -> tuple[Term, ...]:
+    """Return the terms whose intersection `term` is."""
+    return term.parts if isinstance(term, AllOf) else (term,)
+
+
+def reference_loop(place: Place) -> ConstraintError:
+    return ConstraintError(
+        "this schema refers back to itself without going into a property or an item, so it "
+        "defines nothing. Break the loop of references",
+        pointer_to(place),
+    )
