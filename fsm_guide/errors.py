@@ -53,5 +53,9 @@ class UsageError(FsmGuideError, ValueError):
     """An argument has a value or a type that the call cannot take."""
 
 
+class ValidationError(FsmGuideError, ValueError):
+    """A text or a value does not satisfy the constraint."""
+
+
 class FsmGuideWarning(UserWarning):
     """The base of every warning that the library gives."""
