@@ -67,7 +67,9 @@ def _matches_object(rule, value, ordered):
         if name in ranks:
             node = rule.properties[ranks[name]].value
         else:
-            node = next((e.value for e in rule.extras if not e.names or e.names.accepts(name)), None)
+            node = next(
+                (e.value for e in rule.extras if not e.names or e.names.accepts(name)), None
+            )
         if node is None or not matches(node, inner, ordered):
             return False
     return True

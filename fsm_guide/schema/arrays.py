@@ -10,7 +10,7 @@ from fsm_guide.schema.form import ArrayRule, ArrayState, Node, UniqueArrayRule
 from fsm_guide.schema.plans import Plan, Rules
 from fsm_guide.schema.shapes import ArrayShape, Flaw, lowest
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import NOTHING, Term
+from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
 
 # For each state, its edges and whether it is final. State 0 is the start.
 _Graph = list[tuple[list[tuple[Term, int]], bool]]
@@ -175,13 +175,13 @@ def _steps(
     both, negation = solver.terms.both, solver.terms.negation
     choices: list[tuple[Term, tuple[int, ...]]] = [(shape.item(index), ())]
     for tally, (term, least, most, start) in zip(tallies, shape.counts, strict=True):
-        options: list[tuple[Term | None, int]] = [(None, tally)]
+        options = [(ANYTHING, tally)]
         if index >= start and most is not None:
             options = [(negation(term), tally)] + [(term, tally + 1)] * (tally < most)
         elif index >= start and tally < least:  # With no maximum, a match need not be counted.
             options.append((term, tally + 1))
         choices = [
-            (item if condition is None else both(item, condition), (*after, new))
+            (both(item, condition), (*after, new))
             for item, after in choices
             for condition, new in options
         ]

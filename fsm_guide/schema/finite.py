@@ -35,7 +35,7 @@ def list_members(terms: Sequence[Term], place: Place, solver: Solver) -> list[Te
 
 def identity(value: Any) -> object:
     """Return a key that is equal for equal JSON values: 1 equals 1.0, but not true."""
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return tuple(map(identity, value))
     if isinstance(value, dict):
         return frozenset((name, identity(inner)) for name, inner in value.items())
@@ -79,7 +79,7 @@ class _Lister:
         if rule.max_length is not None and rule.max_length > _MAX_NESTING:
             raise _TooManyError
         language = self._solver.scalars.language(rule)
-        return _known(language and analysis.strings(language, MAX_LISTED))
+        return _known(None if language is None else analysis.strings(language, MAX_LISTED))
 
     def _arrays(self, shape: ArrayShape, depth: int) -> Iterator[list[Any]]:
         most = lowest(shape.max_items, len(shape.prefix) if shape.rest is NOTHING else None)

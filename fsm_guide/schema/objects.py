@@ -53,7 +53,8 @@ class ObjectPlanner:
         if all(names is None or analysis.is_endless(names) for names, _, _ in shape.regions):
             return _ObjectPlan(shape, True)
         listed = [
-            names and analysis.strings(names, _MAX_NAMED_EXTRAS) for names, *_ in shape.regions
+            None if names is None else analysis.strings(names, _MAX_NAMED_EXTRAS)
+            for names, *_ in shape.regions
         ]
         if None in listed:
             self._narrow(place, 'only one extra key of these names counts towards "minProperties"')
@@ -123,7 +124,7 @@ class ObjectPlanner:
     def _extra_witness(
         self, shape: ObjectShape, names: CharDfa | None, term: Term, place: Place
     ) -> list[ObjectShape]:
-        """A rule cannot ask for one extra key of a kind, but it can ask for one and allow no other."""
+        """A rule cannot ask for an extra key of a kind, but it can allow only that kind."""
         both, is_empty = self._solver.terms.both, self._solver.is_empty
         regions = tuple(
             Region(self._scalars.meet(region.names, names), both(region.term, term))

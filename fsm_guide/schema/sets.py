@@ -126,8 +126,8 @@ class Sets:
         if size > max(MAX_ALTERNATIVES, before):
             raise LimitError(
                 f"the unions and conditions here combine into more than {MAX_ALTERNATIVES} "
-                'alternatives. Have fewer of them apply to one value, or give the branches a "const" '
-                "property that tells them apart",
+                "alternatives. Have fewer of them apply to one value, or give the branches a "
+                '"const" property that tells them apart',
                 pointer_to(place),
             )
 

@@ -1,0 +1,128 @@
+"""Pydantic's schema generator, tightened where it allows JSON that Pydantic then refuses."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+Schema = dict[str, Any]
+
+_DATE = (
+    r"(?!0000)\d{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)"
+    r"|(?:0[13578]|1[02])-31)|(?:\d\d(?:0[48]|[2468][048]|[13579][26])"
+    r"|(?:0[48]|[2468][048]|[13579][26])00)-02-29"
+)
+_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
+_NAIVE = {"datetime": f"^(?:{_DATE})T{_CLOCK}$", "time": f"^{_CLOCK}$"}
+# Short runs of digits keep the sum within a `timedelta`.
+_DURATION = (
+    r"^-?P(?!$)(?:\d{1,4}Y)?(?:\d{1,4}M)?(?:\d{1,4}W)?(?:\d{1,6}D)?"
+    r"(?:T(?!$)(?:\d{1,5}H)?(?:\d{1,6}M)?(?:\d{1,8}(?:\.\d{1,6})?S)?)?$"
+)
+_AUTHORITY = (
+    r"://(?![^/?#]*[xX][nN]--)(?:[a-zA-Z0-9][a-zA-Z0-9-]*\.)*[a-zA-Z][a-zA-Z0-9-]*"
+    r"(?::(?:\d{1,4}|[1-5]\d{4}))?(?:[/?#]|$)"
+)
+_KEYS = {
+    "int": r"^(?:0|-?[1-9]\d{0,17})$",
+    "float": r"^-?(?:0|[1-9]\d{0,15})(?:\.\d{1,16})?$",
+    "bool": "^(?:true|false)$",
+}
+_BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
+_MOST_DIGITS = 20
+_MOST_FREE_PLACES = 6  # Where `max_digits` comes without `decimal_places`.
+
+
+class StrictSchemas(GenerateJsonSchema):
+    def model_schema(self, schema: Any) -> Schema:
+        return _closed(super().model_schema(schema))
+
+    def dataclass_schema(self, schema: Any) -> Schema:
+        return _closed(super().dataclass_schema(schema))
+
+    def typed_dict_schema(self, schema: Any) -> Schema:
+        return _closed(super().typed_dict_schema(schema))
+
+    def dict_schema(self, schema: Any) -> Schema:
+        found = super().dict_schema(schema)
+        keys = schema.get("keys_schema", {"type": "any"})
+        if "patternProperties" in found:
+            found.setdefault("additionalProperties", False)
+        if members := keys.get("expected") or [m.value for m in keys.get("members", ())]:
+            found["propertyNames"] = {"enum": [str(member) for member in members]}
+        elif keys["type"] in _KEYS:
+            found["propertyNames"] = {"pattern": _KEYS[keys["type"]]}
+        return found
+
+    def tagged_union_schema(self, schema: Any) -> Schema:
+        found = super().tagged_union_schema(schema)
+        if "discriminator" in found:  # Needed to choose a class, even if that has a default for it.
+            found["required"] = [found["discriminator"]["propertyName"]]
+        return found
+
+    def datetime_schema(self, schema: Any) -> Schema:
+        return _with_zone_or_without(super().datetime_schema(schema), schema)
+
+    def time_schema(self, schema: Any) -> Schema:
+        return _with_zone_or_without(super().time_schema(schema), schema)
+
+    def timedelta_schema(self, schema: Any) -> Schema:
+        return {"type": "string", "pattern": _DURATION}
+
+    def uuid_schema(self, schema: Any) -> Schema:
+        found = {"type": "string", "format": "uuid"}
+        if version := schema.get("version"):
+            found["pattern"] = f"^.{{14}}{version}.{{4}}[89abAB]"
+        return found
+
+    def url_schema(self, schema: Any) -> Schema:
+        schemes = "|".join(map(re.escape, schema.get("allowed_schemes") or ()))
+        if schemes == "file":
+            return super().url_schema(schema)
+        return {**super().url_schema(schema), "pattern": f"^(?:{schemes or '[a-z]+'}){_AUTHORITY}"}
+
+    def decimal_schema(self, schema: Any) -> Schema:
+        bounds = {name: float(schema[name]) for name in _BOUNDS if schema.get(name) is not None}
+        number = self.float_schema({"type": "float", **bounds})  # type: ignore[typeddict-item]
+        digits, places = schema.get("max_digits"), schema.get("decimal_places")
+        splits = [(_MOST_DIGITS, _MOST_DIGITS if places is None else places)]
+        if digits is not None:
+            choices = range(min(digits, _MOST_FREE_PLACES) + 1) if places is None else [places]
+            splits = [(digits - after, after) for after in choices]
+        if digits is not None or places is not None:
+            number["anyOf"] = [_decimal_number(*split) for split in splits]
+        # In a string, only a bound of zero can be enforced.
+        signs = {(): "-?", (("ge", 0),): "", (("gt", 0),): "(?=.*[1-9])"}
+        sign = signs.get(tuple(bounds.items()))  # type: ignore[arg-type]
+        if sign is None:
+            return number
+        pattern = f"^{sign}(?:{'|'.join(_decimal_text(*split) for split in splits)})$"
+        return {"anyOf": [number, {"type": "string", "pattern": pattern}]}
+
+
+def _closed(schema: Schema) -> Schema:
+    if "properties" in schema:
+        schema.setdefault("additionalProperties", False)
+    return schema
+
+
+def _with_zone_or_without(aware: Schema, schema: Any) -> Schema:
+    naive = {"type": "string", "pattern": _NAIVE[schema["type"]]}
+    zone = schema.get("tz_constraint")
+    return {"anyOf": [aware, naive]} if zone is None else naive if zone == "naive" else aware
+
+
+def _decimal_number(before: int, after: int) -> Schema:
+    limit = 10**before
+    return {
+        "multipleOf": float(f"1e-{after}"),
+        "exclusiveMinimum": -limit,
+        "exclusiveMaximum": limit,
+    }
+
+
+def _decimal_text(before: int, after: int) -> str:
+    whole = rf"\d{{1,{before}}}" if before > 0 else "0"
+    return whole + (rf"(?:\.\d{{1,{after}}}){'?' * (before > 0)}" if after else "")

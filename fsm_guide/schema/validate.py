@@ -1,0 +1,306 @@
+"""Checking a value against a whole schema, the keywords that no automaton can hold included.
+
+Dialects, references, patterns, formats and `multipleOf` are read just as the compiler reads them.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
+from fsm_guide.limits import Allowance
+from fsm_guide.schema.dialects import REFERENCES
+from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.finite import identity
+from fsm_guide.schema.keywords import Keywords
+from fsm_guide.schema.scalars import Scalars, decimal, has_format
+from fsm_guide.schema.shapes import ArrayShape, NumberShape, Values
+from fsm_guide.schema.terms import ANYTHING, Sub, Term, Terms, reference_loop
+from fsm_guide.text import formats, regex
+from fsm_guide.text.dfa import CharDfa
+
+
+class _Fault(NamedTuple):
+    keyword: Place
+    message: str
+    inside: tuple[Any, ...] = ()  # The way to the value at fault: (), or (step, the rest of it).
+
+
+@dataclass(slots=True)
+class _Outcome:
+    fault: _Fault | None = None
+    evaluated: set[str | int] = field(default_factory=set)  # Keys or indexes.
+
+
+# A check yields each question that it needs answered, so nesting takes none of Python's stack.
+_Check = Generator[tuple[Term, Any], _Outcome, _Fault | None]
+
+
+def first_error(
+    schema: object, value: object, *, registry: Mapping[str, Any] | None = None
+) -> str | None:
+    """Return where and why `value` fails `schema`, or None if it is valid.
+
+    A malformed schema raises `ConstraintError`. Nothing is fetched.
+    """
+    try:
+        fault = _Validator(schema, registry).run(value)
+    except RecursionError:
+        raise LimitError("the values to compare nest too deeply for Python's stack") from None
+    if fault is None:
+        return None
+    place: Place = ()
+    inside = fault.inside
+    while inside:
+        place, inside = (place, inside[0]), inside[1]
+    return f"#{pointer_to(place)}: {fault.message} (schema: #{pointer_to(fault.keyword)})"
+
+
+class _Validator:
+    def __init__(self, schema: object, registry: Mapping[str, Any] | None) -> None:
+        self._allowance = Allowance()
+        self._terms = Terms(schema, registry, self._allowance)
+        self._read = Keywords(self._terms, Scalars(self._allowance), self._allowance)
+        self._local: dict[Sub, Values] = {}
+        self._members: dict[tuple[Sub, str], set[object]] = {}
+        self._patterns: dict[str, Any] = {}
+
+    def run(self, value: object) -> _Fault | None:
+        # By the value's id: every value asked about is a part of `value`, and so stays alive.
+        known: dict[tuple[Term, int], _Outcome | None] = {}
+        stack: list[tuple[tuple[Term, int], _Check, _Outcome]] = []
+        question: tuple[Term, Any] | None = (self._terms.root, value)
+        answer: Any = None
+        while True:
+            if question is not None:
+                term, value = question
+                key = (term, id(value))
+                if key not in known:
+                    known[key], answer, outcome = None, None, _Outcome()
+                    stack.append((key, self._check(term, value, outcome.evaluated), outcome))
+                elif (answer := known[key]) is None:
+                    raise reference_loop(term.place)
+            key, check, outcome = stack[-1]
+            try:
+                question = check.send(answer)
+            except StopIteration as stop:
+                fault: _Fault | None = stop.value
+                outcome.fault, question = fault, None
+                known[key] = answer = outcome
+                stack.pop()
+                if not stack:
+                    return fault
+
+    def _check(self, sub: Term, value: Any, evaluated: set[str | int]) -> _Check:
+        if not isinstance(sub, Sub):
+            return None if sub is ANYTHING else _Fault((), "no value is allowed here")
+        if sub not in self._local:
+            self._local[sub] = self._read.read(sub)
+        for keyword, message in self._own_faults(sub, value, self._local[sub]):
+            return _Fault((sub.place, keyword), message)
+        fault, rest = None, None
+        if isinstance(value, dict):
+            fault = yield from self._object(sub, value, evaluated)
+            rest = "unevaluatedProperties"
+        elif isinstance(value, list | tuple):
+            fault = yield from self._array(sub, value, evaluated)
+            rest = "unevaluatedItems"
+        fault = fault or (yield from self._logic(sub, value, evaluated))
+        if rest is not None and rest in sub.keywords:
+            for step in value if isinstance(value, dict) else range(len(value)):
+                if step not in evaluated:
+                    term = self._read.schema(sub, rest)
+                    fault = fault or (yield from _part(term, value, step, evaluated, sub, rest))
+        return fault
+
+    def _own_faults(self, sub: Sub, value: Any, local: Values) -> Iterator[tuple[str, str]]:
+        """Yield each keyword that `value` fails without regard to a sub-schema, and why."""
+        if not _has_type(value, local, sub.scope.dialect.strict_integers):
+            yield "type", f"{_shown(value)} is not of type {sub.raw.get('type', 'JSON')}"
+        for keyword in ("enum", "const"):
+            if keyword in sub.keywords and identity(value) not in self._listed(sub, keyword):
+                yield keyword, f"{_shown(value)} is not allowed by {_shown(sub.raw[keyword])}"
+        if isinstance(value, str):
+            yield from _size_faults(sub, value, "Length", "characters")
+            if "pattern" in sub.keywords and not self._search(sub.raw["pattern"], value, sub):
+                yield "pattern", f"{_shown(value)} does not match {sub.raw['pattern']:.200}"
+            if (name := sub.raw.get("format")) in formats.FORMATS and not has_format(value, name):
+                yield "format", f"{_shown(value)} does not have the format {name}"
+        elif isinstance(value, dict):
+            yield from _size_faults(sub, value, "Properties", "keys")
+            for name in sub.raw.get("required", ()):
+                if name not in value:
+                    yield "required", f"the key {_shown(name)} is missing"
+        elif isinstance(value, list | tuple):
+            yield from _size_faults(sub, value, "Items", "items")
+            if local.arrays[0].unique is not None:
+                first: dict[object, int] = {}
+                for i, item in enumerate(value):
+                    if (earlier := first.setdefault(identity(item), i)) != i:
+                        yield "uniqueItems", f"items {earlier} and {i} are equal"
+        elif value is not None and not isinstance(value, bool):
+            yield from _number_faults(sub, value, local.numbers[0])
+
+    def _listed(self, sub: Sub, keyword: str) -> set[object]:
+        if (sub, keyword) not in self._members:
+            self._read.members(sub, keyword)  # Checks their form.
+            members = sub.raw[keyword] if keyword == "enum" else [sub.raw[keyword]]
+            self._members[sub, keyword] = set(map(identity, members))
+        return self._members[sub, keyword]
+
+    def _search(self, pattern: str, text: str, sub: Sub) -> bool:
+        if pattern not in self._patterns:
+            try:
+                self._patterns[pattern] = regex.ecma_bounded(pattern, self._allowance)
+            except (UnsupportedError, LimitError):
+                self._patterns[pattern] = _backtracker(pattern, sub.place)
+        matcher = self._patterns[pattern]
+        if not isinstance(matcher, tuple):
+            return matcher.find(text.encode(errors="replace").decode()) is not None
+        language: CharDfa = matcher[0]
+        most = len(text) if matcher[2] is None else matcher[2]
+        return matcher[1] <= len(text) <= most and language.accepts(text)
+
+    def _object(self, sub: Sub, value: dict[str, Any], evaluated: set[str | int]) -> _Check:
+        properties, patterns = sub.raw.get("properties", ()), sub.raw.get("patternProperties", {})
+        for name in value:
+            if not isinstance(name, str):
+                return _Fault(sub.place, f"the key {name!r:.60} is not a string")
+            if "propertyNames" in sub.keywords:
+                if fault := (yield self._read.schema(sub, "propertyNames"), name).fault:
+                    message = f"the key {_shown(name)} is not allowed: {fault.message}"
+                    return _Fault((sub.place, "propertyNames"), message)
+            ways = [("patternProperties", p) for p in patterns if self._search(p, name, sub)]
+            ways += [("properties", name)] * (name in properties)
+            for keyword, step in ways:
+                term = self._terms.child(sub, sub.raw[keyword][step], keyword, step)
+                if fault := (yield from _part(term, value, name, evaluated, sub, keyword, step)):
+                    return fault
+            if not ways and (keyword := "additionalProperties") in sub.keywords:
+                term = self._read.schema(sub, keyword)
+                if fault := (yield from _part(term, value, name, evaluated, sub, keyword)):
+                    return fault
+        for name, others, term in self._read.dependencies(sub):
+            if name in value:
+                for other in others:
+                    if other not in value:
+                        return _Fault(sub.place, f"the key {_shown(name)} needs {_shown(other)}")
+                if fault := (yield from _in_place(term, value, evaluated)):
+                    return fault
+        return None
+
+    def _array(self, sub: Sub, value: Any, evaluated: set[str | int]) -> _Check:
+        shape: ArrayShape = self._local[sub].arrays[0]
+        for i in range(min(len(value), shape.evaluated)):
+            if fault := (yield from _part(shape.item(i), value, i, evaluated, sub)):
+                return fault
+        for term, least, most, _ in shape.counts:
+            matched = []
+            for i, item in enumerate(value):
+                if not (yield term, item).fault:
+                    matched.append(i)
+            if len(matched) < least or (most is not None and len(matched) > most):
+                amount = "few" if len(matched) < least else "many"
+                return _Fault((sub.place, "contains"), f"too {amount} items match: {len(matched)}")
+            if shape.evaluated_terms:
+                evaluated.update(matched)
+        return None
+
+    def _logic(self, sub: Sub, value: Any, evaluated: set[str | int]) -> _Check:
+        read = self._read
+        for keyword in filter(sub.keywords.__contains__, sub.raw):
+            needed: list[Term] = []
+            if keyword in REFERENCES:
+                needed = [self._terms.target(sub, keyword)]
+            elif keyword == "allOf":
+                needed = read.schemas(sub, keyword)
+            elif keyword == "if":
+                failed = yield from _in_place(read.schema(sub, "if"), value, evaluated)
+                needed = [read.schema(sub, "else" if failed else "then")]
+            elif keyword == "not" and not (yield read.schema(sub, "not"), value).fault:
+                return _Fault(
+                    (sub.place, "not"), f"{_shown(value)} matches a schema that it may not"
+                )
+            elif keyword in ("anyOf", "oneOf"):
+                passed = 0
+                for term in read.schemas(sub, keyword):
+                    passed += not (yield from _in_place(term, value, evaluated))
+                if not passed or (passed > 1 and keyword == "oneOf"):
+                    message = f"{_shown(value)} matches {passed or 'none'} of the alternatives"
+                    return _Fault((sub.place, keyword), message)
+            for term in needed:
+                if fault := (yield from _in_place(term, value, evaluated)):
+                    return fault._replace(keyword=fault.keyword or (sub.place, keyword))
+        return None
+
+
+def _in_place(term: Term, value: Any, evaluated: set[str | int]) -> _Check:
+    outcome = yield term, value
+    if outcome.fault is None:
+        evaluated |= outcome.evaluated
+    return outcome.fault
+
+
+def _part(
+    term: Term, value: Any, step: str | int, evaluated: set[str | int], sub: Sub, *keyword: str
+) -> _Check:
+    """Check the property or item `step` of `value`."""
+    evaluated.add(step)
+    fault = (yield term, value[step]).fault
+    if fault is None:
+        return None
+    return _Fault(fault.keyword or (sub.place, *keyword), fault.message, (step, fault.inside))
+
+
+def _has_type(value: Any, local: Values, strict_integers: bool) -> bool:
+    if value is None or isinstance(value, bool):
+        return (type(value), value) in local.literals
+    if isinstance(value, float):
+        if not local.numbers or not math.isfinite(value):
+            return False
+        return local.numbers[0].kind == "number" or (value.is_integer() and not strict_integers)
+    kinds = zip((int, str, list | tuple, dict), local[1:], strict=True)
+    return any(shapes and isinstance(value, kind) for kind, shapes in kinds)
+
+
+def _size_faults(sub: Sub, value: Any, suffix: str, unit: str) -> Iterator[tuple[str, str]]:
+    for keyword, sign, word in ((f"min{suffix}", -1, "fewer"), (f"max{suffix}", 1, "more")):
+        if keyword in sub.keywords and sign * len(value) > sign * sub.raw[keyword]:
+            yield keyword, f"{len(value)} {unit} are {word} than {sub.raw[keyword]}"
+
+
+def _number_faults(sub: Sub, value: int | float, shape: NumberShape) -> Iterator[tuple[str, str]]:
+    for bound, sign, name in ((shape.lower, 1, "minimum"), (shape.upper, -1, "maximum")):
+        if bound is not None and (sign * value, True) <= (sign * bound.value, bound.exclusive):
+            exclusive = f"exclusive{name.title()}"
+            relation = ("above", "below")[sign < 0] if bound.exclusive else f"within the {name} of"
+            message = f"{_shown(value)} is not {relation} {bound.value}"
+            yield exclusive if bound.exclusive else name, message
+    for step in shape.multiple_of:
+        if decimal(value) % decimal(step):
+            yield "multipleOf", f"{_shown(value)} is not a multiple of {step}"
+
+
+def _backtracker(pattern: str, place: Place) -> Any:
+    """Return an ECMA-262 engine's matcher, for a pattern that has no automaton."""
+    import regress
+
+    for flags in ("u", ""):
+        try:
+            return regress.Regex(pattern, flags)
+        except (regress.RegressError, UnicodeError):
+            continue
+    message = f"{pattern!r:.200} is not an ECMA-262 pattern. Correct it"
+    raise ConstraintError(message, pointer_to(place))
+
+
+def _shown(value: object) -> str:
+    try:
+        text = json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError):
+        return f"a {type(value).__name__}"
+    return text if len(text) <= 80 else text[:77] + "..."
