@@ -1,0 +1,1 @@
+"""The comparison harness and the corpus-wide checks. See docs/benchmarks.md."""

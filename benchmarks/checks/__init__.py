@@ -1,0 +1,1 @@
+"""Untimed checks over whole corpora: coverage, soundness and dead ends."""
