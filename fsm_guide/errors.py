@@ -57,5 +57,22 @@ class ValidationError(FsmGuideError, ValueError):
     """A text or a value does not satisfy the constraint."""
 
 
+class TruncatedError(FsmGuideError):
+    """Generation stopped before the output was complete.
+
+    `pointer` is the JSON Pointer of the value in which `partial_text` ends, or None where the
+    constraint is not a schema.
+    """
+
+    def __init__(self, message: str, partial_text: str, pointer: str | None) -> None:
+        super().__init__(message, partial_text, pointer)
+        self.message = message
+        self.partial_text = partial_text
+        self.pointer = pointer
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class FsmGuideWarning(UserWarning):
     """The base of every warning that the library gives."""
