@@ -19,10 +19,9 @@ from fsm_guide.schema.shapes import (
     Text,
     Values,
     Witness,
-    lacking,
     requiring,
 )
-from fsm_guide.schema.terms import ANYTHING, Sub, Terms
+from fsm_guide.schema.terms import ANYTHING, Sub, Term, Terms
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.numbers import Bound
 
@@ -96,18 +95,24 @@ class Complements:
 
     def of_object(self, shape: ObjectShape, place: Place) -> Iterator[ObjectShape]:
         negation = self._terms.negation
+        # All but one way to fail keep the tag, so failing a whole tagged union is a sum of
+        # shapes and not a product.
+        tags = [(n, t) for n, t in shape.named.items() if n in shape.required and _is_listed(t)]
         for name, term in shape.named.items():
+            if term is ANYTHING and name not in shape.required:
+                continue
+            terms = {**dict(tags[:1]), name: negation(term)}
+            wrong = requiring(terms)
             if name in shape.required:  # Absent or wrong, in one shape.
-                wrong = {name: negation(term)}
-                yield lacking(name)._replace(named=wrong)
-            elif term is not ANYTHING:
-                yield requiring({name: negation(term)})
+                wrong = wrong._replace(required=wrong.required - {name})
+            yield wrong
         if shape.min_properties:
             yield ObjectShape(max_properties=shape.min_properties - 1)
         if shape.max_properties is not None:
             yield ObjectShape(min_properties=shape.max_properties + 1)
         for witness in self._witnesses(shape, place):
-            yield ObjectShape(witnesses=(witness,))
+            skipped = {name: ANYTHING for name in shape.named if name in witness.skipped}
+            yield ObjectShape(skipped, unevaluated=witness.skipped, witnesses=(witness,))
         if shape.flaws:
             yield ObjectShape(flaws=shape.flaws)
         if shape.witnesses:
@@ -126,6 +131,10 @@ class Complements:
         if shape.names is not ANYTHING:
             name = self._terms.negation(shape.names)
             yield Witness((place, "propertyNames"), None, ANYTHING, name=name)
+
+
+def _is_listed(term: Term) -> bool:
+    return isinstance(term, Sub) and not term.keywords.isdisjoint(("enum", "const"))
 
 
 def _numbers(shape: NumberShape, strict_integers: bool) -> Iterator[NumberShape]:

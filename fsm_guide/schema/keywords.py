@@ -225,10 +225,11 @@ class Keywords:
                     unevaluated.append(name)
         return ObjectShape(
             named,
-            frozenset(required),
+            needed := frozenset(required),
             regions,
             declared,
             frozenset(unevaluated),
+            needed,
             _count(sub, "minProperties") or 0,
             _count(sub, "maxProperties"),
             self.schema(sub, "propertyNames") if "propertyNames" in keywords else ANYTHING,

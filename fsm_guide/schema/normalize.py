@@ -134,7 +134,11 @@ class _Builder:
             term = pending.pop()
             if term in drafts or term is ANYTHING or term is NOTHING:
                 continue
-            drafts[term] = draft = self._draft(solver.values(term), term.place)
+            try:
+                drafts[term] = draft = self._draft(solver.values(term), term.place)
+            except LimitError as error:
+                pointer = pointer_to(term.place) if error.pointer is None else error.pointer
+                raise LimitError(error.message, pointer) from None
             if draft.literals or draft.numbers or draft.strings:
                 self._live.add(term)
             for plan in draft.plans:
@@ -159,7 +163,7 @@ class _Builder:
             draft.plans.append(plan_array(array, self._solver))
         for shape in values.objects:
             draft.plans += self._objects.plans(shape, place)
-        if draft.plans and not self._defer:
+        if draft.plans:
             draft.plans = [plan for plan in draft.plans if not plan.flaws or self._keeps(plan)]
         return draft
 
@@ -170,7 +174,7 @@ class _Builder:
         return tuple(kept)
 
     def _keeps(self, plan: Plan) -> bool:
-        reasons = [flaw for flaw in plan.flaws if not flaw.refuse]
+        reasons = [f for f in plan.flaws if not f.refuse and not (self._defer and f.deferrable)]
         for flaw in reasons:
             self._narrow(flaw.place, flaw.message)
         return not reasons

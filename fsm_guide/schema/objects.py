@@ -8,7 +8,8 @@ from itertools import combinations
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property
 from fsm_guide.schema.plans import Plan, Rules
-from fsm_guide.schema.scalars import is_writable
+from fsm_guide.schema.scalars import example, is_writable
+from fsm_guide.schema.sets import miscounted
 from fsm_guide.schema.shapes import ANY_OBJECT, Flaw, ObjectShape, Region
 from fsm_guide.schema.solver import Solver
 from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
@@ -17,7 +18,9 @@ from fsm_guide.text.dfa import CharDfa
 
 _MAX_NAMED_EXTRAS = 64  # So few possible extra keys are named, where they have to be counted.
 _MAX_SPLIT_KEYS = 3  # Optional keys whose subsets each get a rule, where an extra key must follow.
-_MAX_WITNESS_PLANS = 64
+_MAX_NAMED_WITNESSES = 16
+_MAX_WITNESS_STEPS = 64
+_FEWER_WITNESSES = "some objects that fail this schema only by an extra key are left out"
 
 
 class ObjectPlanner:
@@ -33,7 +36,9 @@ class ObjectPlanner:
 
     def plans(self, shape: ObjectShape, place: Place) -> list[Plan]:
         if not self._extra_keys and shape is not ANY_OBJECT:
-            shape = shape._replace(regions=tuple(r for r in shape.regions if r.evaluated))
+            strays = dict.fromkeys(shape.unevaluated - shape.asked, NOTHING)
+            regions = tuple(region for region in shape.regions if region.evaluated)
+            shape = shape._replace(named={**shape.named, **strays}, regions=regions)
         if not "".join(shape.named).isascii():
             if not all(map(is_writable, shape.named)):
                 self._narrow(place, "a key with a lone surrogate cannot be written")
@@ -52,17 +57,10 @@ class ObjectPlanner:
             return _ObjectPlan(shape, False)
         if all(names is None or analysis.is_endless(names) for names, _, _ in shape.regions):
             return _ObjectPlan(shape, True)
-        listed = [
-            None if names is None else analysis.strings(names, _MAX_NAMED_EXTRAS)
-            for names, *_ in shape.regions
-        ]
-        if None in listed:
+        if (listed := _listed(shape.regions, shape, _MAX_NAMED_EXTRAS)) is None:
             self._narrow(place, 'only one extra key of these names counts towards "minProperties"')
             return _ObjectPlan(shape, False)
-        named = dict(shape.named)
-        for names, region in zip(listed, shape.regions, strict=True):
-            named.update((name, region.term) for name in names or () if name not in shape.named)
-        return _ObjectPlan(shape._replace(named=named, regions=()), False)
+        return _ObjectPlan(shape._replace(named={**shape.named, **listed}, regions=()), False)
 
     def _language(self, term: Term) -> tuple[CharDfa | None, tuple[Flaw, ...]]:
         """Return the strings in `term`."""
@@ -104,12 +102,16 @@ class ObjectPlanner:
         """Yield shapes without witnesses that together hold all or part of `shape`."""
         both = self._solver.terms.both
         pending = [shape]
-        for shape in pending:
-            if len(pending) > _MAX_WITNESS_PLANS and shape.witnesses:
-                self._narrow(shape.witnesses[0].place, "some ways to fail this schema are left out")
+        steps = 0
+        while pending:
+            shape = pending.pop()
+            if miscounted(shape):
                 continue
             if not shape.witnesses:
                 yield shape
+                continue
+            if (steps := steps + 1) > _MAX_WITNESS_STEPS:
+                self._narrow(shape.witnesses[0].place, _FEWER_WITNESSES)
                 continue
             witness, others = shape.witnesses[0], shape.witnesses[1:]
             allowed, flaws = self._language(witness.name)
@@ -117,8 +119,8 @@ class ObjectPlanner:
             shape = shape._replace(witnesses=others, flaws=shape.flaws + flaws)
             for name, term in shape.named.items():
                 if name not in witness.skipped and (names is None or names.accepts(name)):
-                    named = {**shape.named, name: both(term, witness.term)}
-                    pending.append(shape._replace(named=named, required=shape.required | {name}))
+                    if not self._solver.is_empty(chosen := both(term, witness.term)):
+                        pending.append(_requiring(shape, name, chosen))
             pending += self._extra_witness(shape, names, witness.term, witness.place)
 
     def _extra_witness(
@@ -133,16 +135,27 @@ class ObjectPlanner:
         regions = tuple(r for r in self._usable(shape, regions) if not is_empty(r.term))
         if not regions:
             return []
+        if (listed := _listed(regions, shape, _MAX_NAMED_WITNESSES)) is not None:
+            return [_requiring(shape, name, term) for name, term in listed.items()]
         optional = [
             n for n, t in shape.named.items() if n not in shape.required and t is not NOTHING
         ]
         exact = [region[:2] for region in regions] == [region[:2] for region in shape.regions]
         if not exact or len(optional) > _MAX_SPLIT_KEYS:
-            self._narrow(place, "objects that fail this schema only by an extra key are limited")
+            self._narrow(place, _FEWER_WITNESSES)
+        examples = []
+        if not exact and (
+            shape.witnesses or shape.min_properties > 1
+        ):  # Other keys are needed too.
+            examples = [
+                _requiring(shape, name, region.term)
+                for region in regions
+                if (name := self._example(region.names, shape))
+            ]
         subsets = [(), tuple(optional)]
         if len(optional) <= _MAX_SPLIT_KEYS:
             subsets = [c for n in range(len(optional) + 1) for c in combinations(optional, n)]
-        return [
+        return examples + [
             shape._replace(
                 named={**shape.named, **{n: NOTHING for n in optional if n not in present}},
                 required=shape.required.union(present),
@@ -151,6 +164,24 @@ class ObjectPlanner:
             )
             for present in subsets
         ]
+
+    def _example(self, names: CharDfa | None, shape: ObjectShape) -> str:
+        """Return a short key, out of `names`, that `shape` does not name; "" if there is none."""
+        return example(self._scalars.without(names, self._scalars.exactly(("", *shape.named))))
+
+
+def _requiring(shape: ObjectShape, name: str, term: Term) -> ObjectShape:
+    return shape._replace(named={**shape.named, name: term}, required=shape.required | {name})
+
+
+def _listed(regions: tuple[Region, ...], shape: ObjectShape, limit: int) -> dict[str, Term] | None:
+    """Return the keys of `regions` that `shape` does not name, unless a region has over `limit`."""
+    found: dict[str, Term] = {}
+    for names, term, _ in regions:
+        if names is None or (listed := analysis.strings(names, limit)) is None:
+            return None
+        found.update((name, term) for name in listed if name not in shape.named)
+    return found
 
 
 class _ObjectPlan:

@@ -7,14 +7,18 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
+from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.form import NumberRule, StringRule
 from fsm_guide.schema.shapes import ANY_STRING, NumberShape, StringShape, Text, lowest
 from fsm_guide.text import algebra, analysis, formats
-from fsm_guide.text.dfa import CharDfa
+from fsm_guide.text.dfa import START, CharDfa
 from fsm_guide.text.numbers import Bound, number_spellings, shared_name
 
 FREE_STRING = StringRule()
+
+_MAX_MODULUS_WITH_POINT = 200  # Above it, multiples of a whole number are spelt as integers only.
+_MAX_MODULUS = 20_000
 
 
 def decimal(number: int | float) -> Fraction:
@@ -89,6 +93,14 @@ def list_numbers(shape: NumberShape, limit: int) -> list[int | float] | None:
     return [int(number) if number % 1 == 0 else float(number) for number in multiples]
 
 
+def _modulus(shape: NumberShape) -> int:
+    """Return how many remainders an automaton must tell apart; factors of ten cost nothing."""
+    modulus = math.lcm(*(decimal(s).numerator for s in shape.multiple_of + shape.not_multiple_of))
+    while (common := math.gcd(modulus, 10)) > 1:
+        modulus //= common
+    return modulus
+
+
 def meet_strings(left: StringShape, right: StringShape) -> StringShape | None:
     if left is ANY_STRING or right is ANY_STRING:
         return right if left is ANY_STRING else left
@@ -101,8 +113,7 @@ def meet_strings(left: StringShape, right: StringShape) -> StringShape | None:
     return None if shape.max_length is not None and shape.min_length > shape.max_length else shape
 
 
-def admits_string(shape: StringShape, value: str) -> bool | None:
-    """Return whether the shape holds `value`, or None if that cannot be told."""
+def _admits_string(shape: StringShape, value: str) -> bool | None:
     if len(value) < shape.min_length or lowest(shape.max_length, len(value)) != len(value):
         return False
     verdict = None if shape.flaws else True
@@ -125,6 +136,21 @@ def has_format(value: str, name: str) -> bool:
     return (most is None or len(value) <= most) and language.accepts(value)
 
 
+def example(language: CharDfa) -> str:
+    """Return a shortest string of `language`, printable if possible; "" if there is none."""
+    if language.is_empty:
+        return ""
+    distances = analysis.distances(language)
+    chars = [chr(code) for code in (*range(97, 127), *range(32, 97), *language.starts.tolist())]
+    classes = language.classes[language.starts.searchsorted([*map(ord, chars)], "right") - 1]
+    state, text = START, ""
+    while distances[state]:
+        targets = language.targets[state][classes]
+        best = int(distances[targets].argmin())
+        state, text = targets[best], text + chars[best]
+    return text
+
+
 def is_writable(text: str) -> bool:
     """Return whether `text` is free of lone surrogates, which UTF-8 cannot hold."""
     return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)
@@ -136,6 +162,7 @@ class Scalars:
     def __init__(self, allowance: Allowance) -> None:
         self._allowance = allowance
         self._languages: dict[tuple[Any, ...], CharDfa] = {}
+        self._verdicts: dict[tuple[StringShape, str], bool | None] = {}
         self._numbers: dict[NumberShape, NumberRule | None] = {}
         self._strings: dict[tuple[tuple[Text, ...], int, int | None], StringRule | None] = {}
 
@@ -161,6 +188,15 @@ class Scalars:
             return Text(formats.format_language(text.format)[0], text.format)
         return Text(self.without(None, formats.format_superset(text.format)), text.format, True)
 
+    def admits(self, shape: StringShape, value: str) -> bool | None:
+        """Return whether the shape holds `value`, or None if that cannot be told."""
+        if shape is ANY_STRING:
+            return True
+        if (shape, value) not in self._verdicts:
+            self._allowance.check_time("A list of strings")
+            self._verdicts[shape, value] = _admits_string(shape, value)
+        return self._verdicts[shape, value]
+
     def no_string(self, shape: StringShape) -> bool:
         """Return True only if the shape is empty, however its formats are read."""
         language = None
@@ -176,6 +212,14 @@ class Scalars:
     def number_rule(self, shape: NumberShape) -> NumberRule | None:
         if shape not in self._numbers:
             kind: Any = "fraction" if shape.kind == "float" else shape.kind
+            if kind != "integer" and (modulus := _modulus(shape)) > _MAX_MODULUS_WITH_POINT:
+                if any(step % 1 == 0 for step in shape.multiple_of):
+                    kind = "integer" if kind == "number" else kind
+                elif modulus > _MAX_MODULUS:
+                    raise LimitError(
+                        'these values of "multipleOf" need too large an automaton. Use fewer '
+                        'significant digits, or "type": "integer"'
+                    )
             spellings = number_spellings(
                 self._allowance,
                 kind=kind,

@@ -13,7 +13,6 @@ from fsm_guide.schema.keywords import has_names
 from fsm_guide.schema.scalars import (
     Scalars,
     admits_number,
-    admits_string,
     meet_numbers,
     meet_strings,
     no_number,
@@ -27,6 +26,7 @@ from fsm_guide.schema.shapes import (
     NONE,
     OPEN,
     ArrayShape,
+    Flaw,
     ObjectShape,
     Region,
     StringShape,
@@ -90,7 +90,10 @@ class Sets:
         outside: dict[object, Scalar] = {}
         unsure: dict[object, Scalar] = {}
         for key, value in values.literals.items():
-            inside = key in other.literals or _admits(other, value) is not False
+            inside = key in other.literals or self._admits(other, value) is not False
+            if not inside and isinstance(value, float) and value.is_integer():
+                # An `integer` holds 2.0 as well, though it lists only the spelling 2.
+                inside = (int, value) in other.literals or bool(self._admits(other, int(value)))
             (unsure if inside else outside)[key] = value
         clear: list[Any] = [outside]
         touched: list[Any] = [unsure]
@@ -117,7 +120,7 @@ class Sets:
         )
 
     def no_object(self, shape: ObjectShape) -> bool:
-        if _miscounted(shape) or any(self._is_empty(w.term) for w in shape.witnesses):
+        if miscounted(shape) or any(self._is_empty(w.term) for w in shape.witnesses):
             return True
         required = shape.required
         return any(self._is_empty(term) for name, term in shape.named.items() if name in required)
@@ -131,6 +134,13 @@ class Sets:
                 pointer_to(place),
             )
 
+    def _admits(self, values: Values, literal: Any) -> bool | None:
+        """Return whether some shape of `values` holds `literal`, or None if that cannot be told."""
+        if not isinstance(literal, str):
+            return _is_number(literal) and any(admits_number(s, literal) for s in values.numbers)
+        verdicts = [self._scalars.admits(shape, literal) for shape in values.strings]
+        return True if True in verdicts else None if None in verdicts else False
+
     def _admitted(
         self, source: Values, other: Values
     ) -> tuple[dict[object, Scalar], tuple[StringShape, ...]]:
@@ -141,7 +151,7 @@ class Sets:
         admitted: dict[object, Scalar] = {}
         unsure = []
         for key, value in source.literals.items():
-            verdict = key in other.literals or _admits(other, value)
+            verdict = key in other.literals or self._admits(other, value)
             if verdict:
                 admitted[key] = value
             elif verdict is None:
@@ -182,7 +192,7 @@ class Sets:
     def _string_overlaps(self, shape: StringShape, other: Values) -> bool:
         common = (meet_strings(shape, rival) for rival in other.strings)
         return any(both and not self._scalars.no_string(both) for both in common) or any(
-            isinstance(key, str) and admits_string(shape, key) is not False
+            isinstance(key, str) and self._scalars.admits(shape, key) is not False
             for key in other.literals
         )
 
@@ -201,7 +211,7 @@ class Sets:
             return True
         if any(self._is_empty(both(*pair)) for pair in pairs):
             return True
-        if all(shape[5:] == ANY_OBJECT[5:] for shape in (left, right)):  # No counts or witnesses.
+        if left.limits == right.limits == ANY_OBJECT.limits:
             return False
         return all(map(self.no_object, self._meet_objects(left, right)))
 
@@ -243,7 +253,11 @@ class Sets:
     ) -> tuple[ObjectShape, ...]:
         if not lefts or not rights:
             return ()
-        found: list[ObjectShape] = []
+        found = [shape for shape in lefts + rights if shape.is_placeholder]
+        if found:
+            lefts, rights = (
+                (*(s for s in side if not s.is_placeholder),) for side in (lefts, rights)
+            )
         for left in lefts:
             self._allowance.check_time("The schema's logic")
             for right in rights:
@@ -251,7 +265,9 @@ class Sets:
                 if len(lefts) * len(rights) * len(shapes) > 1:
                     shapes = [shape for shape in shapes if not self.no_object(shape)]
                 found += shapes
-            self.check_size(len(found), max(len(lefts), len(rights)), place)
+            if len(found) > MAX_ALTERNATIVES:
+                found = list(thinned(tuple(found), MAX_ALTERNATIVES // 8, place))
+                self.check_size(len(found), max(len(lefts), len(rights)) + 1, place)
         return _widest(found)
 
     def _meet_objects(self, left: ObjectShape, right: ObjectShape) -> list[ObjectShape]:
@@ -277,6 +293,7 @@ class Sets:
             self._meet_regions(left.regions, right.regions),
             declared,
             frozenset(unevaluated),
+            left.asked | right.asked,
             max(left.min_properties, right.min_properties),
             lowest(left.max_properties, right.max_properties),
             both(left.names, right.names),
@@ -287,7 +304,7 @@ class Sets:
         for witness in _distinct(left.witnesses + right.witnesses):
             shapes = [found for shape in shapes for found in self._witnessed(shape, witness)]
             self.check_size(len(shapes), 0, witness.place)
-        return [shape for shape in shapes if not _miscounted(shape)]
+        return [shape for shape in shapes if not miscounted(shape)]
 
     def _meet_regions(
         self, lefts: tuple[Region, ...], rights: tuple[Region, ...]
@@ -341,15 +358,7 @@ def _is_number(value: Scalar) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _admits(values: Values, literal: Any) -> bool | None:
-    """Return whether some shape of `values` holds `literal`, or None if that cannot be told."""
-    if not isinstance(literal, str):
-        return _is_number(literal) and any(admits_number(s, literal) for s in values.numbers)
-    verdicts = [admits_string(shape, literal) for shape in values.strings]
-    return True if True in verdicts else None if None in verdicts else False
-
-
-def _miscounted(shape: ObjectShape) -> bool:
+def miscounted(shape: ObjectShape) -> bool:
     least = max(shape.min_properties, len(shape.required))
     if shape.max_properties is not None and least > shape.max_properties:
         return True
@@ -358,9 +367,27 @@ def _miscounted(shape: ObjectShape) -> bool:
     return least > sum(term is not NOTHING for term in shape.named.values())
 
 
+def thinned(shapes: tuple[ObjectShape, ...], room: int, place: Place) -> tuple[ObjectShape, ...]:
+    """If more than `room` of the shapes take detours, keep only the few with the fewest.
+
+    The ways to fail several schemas at once multiply, and most of them are values that nobody
+    means: a key from another branch, with a value that is wrong for that branch.
+    """
+    if len(shapes) <= room or len(odd := [shape for shape in shapes if shape.detours]) <= room:
+        return shapes
+    odd.sort(key=lambda shape: shape.detours)
+    message = "some objects that fail a schema only by a wrong value under its keys are left out"
+    placeholder = ObjectShape(flaws=(Flaw(place, message, refuse=False, deferrable=False),))
+    return (*(shape for shape in shapes if not shape.detours), *odd[: room // 4], placeholder)
+
+
 def _widest(shapes: list[ObjectShape]) -> tuple[ObjectShape, ...]:
     """Drop each shape that another one covers with the same keys in the same order."""
-    if len(shapes) < 2 or len(shapes) > 256:  # The search is quadratic, and only an economy.
+    if len(shapes) < 2:
+        return tuple(shapes)
+    if placeholders := [shape for shape in shapes if shape.is_placeholder]:
+        return (*_widest([shape for shape in shapes if not shape.is_placeholder]), placeholders[0])
+    if len(shapes) > 48:  # The search is quadratic, and only an economy.
         return tuple(shapes)
     kept: list[ObjectShape] = []
     for shape in shapes:
@@ -375,7 +402,9 @@ def _covers(wide: ObjectShape, narrow: ObjectShape) -> bool:
         return True
     if not wide.required <= narrow.required or wide.regions != narrow.regions:
         return False
-    if not wide.named.keys() <= narrow.named.keys() or wide[5:] != narrow[5:]:
+    if not wide.named.keys() <= narrow.named.keys() or wide.limits != narrow.limits:
+        return False
+    if not narrow.asked & wide.required <= wide.asked:
         return False
     if wide.declared is not narrow.declared and list(wide.declared) != list(narrow.declared):
         return False

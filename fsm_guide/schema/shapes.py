@@ -25,6 +25,7 @@ class Flaw(NamedTuple):
     place: Place
     message: str
     refuse: bool = True  # Otherwise the shape is left out, with a warning.
+    deferrable: bool = True  # Otherwise the shape is only a placeholder for ones left out.
 
 
 class NumberShape(NamedTuple):
@@ -102,6 +103,7 @@ class ObjectShape(NamedTuple):
     regions: tuple[Region, ...] = OPEN  # Disjoint. A key in none of them is forbidden.
     declared: Collection[str] = ()  # The named keys that `properties` lists, in order.
     unevaluated: frozenset[str] = frozenset()  # The named keys that no keyword evaluates.
+    asked: frozenset[str] = frozenset()  # The required keys, less those that only a negation needs.
     min_properties: int = 0
     max_properties: int | None = None
     names: Term = ANYTHING
@@ -116,6 +118,20 @@ class ObjectShape(NamedTuple):
             if names is None or names.accepts(name):
                 return term, evaluated
         return NOTHING, True
+
+    @property
+    def limits(self) -> tuple[object, ...]:
+        """The conditions on the keys as a whole."""
+        return self.min_properties, self.max_properties, self.names, self.witnesses, self.flaws
+
+    @property
+    def is_placeholder(self) -> bool:
+        return bool(self.flaws) and not all(flaw.deferrable for flaw in self.flaws)
+
+    @property
+    def detours(self) -> int:
+        """How many keys are there only to fail some other schema."""
+        return len(self.required) - len(self.asked) + len(self.witnesses)
 
 
 class Values(NamedTuple):

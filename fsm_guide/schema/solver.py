@@ -14,7 +14,7 @@ from fsm_guide.schema.dialects import LOGIC_KEYWORDS, REFERENCES, UNEVALUATED
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.keywords import Keywords
 from fsm_guide.schema.scalars import Scalars
-from fsm_guide.schema.sets import Sets
+from fsm_guide.schema.sets import Sets, thinned
 from fsm_guide.schema.shapes import (
     ALL,
     ANY_OBJECT,
@@ -43,6 +43,8 @@ from fsm_guide.schema.terms import (
 _MEMBERS = ("enum", "const")
 _NOT_LOCAL = LOGIC_KEYWORDS.union(_MEMBERS, UNEVALUATED)
 _MAX_PROBE_DEPTH = 32  # Proofs of emptiness give up here, well within Python's stack.
+# How many shapes with detours one subtraction keeps, until a compile has made so many in all.
+_ROOM, _LEAST_ROOM, _TOTAL_ROOM = 48, 4, 4096
 
 
 class _UnknownError(Exception):
@@ -61,6 +63,7 @@ class Solver:
         self._complements = Complements(self.terms, self.scalars)
         self._busy: dict[Term, int] = {}  # Terms being worked out -> proofs open at their start.
         self._probes = 0
+        self._room_left = _TOTAL_ROOM
         self._emptiness: dict[Term, bool] = {ANYTHING: False, NOTHING: True}
         self._local: dict[Sub, Values] = {}
 
@@ -123,11 +126,13 @@ class Solver:
         if isinstance(term, AnyOf):
             return self._sets.union([self.values(part) for part in term.parts])
         if isinstance(term, AllOf):
-            values = ALL
-            for part in term.parts:
+            values, parts = ALL, term.parts
+            if isinstance(term.start, AllOf) and term.start.values is not None:
+                values, parts = term.start.values, parts[len(term.start.parts) :]
+            for part in parts:
                 if not isinstance(part, Not):
                     values = self._sets.meet(values, self.values(part), part.place)
-            for part in term.parts:  # Last, when most is known that can make them needless.
+            for part in parts:  # Last, when most is known that can make them needless.
                 if isinstance(part, Not):
                     values = self._subtract(values, part.inner)
             return values
@@ -192,10 +197,11 @@ class Solver:
         branches = self._keywords.schemas(sub, "oneOf")
         place = (sub.place, "oneOf")
         parts = [self._sets.meet(context, self.values(term, annotated), place) for term in branches]
+        room = max(2 * _ROOM // max(len(parts), 2), _LEAST_ROOM)
         for i, rivals in enumerate(self._rivals(parts)):
             for j in rivals:
                 if j != i:
-                    parts[i] = self._subtract(parts[i], branches[j])
+                    parts[i] = self._subtract(parts[i], branches[j], room)
         found = self._sets.union(parts)
         if len(context.objects) > 1:
             self._sets.check_size(len(found.objects), 0, place)
@@ -252,6 +258,7 @@ class Solver:
     ) -> Values:
         sets = self._sets
         keys = requiring(dict.fromkeys([name, *others], ANYTHING))
+        keys = keys._replace(asked=keys.required)
         present = sets.meet(Values(objects=(keys,)), needed, place).objects
         return sets.meet(context, ALL._replace(objects=(lacking(name), *present)), place)
 
@@ -276,6 +283,8 @@ class Solver:
         return shape._replace(prefix=prefix, rest=both(shape.rest, term), evaluated=EVERY)
 
     def _close_object(self, shape: ObjectShape, term: Term) -> ObjectShape:
+        if shape.is_placeholder:
+            return shape
         both = self.terms.both
         named = {n: both(t, term) if n in shape.unevaluated else t for n, t in shape.named.items()}
         regions = (Region(n, t if done else both(t, term), True) for n, t, done in shape.regions)
@@ -297,7 +306,7 @@ class Solver:
         )
         return values._replace(arrays=tuple(arrays), objects=tuple(objects))
 
-    def _subtract(self, context: Values, term: Term) -> Values:
+    def _subtract(self, context: Values, term: Term, room: int = _ROOM) -> Values:
         """Return what `context` holds outside `term`. Only what may overlap it is changed."""
         self.allowance.check_time("The schema's logic")
         if term is ANYTHING:
@@ -306,7 +315,10 @@ class Solver:
         if not any(touched):
             return context
         found = self._sets.union([clear, *self._failures(touched, term)])
-        self._sets.check_size(max(map(len, found[1:])), max(map(len, context[1:])), term.place)
+        self._room_left -= len(found.objects)
+        room = room if self._room_left > 0 else _LEAST_ROOM
+        found = found._replace(objects=thinned(found.objects, room, term.place))
+        self._sets.check_size(max(map(len, found[1:])), max(map(len, context[1:])) + 1, term.place)
         return found
 
     def _failures(self, context: Values, term: Term) -> Iterator[Values]:

@@ -6,6 +6,8 @@ has finitely many sub-schemas, and so finitely many conjunctions of them and the
 
 from __future__ import annotations
 
+import functools
+import marshal
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +45,16 @@ class Sub(Term):
         self.scope = scope
         self.depth = depth
 
+    @functools.cached_property
+    def content(self) -> object:
+        """What is equal only for sub-schemas that accept the same values."""
+        raw = self.raw
+        said = [(k, raw[k]) for k in sorted(self.keywords.union(raw.keys() & {"then", "else"}))]
+        try:
+            return self.scope, marshal.dumps(said, 2)  # Later versions also encode identity.
+        except ValueError:
+            return self
+
 
 class Not(Term):
     def __init__(self, inner: Term) -> None:
@@ -51,8 +63,9 @@ class Not(Term):
 
 
 class AllOf(Term):
-    def __init__(self, parts: tuple[Term, ...]) -> None:
+    def __init__(self, parts: tuple[Term, ...], start: Term) -> None:
         self.parts = parts
+        self.start = start  # The intersection of the first few parts.
         self.place = parts[0].place
 
 
@@ -128,8 +141,7 @@ class Terms:
             return right
         parts = tuple(dict.fromkeys(parts_of(left) + parts_of(right)))
         if parts not in self._conjunctions:
-            clash = any(isinstance(part, Not) and part.inner in parts for part in parts)
-            self._conjunctions[parts] = NOTHING if clash else AllOf(parts)
+            self._conjunctions[parts] = NOTHING if _clash(parts) else AllOf(parts, left)
         return self._conjunctions[parts]
 
     def _read(self, raw: object, place: Place, scope: Scope, depth: int) -> Term:
@@ -207,6 +219,17 @@ class Terms:
 def parts_of(term: Term) -> tuple[Term, ...]:
     """Return the terms whose intersection `term` is."""
     return term.parts if isinstance(term, AllOf) else (term,)
+
+
+def _clash(parts: tuple[Term, ...]) -> bool:
+    """Return whether one of `parts` negates another, or a copy of another."""
+    negated = [part.inner for part in parts if isinstance(part, Not)]
+    if not negated:
+        return False
+    if not set(negated).isdisjoint(parts):
+        return True
+    held = {part.content for part in parts if isinstance(part, Sub)}
+    return any(isinstance(term, Sub) and term.content in held for term in negated)
 
 
 def reference_loop(place: Place) -> ConstraintError:
