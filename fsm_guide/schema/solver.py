@@ -151,10 +151,14 @@ class Solver:
                 values = sets.meet(values, members, sub.place)
         if keywords.isdisjoint(LOGIC_KEYWORDS) and not annotated:
             return values
+        merged = ALL if "properties" in keywords else values  # Keys come in the order written.
         for keyword in sub.raw:
-            if keyword in keywords and (keyword in REFERENCES or keyword == "allOf"):
+            if keyword == "properties":
+                merged = sets.meet(merged, values, sub.place)
+            elif keyword in keywords and (keyword in REFERENCES or keyword == "allOf"):
                 for part in self._conjuncts(sub, keyword):
-                    values = sets.meet(values, self.values(part, annotated), (sub.place, keyword))
+                    merged = sets.meet(merged, self.values(part, annotated), (sub.place, keyword))
+        values = merged
         if "anyOf" in keywords:
             values = self._any_of(values, sub, annotated)
         if "oneOf" in keywords:
