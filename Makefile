@@ -3,13 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint format clean
+.PHONY: bench bench-quick demo test lint format clean
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
 	$(BIN)/python -m pytest
+
+bench: $(VENV)/.peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-quick: $(READY)
+	$(BIN)/python -m benchmarks main --engines llguidance --results benchmarks/results/quick $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -31,3 +37,9 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/python -m pip install --quiet --requirement requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
+
+# A peer that has no wheel for this machine is left out, and the report lists it as missing.
+$(VENV)/.peers: $(READY) benchmarks/requirements.txt
+	@complete=yes; for peer in $$(grep -v '^#' benchmarks/requirements.txt); do \
+		$(BIN)/python -m pip install --quiet --no-deps --only-binary :all: $$peer || complete=; \
+	done; [ -z "$$complete" ] || touch $@
