@@ -18,6 +18,7 @@ _Graph = list[tuple[list[tuple[Term, int]], bool]]
 _Position = tuple[int, tuple[int, ...], frozenset[int]]
 
 _MAX_UNIQUE_EDGES = 20_000  # Where a tuple or `contains` makes states remember the members used.
+_STATES_PER_ITEM = 8  # What its brackets, commas and gaps take in bytes, roughly.
 _NOT_FINITE = (
     "uniqueness of items that cannot be listed needs unbounded memory. List the allowed items "
     'in "enum", remove "uniqueItems", or pass defer=True to check it after generation'
@@ -31,6 +32,9 @@ def plan_array(shape: ArrayShape, solver: Solver) -> Plan:
         most = lowest(most, items.index(NOTHING))
     if most is not None and most <= len(shape.prefix):
         shape = shape._replace(prefix=shape.prefix[:most], rest=NOTHING, max_items=most)
+    if most is not None and shape.counts:  # A maximum that cannot be passed need not be counted.
+        counts = (c._replace(most=None) if (c.most or 0) >= most > 0 else c for c in shape.counts)
+        shape = shape._replace(counts=tuple(counts))
     if shape.unique is not None and (most is None or most > 1):
         members = list_members((*shape.prefix, shape.rest), shape.unique, solver)
         if members is not None and not shape.prefix and not shape.counts:
@@ -199,7 +203,7 @@ def _steps(
 
 
 def _check_growth(size: int, allowance: Allowance) -> None:
-    if size > allowance.limits.max_states:
+    if size * _STATES_PER_ITEM > allowance.limits.max_states:
         raise allowance.exceeded("max_states", "An array's automaton")
     allowance.check_time("An array's automaton")
 

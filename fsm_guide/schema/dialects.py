@@ -33,9 +33,10 @@ LOGIC_KEYWORDS = REFERENCES.union({"allOf", "anyOf", "oneOf", "not", "if"}, DEPE
 _ALL = frozenset({"type", "nullable", "enum", "const"}).union(
     NUMBER_KEYWORDS, STRING_KEYWORDS, ARRAY_KEYWORDS, OBJECT_KEYWORDS, LOGIC_KEYWORDS, UNEVALUATED
 )
-_2020 = _ALL - {"nullable", "dependencies", "additionalItems", "$recursiveRef"}
-_2019 = _ALL - {"nullable", "dependencies", "prefixItems", "$dynamicRef"}
-_7 = (_2019 | {"dependencies"}).difference(
+# Their metaschemas still describe `dependencies`.
+_2020 = _ALL - {"nullable", "additionalItems", "$recursiveRef"}
+_2019 = _ALL - {"nullable", "prefixItems", "$dynamicRef"}
+_7 = _2019.difference(
     {"$recursiveRef", "minContains", "maxContains", "dependentRequired", "dependentSchemas"},
     UNEVALUATED,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,7 @@ _HOLD_DATA = frozenset({"enum", "const", "default", "examples", "example"})
 _HOLD_NAMED_SCHEMAS = frozenset(
     {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
 )
+_HOLD_SCHEMAS = DEFAULT.keywords | _HOLD_NAMED_SCHEMAS | {"then", "else"}
 
 
 def pointer_to(place: Place) -> str:
@@ -152,7 +154,7 @@ class Documents:
         """Record the identifiers and anchors of every document opened so far."""
         while self._unsearched:
             document = self._unsearched.pop()
-            pending: list[Target] = [(document.root, document.place, document)]
+            pending: deque[Target] = deque([(document.root, document.place, document)])
             seen = set()
             while pending:
                 raw, place, resource = pending.pop()
@@ -160,11 +162,16 @@ class Documents:
                     seen.add(id(raw))
                     resource = self.resource_of(raw, place, resource)
                     self._record(raw, place, resource)
-                    pending.extend((*inner, resource) for inner in _inner_schemas(raw, place))
+                    for inner, at in inner_schemas(raw, place):
+                        # What an unknown keyword holds may not be a schema, so it comes last.
+                        known = at[1] in _HOLD_SCHEMAS
+                        (pending.append if known else pending.appendleft)((inner, at, resource))
 
     def _record(self, raw: dict[str, Any], place: Place, resource: Resource) -> None:
         self._by_uri.setdefault(resource.uri, resource)
         names = [_identifier(raw, resource.dialect).partition("#")[2]]
+        if resource.dialect is DEFAULT and isinstance(old := raw.get("id"), str):
+            names.append(old.partition("#")[2])
         if not resource.dialect.ref_hides_siblings:
             names += [raw.get("$anchor", ""), raw.get("$dynamicAnchor", "")]
             if isinstance(raw.get("$dynamicAnchor"), str):
@@ -176,7 +183,8 @@ class Documents:
                 resource.anchors.setdefault(name, (raw, place))
 
 
-def _inner_schemas(raw: dict[str, Any], place: Place) -> Iterator[tuple[Any, Place]]:
+def inner_schemas(raw: dict[str, Any], place: Place) -> Iterator[tuple[Any, Place]]:
+    """Yield all that may be a sub-schema of `raw`. Item 1 of its place is the keyword."""
     for keyword, value in raw.items():
         if keyword in _HOLD_DATA:
             continue
@@ -192,6 +200,8 @@ def _identifier(raw: object, dialect: Dialect, *, is_root: bool = False) -> str:
     if not isinstance(raw, dict) or (dialect.ref_hides_siblings and "$ref" in raw and not is_root):
         return ""
     name = raw.get(dialect.id_keyword)
+    if name is None and is_root and dialect is DEFAULT:  # Further in, "id" is too often a label.
+        name = raw.get("id")
     return name if isinstance(name, str) else ""
 
 

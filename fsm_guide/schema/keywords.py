@@ -66,14 +66,15 @@ class Keywords:
             if len(keywords) == 1:
                 return values
         literals, numbers, strings, arrays, objects = values
-        if numbers and not keywords.isdisjoint(dialects.NUMBER_KEYWORDS):
-            numbers = (_number(sub, numbers[0].kind),)
-        if strings and not keywords.isdisjoint(dialects.STRING_KEYWORDS):
-            strings = (self._string(sub),)
-        if arrays and not keywords.isdisjoint(dialects.ARRAY_KEYWORDS):
-            arrays = (self._array(sub),)
-        if objects and not keywords.isdisjoint(dialects.OBJECT_KEYWORDS):
-            objects = (self._object(sub),)
+        # Keywords for a type that `type` rules out are read too, since they may be malformed.
+        if not keywords.isdisjoint(dialects.NUMBER_KEYWORDS):
+            numbers = (_number(sub, numbers[0].kind if numbers else "number"),) * len(numbers)
+        if not keywords.isdisjoint(dialects.STRING_KEYWORDS):
+            strings = (self._string(sub),) * len(strings)
+        if not keywords.isdisjoint(dialects.ARRAY_KEYWORDS):
+            arrays = (self._array(sub),) * len(arrays)
+        if not keywords.isdisjoint(dialects.OBJECT_KEYWORDS):
+            objects = (self._object(sub),) * len(objects)
         return Values(literals, numbers, strings, arrays, objects)
 
     def schema(self, sub: Sub, keyword: str) -> Term:
@@ -99,9 +100,10 @@ class Keywords:
             if isinstance(member, str):
                 literals[member] = member
                 continue
-            place = (sub.place, keyword, i) if keyword == "enum" else (sub.place, keyword)
+            steps = (keyword, i) if keyword == "enum" else (keyword,)
+            place = sub.place if self._terms.is_constant(sub) else (sub.place, *steps)
             if isinstance(member, dict | list | tuple):
-                containers.append(self._terms.constant(member, place, sub.depth + 1))
+                containers.append(self._terms.constant(member, place, sub.depth))
             else:
                 literals.update(literals_of(_spellings(member, place)))
         return literals, containers
@@ -167,9 +169,6 @@ class Keywords:
                 raise malformed((sub.place, "format"), name, "a string")
             if name in formats.FORMATS:
                 texts += (Text(formats.format_language(name)[0], name),)
-            elif name in formats.REFUSED_FORMATS:
-                message = f'the format "{name}" cannot be enforced. Use a "pattern" instead'
-                flaws += (Flaw((sub.place, "format"), message),)
         return StringShape(texts, least, most, flaws)
 
     def _array(self, sub: Sub) -> ArrayShape:

@@ -27,8 +27,8 @@ from fsm_guide.schema.form import (
 from fsm_guide.schema.objects import ObjectPlanner
 from fsm_guide.schema.plans import Plan, Rules
 from fsm_guide.schema.reasons import unsatisfiable
-from fsm_guide.schema.scalars import FREE_STRING, is_writable
-from fsm_guide.schema.shapes import Flaw, Values
+from fsm_guide.schema.scalars import FREE_STRING, is_writable, sparse_numbers
+from fsm_guide.schema.shapes import Flaw, Values, literals_of
 from fsm_guide.schema.solver import Solver
 from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
 from fsm_guide.text.numbers import number_spellings, shared_name
@@ -151,8 +151,11 @@ class _Builder:
         draft = _Draft((), (), (), [], ())
         if values.literals:
             draft.literals = self._writable(values.literals, place)
-        if values.numbers:
-            draft.numbers = tuple(filter(None, map(scalars.number_rule, values.numbers)))
+        for number in values.numbers:
+            if (few := sparse_numbers(number)) is not None:
+                draft.literals = tuple(literals_of((*draft.literals, *few)).values())
+            elif spellings := scalars.number_rule(number):
+                draft.numbers += (spellings,)
         for string in values.strings:
             if rule := scalars.string_rule(string):
                 draft.strings += (rule,) * (rule not in draft.strings)

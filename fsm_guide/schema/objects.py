@@ -49,8 +49,12 @@ class ObjectPlanner:
             shape = self._with_names(shape)
         if shape.regions and shape.regions[0].names is not None:
             shape = shape._replace(regions=self._usable(shape, shape.regions))
-        shapes = list(self._witnessed(shape)) if shape.witnesses else [shape]
-        return [self._plan(shape, place) for shape in shapes]
+        if not shape.witnesses:
+            return [self._plan(shape, place)]
+        return [
+            self._plan(found._replace(regions=self._usable(found, found.regions)), place)
+            for found in self._witnessed(shape)
+        ]
 
     def _plan(self, shape: ObjectShape, place: Place) -> Plan:
         if shape.min_properties <= len(shape.required) + 1 or not shape.regions:

@@ -90,7 +90,17 @@ def list_numbers(shape: NumberShape, limit: int) -> list[int | float] | None:
     if last - first >= limit:
         return None
     multiples = (step * i for i in range(first, last + 1))
-    return [int(number) if number % 1 == 0 else float(number) for number in multiples]
+    return [float(n) if n % 1 and abs(n) < 2**53 else int(n) for n in multiples]
+
+
+def sparse_numbers(shape: NumberShape) -> list[int | float] | None:
+    """Return every spelling in the shape, if a list of them is smaller than an automaton."""
+    if not shape.multiple_of or (modulus := _modulus(shape)) <= _MAX_MODULUS_WITH_POINT:
+        return None
+    if (listed := list_numbers(shape, min(modulus, _MAX_MODULUS))) is None:
+        return None
+    floats = [float(n) for n in listed if isinstance(n, int) and abs(n) < 2**53]
+    return [number for number in listed + floats if admits_number(shape, number)]
 
 
 def _modulus(shape: NumberShape) -> int:

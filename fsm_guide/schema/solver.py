@@ -202,11 +202,16 @@ class Solver:
         place = (sub.place, "oneOf")
         parts = [self._sets.meet(context, self.values(term, annotated), place) for term in branches]
         room = max(2 * _ROOM // max(len(parts), 2), _LEAST_ROOM)
-        for i, rivals in enumerate(self._rivals(parts)):
-            for j in rivals:
-                if j != i:
-                    parts[i] = self._subtract(parts[i], branches[j], room)
-        found = self._sets.union(parts)
+        # Apart, since branches that only a tag tells apart may all allow every other type.
+        halves = [p._replace(objects=()) for p in parts], [Values(objects=p.objects) for p in parts]
+        for half in halves:
+            for i, rivals in enumerate(self._rivals(half)):
+                for j in rivals:
+                    if not any(half[i]):
+                        break
+                    if j != i:
+                        half[i] = self._subtract(half[i], branches[j], room)
+        found = self._sets.union(halves[0] + halves[1])
         if len(context.objects) > 1:
             self._sets.check_size(len(found.objects), 0, place)
         return found
@@ -215,7 +220,7 @@ class Solver:
         """Return, for each branch, those that it may overlap. Long tagged unions stay linear."""
         everyone = range(len(parts))
         if len(parts) < 8:
-            return [everyone] * len(parts)
+            return [[j for j in everyone if any(parts[j])]] * len(parts)
         first = next((shape for part in parts for shape in part.objects), ANY_OBJECT)
         tags = [name for name in first.named if name in first.required and self._tags(first, name)]
         options = [[self._marks(part, tag) for part in parts] for tag in tags[:4] or [""]]

@@ -106,7 +106,12 @@ class Terms:
 
     def child(self, parent: Sub, raw: object, *steps: str | int) -> Term:
         """Return the term for the sub-schema `raw`, which lies `steps` below `parent`."""
-        return self._read(raw, (parent.place, *steps), parent.scope, parent.depth + 1)
+        place = parent.place if parent.scope is self._constants else (parent.place, *steps)
+        return self._read(raw, place, parent.scope, parent.depth + 1)
+
+    def is_constant(self, sub: Sub) -> bool:
+        """Return whether `sub` spells out a member of `enum` or `const`, and has its place."""
+        return sub.scope is self._constants
 
     def target(self, sub: Sub, keyword: str) -> Term:
         """Return the term that a reference keyword of `sub` points to."""
