@@ -153,9 +153,6 @@ _FORMATS = {
 FORMATS: frozenset[str] = frozenset(_FORMATS)
 """Every format that drafts 4 to 2020-12 define. Any other name is an annotation."""
 
-REFUSED_FORMATS: frozenset[str] = frozenset()
-"""Standard formats that have no language here."""
-
 
 @functools.cache
 def format_language(name: str) -> tuple[CharDfa, int | None]:
