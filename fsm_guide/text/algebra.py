@@ -52,6 +52,16 @@ def complement(a: CharDfa, allowance: Allowance) -> CharDfa:
     return subtract(any_text(), a, allowance)
 
 
+def concatenate(a: CharDfa, b: CharDfa, allowance: Allowance) -> CharDfa:
+    if a.is_empty or b.is_empty:
+        return no_text()
+    starts, classes, members, edges = _side_by_side(a, b, allowance)
+    joins = [(state, FREE, len(a.accepting) + START) for state in np.flatnonzero(a.accepting)]
+    edges = np.concatenate((np.array([(0, FREE, START), *joins], np.int32), edges))
+    flags = np.concatenate((np.zeros_like(a.accepting), b.accepting)).astype(np.uint8)
+    return to_dfa(starts, classes, reduce(Nfa(edges, members, flags, members.shape[1]), allowance))
+
+
 def with_length(dfa: CharDfa, minimum: int, maximum: int | None, allowance: Allowance) -> CharDfa:
     """Keep the strings of `minimum` to `maximum` characters, by unrolling the count."""
     minimum = max(minimum, 0)
@@ -187,12 +197,12 @@ def edges_of(targets: NDArray[np.integer[Any]], shift: int) -> Ints:
     return edges
 
 
-def _product(
-    a: CharDfa, b: CharDfa, needs: int, accepted: tuple[int, ...], allowance: Allowance
-) -> CharDfa:
-    """Run both side by side; accept where their _ACCEPTS flags are one of `accepted`."""
+def _side_by_side(
+    a: CharDfa, b: CharDfa, allowance: Allowance
+) -> tuple[Ints, Ints, NDArray[np.bool_], Ints]:
+    """Return starts, classes, members and edges of both; the states of `b` follow those of `a`."""
     a_states, a_classes = a.targets.shape
-    b_states, b_classes = b.targets.shape
+    b_classes = b.targets.shape[1]
     starts = _intervals(a.starts, b.starts)
     in_a = a.classes[a.starts.searchsorted(starts, "right") - 1]
     in_b = b.classes[b.starts.searchsorted(starts, "right") - 1]
@@ -203,20 +213,27 @@ def _product(
         raise allowance.exceeded("max_memory", "The table of character classes")
     members = np.zeros((a_classes + b_classes, len(class_of)), np.bool_)
     members[in_a, classes] = members[in_b + a_classes, classes] = True
-
-    # The dead state of `a` has no edges, so its number is free for the common start.
-    entries = [(0, FREE, at + START) for at, dfa in ((0, a), (a_states, b)) if not dfa.is_empty]
     b_edges = edges_of(b.targets, a_states)
     b_edges[:, 1] += a_classes
-    entry_edges = np.array(entries, np.int32).reshape(-1, 3)
-    flags = np.empty(a_states + b_states, np.uint8)
+    return starts, classes, members, np.concatenate((edges_of(a.targets, 0), b_edges))
+
+
+def _product(
+    a: CharDfa, b: CharDfa, needs: int, accepted: tuple[int, ...], allowance: Allowance
+) -> CharDfa:
+    """Run both side by side; accept where their _ACCEPTS flags are one of `accepted`."""
+    starts, classes, members, edges = _side_by_side(a, b, allowance)
+    a_states, n_classes = len(a.accepting), members.shape[1]
+    # The dead state of `a` has no edges, so its number is free for the common start.
+    entries = [(0, FREE, at + START) for at, dfa in ((0, a), (a_states, b)) if not dfa.is_empty]
+    edges = np.concatenate((np.array(entries, np.int32).reshape(-1, 3), edges))
+    flags = np.empty(a_states + len(b.accepting), np.uint8)
     flags[:a_states] = a.accepting * _A_ACCEPTS | _A_LIVES
     flags[a_states:] = b.accepting * _B_ACCEPTS | _B_LIVES
     flags[0] = 0
-    edges = np.concatenate((entry_edges, edges_of(a.targets, 0), b_edges))
-    edges, flags = determinise(Nfa(edges, members, flags, len(class_of)), allowance, needs)
+    edges, flags = determinise(Nfa(edges, members, flags, n_classes), allowance, needs)
     verdicts = np.array([bits in accepted for bits in range(4)])
-    return to_dfa(starts, classes, minimise(edges, verdicts[flags & 3], len(class_of), allowance))
+    return to_dfa(starts, classes, minimise(edges, verdicts[flags & 3], n_classes, allowance))
 
 
 def _intervals(*starts: NDArray[np.integer[Any]]) -> Ints:

@@ -16,7 +16,7 @@ def is_universal(dfa: CharDfa) -> bool:
     """Return whether every string is accepted."""
     if dfa.is_empty or not dfa.accepting[START:].all():
         return False
-    readable = dfa.targets[START:].all(axis=0)[dfa.classes]
+    readable = dfa.targets[START:].min(axis=0)[dfa.classes] != DEAD
     sizes = np.diff(dfa.starts, append=CODE_POINTS)
     return int(sizes[readable].sum()) == CODE_POINTS - (SURROGATES[1] - SURROGATES[0])
 

@@ -59,6 +59,8 @@ def partition(
     _check_size(len(sets), len(sets), allowance)
     toggles = dict.fromkeys((0, *SURROGATES), 0)
     for number, chars in enumerate(sets):
+        if len(chars) > 64:
+            allowance.check_time("The table of character classes")
         bit = 1 << number
         for bound in chars:
             toggles[bound] = toggles.get(bound, 0) ^ bit

@@ -62,6 +62,7 @@ class Parser(ABC):
         self.at = 0  # The next character to read.
         self.item_at = 0  # Where the item being read began.
         self.flags: frozenset[str] = frozenset()
+        self.shared_sets: dict[CharSet, Chars] = {}  # Unicode's sets are too big to repeat.
         self.groups = [_Group(0, plain, self.flags)]
 
     def parse(self) -> Node:
@@ -89,11 +90,12 @@ class Parser(ABC):
                 group, self.flags, repeatable = self.groups[-1], closed.outer_flags, True
                 group.parts.append(closed.close())
             elif (bounds := _SIMPLE_REPEATS.get(char) or self._counts()) is None:
+                self.check_brace()
                 group.parts.append(self._atom(char))
                 repeatable = True
             elif repeatable:
-                self._repeat_mode()
-                group.parts[-1], repeatable = Repeat(group.parts[-1], *bounds), False
+                group.parts[-1] = Repeat(group.parts[-1], *bounds, self._is_lazy())
+                repeatable = False
             else:
                 raise self.malformed("there is nothing to repeat")
         if len(self.groups) > 1:
@@ -152,6 +154,10 @@ class Parser(ABC):
         """Read the rest of the escape that begins with a backslash and `char`."""
 
     @abstractmethod
+    def check_brace(self) -> None:
+        """Raise unless the "{" just read, which begins no repeat, may stand for itself."""
+
+    @abstractmethod
     def open_class(self) -> bool:
         """Look at a class's start; return whether a "]" there is a member."""
 
@@ -190,10 +196,10 @@ class Parser(ABC):
             raise self.malformed("the repeat's minimum is above its maximum")
         return minimum, maximum
 
-    def _repeat_mode(self) -> None:
-        # A lazy repeat matches the same texts as a greedy one.
-        if not self.take("?") and self.take("+"):
+    def _is_lazy(self) -> bool:
+        if self.take("+"):
             raise self.unsupported("possessive repeats cannot be enforced. Remove the last '+'")
+        return self.take("?")
 
     def _atom(self, char: str) -> Node:
         member: int | CharSet = ord(char)
@@ -207,7 +213,9 @@ class Parser(ABC):
                 return node
             member = self.escape(char, False)
         if isinstance(member, tuple):
-            return Chars(member)
+            if len(member) > 64:
+                self.allowance.check_time("Reading the pattern")
+            return self.shared_sets.setdefault(member, Chars(member))
         chars = (member, member + 1)
         return Chars(self.fold(chars) if "i" in self.flags else chars)
 

@@ -137,6 +137,9 @@ class _PythonParser(Parser):
             return self._octal(in_class)
         raise self.malformed(f"\\{char} is no escape in Python's syntax")
 
+    def check_brace(self) -> None:
+        pass
+
     def open_class(self) -> bool:
         return True
 
@@ -144,7 +147,7 @@ class _PythonParser(Parser):
         raise self.malformed("a range cannot begin or end with a set. Write '\\-' for a hyphen")
 
     def fold(self, chars: CharSet) -> CharSet:
-        return fold_case(chars, "a" in self.flags)
+        return fold_case(chars, "ascii" if "a" in self.flags else "python")
 
     def _flag_group(self) -> Wrapper | None:
         match = self.take_match(_FLAGS)

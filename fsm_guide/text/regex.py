@@ -4,7 +4,7 @@ from fsm_guide.limits import Allowance
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.ecma_syntax import parse_ecma
 from fsm_guide.text.python_syntax import at_text_end, parse_python
-from fsm_guide.text.translate import tree_to_dfa
+from fsm_guide.text.translate import too_deep, tree_to_dfa
 from fsm_guide.text.tree import Chars, Concat, Either, Node, Position, Repeat
 
 _MAX_UNROLLED = 8
@@ -12,7 +12,10 @@ _MAX_UNROLLED = 8
 
 def python_regex(pattern: str, allowance: Allowance) -> CharDfa:
     r"""Return the texts that `re.fullmatch` matches; `\d \w \s \b` are ASCII unless `(?u)`."""
-    return tree_to_dfa(at_text_end(parse_python(pattern, allowance)), allowance)
+    try:
+        return tree_to_dfa(at_text_end(parse_python(pattern, allowance)), allowance)
+    except RecursionError:
+        raise too_deep() from None
 
 
 def ecma_search(pattern: str, allowance: Allowance) -> CharDfa:
@@ -26,7 +29,10 @@ def ecma_bounded(pattern: str, allowance: Allowance) -> tuple[CharDfa, int, int 
     Where one long counted repeat alone decides the length, its maximum is not unrolled.
     """
     tree = parse_ecma(pattern, allowance)
-    lifted, maximum = _lift_maximum(tree) or (tree, None)
+    try:
+        lifted, maximum = _lift_maximum(tree) or (tree, None)
+    except RecursionError:
+        raise too_deep() from None
     return tree_to_dfa(lifted, allowance, search=True), 0, maximum
 
 

@@ -5,7 +5,8 @@ text. A subset holds *items*: a state times 4, plus the bits MOVED and ENDED, wh
 the anchors need to know.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,9 @@ _STEPS_PER_SECOND = 100_000_000  # A kernel cannot read the clock, so it counts 
 _WHAT = "The automaton of a pattern or a set of strings"
 
 Ints = NDArray[np.int32]
+
+# Keeps numba from compiling a subroutine once more for a literal argument.
+_wide = cast(Callable[[int], int], np.int64)
 
 
 class Nfa(NamedTuple):
@@ -72,9 +76,9 @@ def determinise(nfa: Nfa, allowance: Allowance, needs: int = 0) -> tuple[Ints, N
 @subroutine
 def _close(
     found: Ints, size: int, seen: Ints, stamp: int, edges: Ints, first: Ints, following: Ints
-) -> int:
-    """Add to `found[:size]` the items that it reaches without a symbol; return the new size."""
-    done = 0
+) -> tuple[int, int]:
+    """Add to `found[:size]` the items that it reaches without a symbol; return size and steps."""
+    done = steps = 0
     while done < size:
         item = found[done]
         done += 1
@@ -87,7 +91,8 @@ def _close(
                 found[size] = target
                 size += 1
             edge = following[edge]
-    return size
+            steps += 1
+    return size, steps
 
 
 @subroutine
@@ -95,7 +100,7 @@ def _prune(
     found: Ints, size: int, first: Ints, flags: NDArray[np.uint8], families: Ints, lowest: Ints
 ) -> int:
     """Keep the items of `found[:size]` that matter, and return their number."""
-    kept = np.int64(0)
+    kept = _wide(0)
     for i in range(size):
         item = found[i]
         if flags[item >> 2] & FINAL and not item & _ENDED:
@@ -192,7 +197,7 @@ def _determinise(
         for turn in range(n_touched):
             symbol = touched[turn]
             stamp += 1
-            size = np.int64(0)
+            size = _wide(0)
             move = first_move[symbol]
             first_move[symbol] = -1
             while move >= 0:
@@ -201,8 +206,8 @@ def _determinise(
                     found[size] = moves[move, 0]
                     size += 1
                 move = moves[move, 1]
-            size = _close(found, size, seen, np.int64(stamp), edges, first, following)
-            steps -= 2 * size + 4
+            size, spent = _close(found, size, seen, _wide(stamp), edges, first, following)
+            steps -= spent + 2 * size + 4
             size = _prune(found, size, first, flags, families, lowest)
 
             stamp += 1
@@ -268,4 +273,5 @@ def _determinise(
                     first_move[symbol] = n_moves
                     n_moves += 1
                 edge = following[edge]
+                steps -= 1
         steps -= n_moves

@@ -8,6 +8,7 @@ context rules out are then removed, and the marker is erased.
 import numpy as np
 from numpy.typing import NDArray
 
+from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.text.algebra import edges_of, reduce
 from fsm_guide.text.charset import EVERYTHING, CharSet, partition
@@ -36,7 +37,14 @@ def tree_to_dfa(tree: Node, allowance: Allowance, *, search: bool = False) -> Ch
     try:
         return _Translation(allowance).run(tree, search)
     except RecursionError:
-        raise allowance.exceeded("max_depth", "The nesting of the pattern") from None
+        raise too_deep() from None
+
+
+def too_deep() -> LimitError:
+    """Return the error for a tree that is deeper than Python's stack."""
+    return LimitError(
+        "The pattern is nested too deeply for Python's recursion limit. Remove needless groups."
+    )
 
 
 class _Graph:
@@ -60,13 +68,14 @@ class _Graph:
             if not (isinstance(tree, Concat) and tree.parts[:1] == (Position.START,)):
                 self.edges += (_ENTRY, anything, _ENTRY)
         self._add(tree, _ENTRY, _EXIT)
+        self.packed = np.array(self.edges, np.int32).reshape(-1, 3)
+        self.edges.clear()
 
     def nfa(self, members: NDArray[np.bool_], n_chars: int) -> Nfa:
         flags = np.zeros(self.n_states, np.uint8)
         flags[_EXIT] = FINAL if self.search else 1
-        edges = np.array(self.edges, np.int32).reshape(-1, 3)
         if not self.runs:
-            return Nfa(edges, members, flags, n_chars)
+            return Nfa(self.packed, members, flags, n_chars)
         # A state in nested repeats joins a family of the outermost and one of the innermost.
         families = np.full((2, self.n_states), -1, np.int32)
         for row, runs in zip(families, (self.runs, self.runs[::-1]), strict=True):
@@ -74,7 +83,7 @@ class _Graph:
                 row[first : first + size * copies].reshape(copies, size)[:] = np.arange(
                     first, first + size
                 )
-        return Nfa(edges, members, flags, n_chars, families)
+        return Nfa(self.packed, members, flags, n_chars, families)
 
     def _add(self, node: Node, source: int, target: int) -> None:
         """Add paths for `node`. They add no edge into `source` and none out of `target`."""
@@ -235,12 +244,15 @@ class _Translation:
         It starts in state 0, and holds the context's states twice: before HERE, then after.
         """
         targets, accepting = self.contexts[assertion]
+        if 32 * targets.nbytes > self.allowance.limits.max_memory:  # It is copied many times.
+            raise self.allowance.exceeded("max_memory", "The automaton of a lookaround")
         n_states = len(accepting)
         states = np.arange(n_states, dtype=np.int32)
         after = targets + (1 + n_states)
         after[:, self.n_chars :] = states[:, None] + (1 + n_states)
         fails = accepting == assertion.negated
-        is_settled = (targets[:, 1 : self.n_chars] == states[:, None]).all(axis=1)  # 0: surrogates
+        # No further character changes the verdict. Class 0 holds only the surrogates.
+        is_settled = (targets[:, 1 : self.n_chars] == states[:, None]).all(axis=1)
         flags = np.concatenate(([0] * (1 + n_states), fails * (_REJECTS | FINAL * is_settled)))
         rows = np.concatenate((np.zeros_like(after[:1]), after - n_states, after))
         # A check that can no longer fail is dropped, or it would multiply the subsets.

@@ -32,11 +32,12 @@ class Either:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Repeat:
-    """`part`, from `minimum` to `maximum` times; None is no bound."""
+    """`part`, from `minimum` to `maximum` times; None is no bound, else `minimum <= maximum`."""
 
     part: Node
     minimum: int
     maximum: int | None
+    lazy: bool = False  # It matches the same texts, but a lexer ends such a match early.
 
 
 class Position(enum.Enum):

@@ -3,12 +3,15 @@
 import functools
 import re
 from bisect import bisect_left
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from fsm_guide.text.charset import CODE_POINTS, CharSet, from_ranges, ranges_of
 
+CaseRules = Literal["ascii", "python", "ecma"]
+
+_PROPERTY = re.compile(r"[A-Za-z0-9_=]{1,80}")
 _CASED_END = 0x20000  # No later plane has letters with case.
 
 
@@ -16,34 +19,39 @@ def _all_chars(end: int = CODE_POINTS) -> str:
     return np.arange(end, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
-def _scan(runs: Any) -> CharSet:
-    """Return the characters that a compiled pattern of the form `[set]+` matches."""
-    return tuple(bound for match in runs.finditer(_all_chars()) for bound in match.span())
-
-
 @functools.cache
 def python_shorthand(letter: str) -> CharSet:
     """Return what `re` matches for the shorthand `d`, `s` or `w` in a str pattern."""
-    return _scan(re.compile(rf"\{letter}+"))
+    runs = re.finditer(rf"\{letter}+", _all_chars())
+    return tuple(bound for run in runs for bound in run.span())
 
 
 @functools.lru_cache(maxsize=256)
 def property_chars(name: str) -> CharSet | None:
-    """Return the characters that have a property such as `Lu` or `Script=Greek`, if it exists."""
-    import regex
+    """Return the characters with an ECMA-262 property such as `Lu` or `Script=Greek`, or None.
 
-    if not re.fullmatch(r"\w+(=\w+)?", name, re.ASCII):
+    The tables are those of an ECMA-262 engine, so names and Unicode version agree with it.
+    """
+    import regress
+
+    if not _PROPERTY.fullmatch(name):
         return None
     try:
-        return _scan(regex.compile(rf"\p{{{name}}}+"))
-    except (regex.error, OverflowError, ValueError):
+        expression = regress.Regex(rf"\p{{{name}}}+", "u")
+    except regress.RegressError:
         return None
+    encoded = _all_chars().encode(errors="ignore")  # Matches are ranges of UTF-8 bytes.
+    matches = expression.find_iter(encoded.decode()) or ()
+    runs = (encoded[match.range()].decode() for match in matches)
+    return from_ranges((ord(run[0]), ord(run[-1]) + 1) for run in runs)
 
 
 @functools.cache
-def _case_groups(ascii_only: bool) -> tuple[list[int], list[list[int]]]:
+def _case_groups(rules: CaseRules) -> tuple[list[int], list[list[int]]]:
     """Return the characters that have case, ascending, and each one's equals."""
-    text = _all_chars(128 if ascii_only else _CASED_END)
+    text = _all_chars(128 if rules == "ascii" else _CASED_END)
+    if rules == "ecma":  # Simple case folding leaves the Turkish dotted and dotless i alone.
+        text = text.replace("\u0130\u0131", "")
     groups: dict[str, list[int]] = {}
     for start in range(0, len(text), 128):
         block = text[start : start + 128]
@@ -56,9 +64,9 @@ def _case_groups(ascii_only: bool) -> tuple[list[int], list[list[int]]]:
     return codes, [equals[code] for code in codes]
 
 
-def fold_case(chars: CharSet, ascii_only: bool) -> CharSet:
-    """Add to `chars` what `re.IGNORECASE` takes for the same characters."""
-    codes, groups = _case_groups(ascii_only)
+def fold_case(chars: CharSet, rules: CaseRules) -> CharSet:
+    """Add to `chars` the characters that differ from its members only by case."""
+    codes, groups = _case_groups(rules)
     ranges = list(ranges_of(chars))
     for low, high in ranges_of(chars):
         for group in groups[bisect_left(codes, low) : bisect_left(codes, high)]:

@@ -1,0 +1,261 @@
+"""Both dialects against their reference engines: `re` for Python, `regress` for ECMA-262."""
+
+import itertools
+import random
+import re
+import sys
+
+import interegular
+import pytest
+import regress
+
+from fsm_guide.limits import Allowance
+from fsm_guide.text.algebra import from_interegular, with_length
+from fsm_guide.text.analysis import is_universal, strings
+from fsm_guide.text.python_syntax import parse_python
+from fsm_guide.text.regex import ecma_bounded, ecma_search, python_regex
+from fsm_guide.text.translate import tree_to_dfa
+from fsm_guide.text.tree import Repeat, concat, either, literal
+
+SETS = ["a", "a", "b", "b", " ", r"\n", ".", "[ab]", "[^a]", r"\w", r"\W", r"\s"]
+REPEATS = ["*", "+", "?", "*?", "{2}", "{0,2}", "{1,4}", "{2,}", "{0,5}", "{2,5}?"]
+
+
+def all_texts(alphabet, longest):
+    return ["".join(t) for n in range(longest + 1) for t in itertools.product(alphabet, repeat=n)]
+
+
+TEXTS = [*all_texts("ab \n", 3), *all_texts("ab", 7)[15:], "A", "aB", "ab a", "a\nb\n", "b ab "]
+
+
+def random_pattern(rng, depth, anchors, groups, behind, empty_loops=True):
+    """`behind` makes the body of a lookbehind, from a function that makes any pattern."""
+
+    def part():
+        return random_pattern(rng, depth - 1, anchors, groups, behind, empty_loops)
+
+    roll = rng.random()
+    if depth == 0 or roll < 0.1:
+        return rng.choice(anchors if anchors and rng.random() < 0.25 else SETS)
+    if roll < 0.45:
+        return part() + part()
+    if roll < 0.6:
+        return f"(?:{part()}|{part() if rng.random() < 0.8 else ''})"
+    if roll < 0.8:
+        body = part()
+        if not empty_loops and body not in SETS:
+            body += rng.choice(SETS)
+        return f"(?:{body}){rng.choice(REPEATS)}"
+    if roll < 0.93 or not behind:
+        return f"({rng.choice(groups)}{part()})"
+    return f"(?<{rng.choice('=!')}{behind(part)})"
+
+
+def random_python(rng):
+    def fixed_width(part):
+        return rng.choice(SETS) + rng.choice(["", "a", r"\b", f"(?={part()})", f"(?!{part()})"])
+
+    anchors = ["^", "$", r"\A", r"\Z", r"\b", r"\B"]
+    groups = ["", "?=", "?!", "?=", "?!", "?i:", "?m:", "?s:"]
+    return rng.choice(["", "", "(?m)"]) + random_pattern(rng, 4, anchors, groups, fixed_width)
+
+
+def random_ecma(rng):
+    groups = ["", "?=", "?!", "?=", "?!", "?i:", "?m:", "?s:"]
+    # regress runs out of memory on nested repeats of the empty text, such as ((.|){0,5}){0,2}$.
+    anchors = ["^", "$", r"\b", r"\B"]
+    body = random_pattern(rng, 3, anchors, groups, lambda part: part(), empty_loops=False)
+    return rng.choice(["", "^"]) + body + rng.choice(["", "$"])
+
+
+def check_python(pattern, texts, spelt_out=None):
+    dfa, oracle = python_regex(pattern, Allowance()), re.compile(spelt_out or pattern)
+    wrong = [text for text in texts if dfa.accepts(text) != bool(oracle.fullmatch(text))]
+    assert not wrong, pattern
+
+
+def check_ecma(pattern, texts, flags="u"):
+    dfa, oracle = ecma_search(pattern, Allowance()), regress.Regex(pattern, flags)
+    wrong = [text for text in texts if dfa.accepts(text) != (oracle.find(text) is not None)]
+    assert not wrong, pattern
+
+
+def tables(dfa):
+    """The same for equal languages: states are renumbered breadth first."""
+    order = [0] if dfa.is_empty else [0, 1]
+    for state in order:
+        order += [t for t in dict.fromkeys(dfa.targets[state].tolist()) if t not in order]
+    rows = [[order.index(t) for t in dfa.targets[state]] for state in order]
+    return dfa.starts.tolist(), dfa.classes.tolist(), rows, dfa.accepting[order].tolist()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_python_patterns(seed):
+    rng = random.Random(seed)
+    for _ in range(100):
+        check_python(random_python(rng), TEXTS)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_ecma_patterns(seed):
+    rng = random.Random(seed)
+    for _ in range(100):
+        check_ecma(random_ecma(rng), TEXTS)
+
+
+def test_every_small_pattern():
+    items = ["a", "b*", "a?", r"\n", "^", "$", r"\b", "|", "(?!a)", "(?<=a)"]
+    texts = all_texts("ab\n", 3)
+    for parts in itertools.product(items, repeat=3):
+        check_python("".join(parts), texts)
+        check_ecma("".join(parts), texts)
+
+
+def test_agrees_with_interegular():
+    rng = random.Random(0)
+    for _ in range(100):
+        pattern = random_pattern(rng, 3, [], [""], None)
+        theirs = from_interegular(interegular.parse_pattern(pattern).to_fsm(), Allowance())
+        assert tables(python_regex(pattern, Allowance())) == tables(theirs), pattern
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "(a{1,5}b?){1,5}",
+        "(a{0,4}b){2,6}a{0,4}",
+        "[ab]*a[ab]{0,4}b",
+        "((a|ab){1,4}b{0,4}){0,4}",
+        "(([ab]{2,6}a){1,4}b){1,4}",
+    ],
+)
+def test_overlapping_counted_repeats(pattern):
+    check_python(pattern, all_texts("ab", 10))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "texts"),
+    [
+        (r"\N{SNOWMAN}\U0001F600\u00e9\x41\101\0\a", ["☃😀éAA\0\a", "☃"]),
+        (r"(?P<year>\d{4})(?#a \) comment)+", ["2024", "20242024", "202"]),
+        ("(?x) a \\  b # comment\n [ ] {2}", ["a b  ", "ab", "a b "]),
+        ("(?x: a b )c d(?-x: e)", ["abc d e", "abcde"]),
+        ("(?i)a(?-i:b)c", ["AbC", "ABC"]),
+        ("(?ai)k(?u:k)", ["K\u212a", "\u212ak"]),
+        (r"(?u)\w\d\s\b.", ["é٣\u2003é", "é٣\u2003-"]),
+        (r"[]a][^]a][a-][\b][\1]", ["]b-\b\1", "]]-\b\1"]),
+        ("a{,2}b{}c{x}d{,}", ["aab{}c{x}dd", "aaab{}c{x}"]),
+        ("a$\n", ["a\n", "a"]),
+        ("a$", ["a\n", "a"]),
+        ("(?:un|re|)do", ["do", "undo", "unredo"]),
+        ("^(?:CMD:[0-9]+|(?!CMD:)[A-Za-z:]+)$", ["CMD:12", "hello", "CMD:ab"]),
+        ("(?i)café", ["Café", "CAFÉ", "cafe"]),
+        ("(?i)[^k]", ["k", "K", "\u212a", "x"]),
+    ],
+)
+def test_python_syntax(pattern, texts):
+    assert {bool(re.fullmatch(pattern, text)) for text in texts} == {True, False}
+    check_python(pattern, texts)
+
+
+@pytest.mark.parametrize("pattern", [r"\d", r"\w", r"\s", r"[^\W]", r"\S", r"(?i)\w", r".\b"])
+def test_python_shorthands_are_ascii(pattern):
+    check_python(pattern, "a1 _é٣\u2003\x1c\u212a", "(?a)" + pattern)
+
+
+def test_case_folding_is_that_of_re():
+    everything = map(chr, range(0x20000))
+    cased = "".join(char for char in everything if char.lower() != char or char.upper() != char)
+    rng = random.Random(0)
+    patterns = [*"iIİıſßẞµΐΐςϴǅﬅ\u212a\u0345𐐀", *rng.sample(cased, 200), "[a-z]", "[İ-ſ]", "[𐐀-𐐄]"]
+    for pattern in patterns:
+        expected = re.findall("(?i)" + pattern, cased)
+        found = strings(python_regex("(?i)" + pattern, Allowance()), 999)
+        assert [char for char in found if char in cased] == expected, pattern
+
+
+ODD_CHARS = [*"aAkKiIsS1_-.]{ \t\n\r\0\3\béÉπΣς٣İıſ\u212a\x85\xa0\u180e\u2028\ufeff😀🙏中"]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    r"""
+    . \s \S \w \d [^] [] [\b] \cC \0 \x41 \u00e9 \u{1F600} \uD83D\uDE00 [\uD83D\uDE00-\uD83D\uDE4F]
+    [😀-🙏] \p{L} \P{Lu} \p{Letter} [^\p{Ll}\d] \p{Script=Greek} \p{scx=Han} \p{Emoji} \p{digit}
+    (?<name>a) (?i:[a-z]) (?i:\W) (?i:σ) (?i:[^k]) (?i:\p{Lu}) (?i:.\b) (?s:.)
+    """.split(),  # noqa: SIM905
+)
+def test_ecma_syntax(pattern):
+    check_ecma(f"^{pattern}$", ODD_CHARS)
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"\-", r"\_", r"\ ", "{", "]", "a{1", r"[\w-.]", r"[.-\d]", r"[\3]", r"\03", r"\y"]
+)
+def test_annex_b(pattern):
+    check_ecma(f"^{pattern}$", [*ODD_CHARS, "a{1", "y"], flags="")
+
+
+def test_spellings_from_other_dialects_that_have_one_reading():
+    assert strings(ecma_search("(?i)^(?P<x>a)$", Allowance()), 9) == ["A", "a"]
+
+
+def test_surrogates_never_match():
+    assert python_regex(r"\ud800", Allowance()).is_empty
+    assert not ecma_search("", Allowance()).accepts("\ud800")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "most_states"),
+    [
+        ("[a-z]{1,255}", 3),
+        (".{0,500}x", 3),
+        ("x.{0,500}y", 504),
+        (r"^(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.{8,40}$)", 400),
+        (r"^(\w{1,20} ?){1,20}$", 1000),
+    ],
+)
+def test_searches_stay_small(pattern, most_states):
+    assert len(ecma_search(pattern, Allowance()).accepting) <= most_states
+
+
+def test_a_search_that_can_match_nothing_is_universal():
+    assert is_universal(ecma_search("[a-z]{0,1000000000}", Allowance()))
+
+
+def test_long_chain():
+    assert strings(python_regex("a{5000}", Allowance()), 1) == ["a" * 5000]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "maximum"),
+    [
+        ("^[^x]{1,200}$", 200),
+        ("^[a-z][a-z0-9]{0,54}$", 55),
+        ("^(ab|cd)(a|b){3,20}a{2}$", 24),
+        ("^(?!b)[ab]{0,20}$", 20),
+        ("^a{1,8}$", None),
+        ("^a{1,20}", None),
+        ("^a{1,20}b?$", None),
+        ("^(ab){1,20}$", None),
+        ("^a{1,20}$|b", None),
+        ("^(a|bc)a{1,20}$", None),
+    ],
+)
+def test_lifted_maximum_keeps_the_language(pattern, maximum):
+    dfa, low, high = ecma_bounded(pattern, Allowance())
+    assert high == maximum
+    whole = with_length(dfa, low, high, Allowance())
+    assert tables(whole) == tables(ecma_search(pattern, Allowance()))
+
+
+def test_lifted_maximum_is_not_unrolled():
+    dfa, _, high = ecma_bounded(f"^.{{1,{sys.maxsize // 100}}}$", Allowance())
+    assert (len(dfa.accepting), high) == (3, sys.maxsize // 100)
+
+
+def test_trees_can_be_built_without_a_pattern():
+    letter = parse_python("x", Allowance(), flags="i")
+    tree = concat([either([literal("ab"), literal("")]), Repeat(letter, 1, 1)])
+    assert strings(tree_to_dfa(tree, Allowance()), 9) == ["X", "abX", "abx", "x"]
+    assert tree_to_dfa(either([]), Allowance()).is_empty
