@@ -1,1 +1,69 @@
 """Constrained decoding by table lookup."""
+
+from fsm_guide.compiler import compile
+from fsm_guide.constraints.base import Constraint
+from fsm_guide.constraints.grammar import Grammar
+from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.constraints.reasoning import Reasoning
+from fsm_guide.constraints.requests import from_request
+from fsm_guide.constraints.tags import StructuralTag
+from fsm_guide.constraints.text import Choice, Fsm, Regex
+from fsm_guide.constraints.tool_formats import ToolFormat
+from fsm_guide.constraints.tools import ToolCalls
+from fsm_guide.errors import (
+    BitmaskError,
+    ConstraintError,
+    FsmGuideError,
+    FsmGuideWarning,
+    IndexFileError,
+    LimitError,
+    TokenError,
+    TruncatedError,
+    UnsatisfiableError,
+    UnsupportedError,
+    UsageError,
+    ValidationError,
+    VocabularyError,
+)
+from fsm_guide.index.index import Index
+from fsm_guide.limits import Limits
+from fsm_guide.runtime.batch import advance_guides, fill_bitmasks
+from fsm_guide.runtime.bitmask import allocate_bitmask, apply_bitmask
+from fsm_guide.runtime.guide import Guide
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+__all__ = [
+    "BitmaskError",
+    "Choice",
+    "Constraint",
+    "ConstraintError",
+    "Fsm",
+    "FsmGuideError",
+    "FsmGuideWarning",
+    "Grammar",
+    "Guide",
+    "Index",
+    "IndexFileError",
+    "JsonSchema",
+    "LimitError",
+    "Limits",
+    "Reasoning",
+    "Regex",
+    "StructuralTag",
+    "TokenError",
+    "ToolCalls",
+    "ToolFormat",
+    "TruncatedError",
+    "UnsatisfiableError",
+    "UnsupportedError",
+    "UsageError",
+    "ValidationError",
+    "Vocabulary",
+    "VocabularyError",
+    "advance_guides",
+    "allocate_bitmask",
+    "apply_bitmask",
+    "compile",
+    "fill_bitmasks",
+    "from_request",
+]

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, compiler_lock, event
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ROOT = Path(__file__).parent
@@ -51,13 +51,26 @@ def subroutine(function: _Function) -> _Function:
     return cast(_Function, numba.njit(_nrt=False, error_model="numpy", **options)(function))
 
 
+def pin(function: _Function, *types: Any) -> _Function:
+    """Make a kernel for these argument types, and let it raise TypeError for any others.
+
+    The function that is returned calls it without looking at the types at all.
+    """
+    dispatcher: Any = function
+    with compiler_lock.global_compiler_lock:
+        if not dispatcher.overloads:
+            dispatcher.compile(types)
+            dispatcher.disable_compile()
+    return cast(_Function, dispatcher.get_overload(types))
+
+
 def _dispatcher(function: _Function, **options: bool) -> _Function:
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     dispatcher._cache = _Cache(function)
     return cast(_Function, dispatcher)
 
 
-class _Cache(caching.NullCache):
+class _Cache(caching.NullCache):  # type: ignore[misc]
     """numba's disk cache, opened on first use. Any failure only costs a compile."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -113,7 +126,7 @@ def on_kernel_compile(listener: Callable[[], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-class _Stopwatch(event.Listener):
+class _Stopwatch(event.Listener):  # type: ignore[misc]
     """Adds up, per thread, the processor time spent under numba's compiler lock."""
 
     class _PerThread(threading.local):

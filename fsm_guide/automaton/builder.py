@@ -1,0 +1,145 @@
+"""Collects the states and edges of an automaton, for `link` to turn into code."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fsm_guide.automaton.encode import Fragment
+from fsm_guide.automaton.layout import EXIT, JUMP
+from fsm_guide.limits import Allowance
+from fsm_guide.memory import Int32s
+
+# Hints for the linker and the mask builder, beside the flags of `layout`.
+CHAINED = 1 << 8  # Follows an overlay's first state, and derives its fallback from it.
+OVERLAY = 1 << 9
+LEXICAL = 1 << 10  # Comes from a character automaton, so it may resemble its neighbours.
+TWIN = 1 << 11  # `room` names a called state that takes the same texts up to its exit.
+
+
+@dataclass(frozen=True, slots=True)
+class SharedModule:
+    """States from `first` on that `recipe` makes, alike in every automaton with this `key`."""
+
+    key: Hashable
+    module: int
+    first: int
+    recipe: Callable[["Builder"], int]  # Returns the state to call.
+
+
+class Builder:
+    """An automaton under construction. States are numbered from 1; 0 is the dead state.
+
+    A state takes a byte by its own edge if it has one, else as its `fallback` does; its links
+    apply in addition. Whoever builds must leave no dead ends, and no cycle of fallbacks and
+    links other than through a CALL. A call consumes at least one byte: where the callee
+    matches the empty text, add a jump past the call as well.
+    """
+
+    def __init__(self, allowance: Allowance) -> None:
+        self.allowance = allowance
+        self.n_states = 1
+        self.n_modules = 0
+        self.states: list[int] = []  # state, module, flags, room, fallback
+        self.edges: list[int] = []  # source, first byte, last byte, target
+        self.links: list[int] = []  # source, op, a, b, target
+        self.overlays: list[int] = []  # first state, module, base, target, length
+        self.texts: list[bytes] = []  # One for each overlay.
+        self.bitsets: list[int] = []
+        self.state_blocks: list[Int32s] = []
+        self.edge_blocks: list[Int32s] = []
+        self.shared: list[SharedModule] = []
+
+    def module(self) -> int:
+        """Open a group of states that end in the same callers."""
+        self.check_limits()
+        self.n_modules += 1
+        return self.n_modules - 1
+
+    def check_limits(self) -> None:
+        if self.n_states > self.allowance.limits.max_states:
+            raise self.allowance.exceeded("max_states", "The byte automaton")
+        self.allowance.check_time("Building the byte automaton")
+
+    def state(self, module: int, flags: int = 0, room: int = 0, fallback: int = 0) -> int:
+        state = self.n_states
+        self.n_states = state + 1
+        self.states += (state, module, flags, room, fallback)
+        return state
+
+    def edge(self, source: int, first: int, last: int, target: int) -> None:
+        """Consume the bytes `first..last`; a target of `-state` lets that state take them."""
+        self.edges += (source, first, last, target)
+
+    def link(self, source: int, op: int, target: int, a: int = 0, b: int = 0) -> None:
+        """Let `target` take the next byte too, after the action `op`."""
+        self.links += (source, op, a, b, target)
+
+    def action(self, module: int, op: int, target: int, a: int = 0, b: int = 0) -> int:
+        """Return a new state whose only way on is one link."""
+        state = self.state(module)
+        self.links += (state, op, a, b, target)
+        return state
+
+    def either(self, module: int, alternatives: Iterable[int]) -> int:
+        """Return a state that goes on as each of the live `alternatives`; 0 if there is none."""
+        live = [state for state in alternatives if state]
+        if len(live) < 2:
+            return live[0] if live else 0
+        state = self.state(module)
+        for alternative in live:
+            self.link(state, JUMP, alternative)
+        return state
+
+    def text(self, module: int, text: bytes, target: int, base: int = 0) -> int:
+        """Return a state that behaves as `base`, except that `text` leads to `target`.
+
+        Laying texts over each other builds a trie whose earlier versions stay usable. Where
+        one text is a prefix of another, lay the shorter first. `base` must take the text's
+        bytes, all but the last, without an action. `target` is as for `edge`.
+        """
+        if not text:
+            return target
+        state = self.n_states
+        self.n_states = state + len(text)
+        self.overlays += (state, module, base, target, len(text))
+        self.texts.append(text)
+        return state
+
+    def choice(self, module: int, texts: Iterable[bytes]) -> int:
+        """Return the entry of a module that matches exactly one of `texts`."""
+        end = self.state(module, EXIT)
+        entry = 0
+        for text in sorted(dict.fromkeys(texts), key=len):
+            entry = self.text(module, text, end, entry)
+        return entry
+
+    def bitset(self, members: int) -> int:
+        """Store the non-empty set whose members are the bits of `members`, for an action."""
+        skipped = ((members & -members).bit_length() - 1) >> 5
+        n_words = ((members.bit_length() + 31) >> 5) - skipped
+        data = (members >> (32 * skipped)).to_bytes(4 * n_words, "little")
+        start = len(self.bitsets)
+        self.bitsets += (skipped, n_words, *np.frombuffer(data, "<i4").tolist())
+        return start
+
+    def fragment(
+        self, module: int, fragment: Fragment, flags: Int32s | int = 0, room: Int32s | int = 0
+    ) -> int:
+        """Copy `fragment` in, and return what to add to its state numbers."""
+        shift = self.n_states - 1
+        self.n_states += fragment.n_states
+        block = np.zeros((fragment.n_states, 5), np.int32)
+        block[:, 0] = np.arange(shift + 1, self.n_states)
+        block[:, 1] = module
+        block[:, 2] = flags | LEXICAL
+        block[:, 3] = room
+        self.state_blocks.append(block)
+        self.edge_blocks.append(fragment.edges + np.array([shift, 0, 0, shift], np.int32))
+        return shift
+
+    def language(self, module: int, fragment: Fragment) -> int:
+        """Return the entry of a module that matches what `fragment` accepts."""
+        flags = np.zeros(fragment.n_states, np.int32)
+        flags[fragment.accepting - 1] = EXIT
+        return self.fragment(module, fragment, flags) + 1

@@ -1,0 +1,1 @@
+"""From the normal form of a schema to the states that spell its values."""

@@ -1,0 +1,188 @@
+"""JSON that fits a schema, or a Python type."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from fsm_guide.automaton.json.values import Values
+from fsm_guide.constraints.base import Constraint, Context
+from fsm_guide.errors import ConstraintError, LimitError, UsageError, ValidationError
+from fsm_guide.schema import python_types
+from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.normalize import normalize
+
+_STYLES = ("flexible", "compact", "spaced")
+_MAX_INDENT = 1024
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+class JsonSchema(Constraint):
+    """JSON that fits `schema`: a dict or a bool, JSON text, or a Python type.
+
+    `key_order` is "declared" or "any". `whitespace` is "flexible", "compact", "spaced" or the
+    width of a fixed indent; no line is indented by more than `max_indent`. Without `extra_keys`,
+    objects have only the keys that the schema names. With `defer`, keywords that no automaton can
+    hold are left to `parse`. `registry` maps URIs to the other documents that `$ref` may name.
+    """
+
+    _kind = "json_schema"
+
+    def __init__(
+        self,
+        schema: Any,
+        *,
+        key_order: str = "declared",
+        whitespace: str | int = "flexible",
+        max_indent: int = 64,
+        extra_keys: bool = True,
+        defer: bool = False,
+        registry: Mapping[str, Any] | None = None,
+    ) -> None:
+        if key_order not in ("declared", "any"):
+            _bad_option("key_order", key_order, '"declared" or "any"')
+        if type(max_indent) is not int or not 0 <= max_indent <= _MAX_INDENT:
+            _bad_option("max_indent", max_indent, f"an integer from 0 to {_MAX_INDENT}")
+        is_indent = type(whitespace) is int and 0 <= whitespace <= max_indent
+        if not is_indent and whitespace not in _STYLES:
+            styles = ", ".join(f'"{style}"' for style in _STYLES)
+            _bad_option("whitespace", whitespace, f"{styles} or an indent up to max_indent")
+        if type(extra_keys) is not bool:
+            _bad_option("extra_keys", extra_keys, "True or False")
+        if type(defer) is not bool:
+            _bad_option("defer", defer, "True or False")
+        if registry is not None and not isinstance(registry, Mapping):
+            _bad_option("registry", registry, "a mapping from URIs to schemas")
+        self._type = None
+        if isinstance(schema, str | bytes):
+            schema = _read(schema)
+        elif isinstance(schema, Mapping):
+            schema = schema if isinstance(schema, dict) else dict(schema)
+        elif isinstance(schema, list | int | float | os.PathLike | None):
+            if not isinstance(schema, bool):
+                raise ConstraintError(
+                    f"the schema is a {type(schema).__name__}, but must be a dict, a bool, JSON "
+                    "text or a Python type",
+                    "",
+                )
+        else:
+            self._type, schema = schema, python_types.schema_of(schema)
+        self._key_order, self._whitespace, self._max_indent = key_order, whitespace, max_indent
+        self._extra_keys, self._defer = extra_keys, defer
+        # Kept as text, so that nothing the caller does later can change them.
+        self._schema = _write(schema)
+        self._registry = _write(dict(registry)) if registry else "null"
+
+    @property
+    def schema(self) -> Any:
+        """A copy of the schema, as JSON data."""
+        return json.loads(self._schema)
+
+    def parse(self, text: str | bytes) -> Any:
+        """Return the value of `text`, typed if the schema was a type, or raise `ValidationError`.
+
+        The whole schema is checked, deferred keywords included.
+        """
+        from fsm_guide.schema.validate import first_error
+
+        try:
+            text = text.decode() if isinstance(text, bytes) else text
+            value = json.loads(text, parse_constant=_no_constant)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise ValidationError(f"the text is not JSON: {error}") from None
+        if problem := first_error(self.schema, value, registry=json.loads(self._registry)):
+            raise ValidationError(problem)
+        return value if self._type is None else python_types.parse(self._type, text)
+
+    def _options(self) -> dict[str, Any]:
+        return {
+            "key_order": self._key_order,
+            "whitespace": self._whitespace,
+            "max_indent": self._max_indent,
+            "extra_keys": self._extra_keys,
+            "defer": self._defer,
+        }
+
+    def _fields(self) -> dict[str, Any]:
+        return {"schema": self.schema, "registry": json.loads(self._registry), **self._options()}
+
+    def _serialise(self) -> str:
+        head = f'{{"kind":"{self._kind}","schema":{self._schema},"registry":{self._registry},'
+        return head + _encode(self._options())[1:]
+
+    def _build(self, context: Context, module: int, then: int) -> int:
+        any_order = self._key_order == "any"
+        form = normalize(
+            self.schema,
+            context.builder.allowance,
+            registry=None if self._registry == "null" else json.loads(self._registry),
+            extra_keys=self._extra_keys,
+            defer=self._defer,
+            any_order=any_order,
+        )
+        context.deferred += form.deferred
+        context.narrowed += form.narrowed
+        style = any_order, self._whitespace, self._max_indent
+        if (Values, style) not in context.memo:
+            context.memo[Values, style] = Values(context.builder, *style)
+        values: Values = context.memo[Values, style]
+        return values.document(module, form.root, then)
+
+
+def _bad_option(name: str, value: object, expected: str) -> NoReturn:
+    raise UsageError(f"{name} is {value!r}, but must be {expected}")
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is no JSON value")
+
+
+def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        repeated = next(key for key, _ in pairs if members.pop(key, pairs) is pairs)
+        raise ValueError(f"one object has the key {repeated!r} twice")
+    return members
+
+
+def _read(text: str | bytes) -> Any:
+    text = text.removeprefix("\ufeff") if isinstance(text, str) else text
+    try:
+        return json.loads(text, object_pairs_hook=_no_repeats, parse_constant=_no_constant)
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        raise ConstraintError(
+            f"the schema is not JSON text: {error}. Pass a file's contents, not its name.", ""
+        ) from None
+
+
+def _write(schema: Any) -> str:
+    try:
+        return _encode(schema)
+    except RecursionError:
+        raise _too_deep() from None
+    except (TypeError, ValueError) as error:
+        raise ConstraintError(
+            f"the schema must be JSON data: {error}", pointer_to(_first_misfit(schema))
+        ) from None
+
+
+def _too_deep() -> LimitError:
+    return LimitError(
+        "the schema holds itself, or nests too deeply to be read (max_depth). Use $ref.", ""
+    )
+
+
+def _first_misfit(value: Any) -> Place:
+    place: Place = ()
+    while isinstance(value, dict | list | tuple):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            try:
+                _encode(member)
+            except (TypeError, ValueError):
+                place, value = (place, key), member
+                break
+        else:
+            break
+    return place

@@ -1,0 +1,139 @@
+"""An index: a constraint compiled for one vocabulary."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from typing import Any
+
+from fsm_guide.constraints.base import Constraint
+from fsm_guide.constraints.kinds import from_data
+from fsm_guide.constraints.text import Regular
+from fsm_guide.errors import FsmGuideError, IndexFileError, UsageError
+from fsm_guide.index import file
+from fsm_guide.index.flat import TokenFsm
+from fsm_guide.index.writing import write_whole
+from fsm_guide.runtime.guide import Guide
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+
+class Index:
+    """Every state's token mask. Immutable, and safe to share between threads.
+
+    Get one from `compile` or `Index.load`.
+    """
+
+    def __init__(
+        self,
+        contents: file.Contents,
+        vocabulary: Vocabulary,
+        constraint: Constraint | None = None,
+        from_cache: bool = False,
+    ) -> None:
+        self._contents, self._program = contents, contents.program
+        self._vocabulary, self._constraint, self._from_cache = vocabulary, constraint, from_cache
+
+    def guide(self) -> Guide:
+        """Return a new guide at the start of the text."""
+        if self._contents.plain_guides:
+            return Guide(self)
+        return self.constraint._guide_class()(self)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._vocabulary
+
+    @property
+    def constraint(self) -> Constraint:
+        """What was compiled. A Python type comes back from a file as its schema."""
+        if self._constraint is None:
+            try:
+                self._constraint = from_data(json.loads(self._contents.source))
+            except (FsmGuideError, ValueError, TypeError, LookupError, OverflowError) as error:
+                raise file.damaged("the index", f"its constraint is unreadable ({error})") from None
+        return self._constraint
+
+    @property
+    def n_states(self) -> int:
+        return self._contents.n_states
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its own tables: without those that a vocabulary's indexes share."""
+        return self._program.code.nbytes + self._program.pool.nbytes
+
+    @property
+    def from_cache(self) -> bool:
+        """Whether `compile` found it, and so built no mask."""
+        return self._from_cache
+
+    @property
+    def deferred(self) -> tuple[str, ...]:
+        """Pointers of the keywords that masks do not enforce, and `JsonSchema.parse` checks."""
+        return self._contents.deferred
+
+    @property
+    def narrowed(self) -> tuple[str, ...]:
+        """For each kind of valid output that is left out: where, and why."""
+        return self._contents.narrowed
+
+    @functools.cached_property
+    def fsm(self) -> TokenFsm:
+        """The flat token-level automaton of a `Regex`, a `Choice` or an `Fsm`."""
+        if not isinstance(self.constraint, Regular):
+            raise UsageError(
+                f"the index of a {type(self.constraint).__name__} has a stack and registers, so it "
+                "has no flat view. Step through it with index.guide()."
+            )
+        return TokenFsm(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a self-contained index file. A reader never sees it half written."""
+        data = file.encode(self._contents, self._vocabulary)
+        try:
+            write_whole(_checked_path(path), [data])
+        except OSError as error:
+            raise IndexFileError(f"cannot write {os.fspath(path)}: {error.strerror}") from error
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], vocabulary: Vocabulary) -> Index:
+        """Read an index file that was compiled for `vocabulary`."""
+        name = _checked_path(path)
+        check_vocabulary(vocabulary)
+        try:
+            with open(name, "rb") as stream:
+                data = stream.read(len(file.MAGIC))
+                data += stream.read() if data == file.MAGIC else b""
+        except OSError as error:
+            raise IndexFileError(f"cannot read {name}: {error.strerror}") from error
+        return cls(file.decode(data, vocabulary, name), vocabulary)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let an index travel to a worker process, as a file that is checked on arrival."""
+        return _received, (file.encode(self._contents, self._vocabulary), self._vocabulary)
+
+    def __deepcopy__(self, _memo: object) -> Index:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Index of {self.n_states:,} states, {self.nbytes:,} bytes>"
+
+
+def check_vocabulary(vocabulary: object) -> None:
+    if not isinstance(vocabulary, Vocabulary):
+        raise UsageError(
+            f"vocabulary is a {type(vocabulary).__name__}, but must be a Vocabulary. Make one with "
+            "Vocabulary.from_pretrained(name_or_tokenizer)."
+        )
+
+
+def _checked_path(path: object) -> str:
+    name = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise UsageError(f"path is {path!r}, but must name a file")
+    return name
+
+
+def _received(data: bytes, vocabulary: Vocabulary) -> Index:
+    return Index(file.decode(data, vocabulary, "the index"), vocabulary)

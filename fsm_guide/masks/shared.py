@@ -1,0 +1,81 @@
+"""Gives an automaton its masks. Those of the common JSON scalars are made once per vocabulary."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fsm_guide.automaton import link as info
+from fsm_guide.automaton.builder import Builder, SharedModule
+from fsm_guide.automaton.layout import CALL, EXIT, RECORD
+from fsm_guide.automaton.link import Automaton, link
+from fsm_guide.errors import VocabularyError
+from fsm_guide.limits import Allowance
+from fsm_guide.masks.compute import compute
+from fsm_guide.masks.trie import token_trie
+from fsm_guide.memory import Int32s
+from fsm_guide.runtime.layout import MAX_POOLS, OFFSET_BITS
+from fsm_guide.runtime.program import Program, SharedPool
+from fsm_guide.vocabulary.tables import per_vocabulary, token_tables
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+_FOLLOWERS = b",:}] \n"  # What can come after a scalar inside JSON.
+_STRANGERS = ~sum(1 << byte for byte in _FOLLOWERS)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Preset:
+    pool: SharedPool
+    masks: Int32s  # [state, counted from the module's first] -> its mask's offset
+
+
+def with_masks(automaton: Automaton, vocabulary: Vocabulary, allowance: Allowance) -> Program:
+    """Compute every state's mask. The automaton's code becomes the program's."""
+    given = np.zeros(automaton.n_sources, np.int32)
+    used: dict[_Preset, Int32s] = {}
+    for module in automaton.shared:
+        if int.from_bytes(automaton.follow[module.module].tobytes(), "little") & _STRANGERS:
+            continue
+        preset = _preset(module, vocabulary)
+        if preset is not None and preset not in used and len(used) < MAX_POOLS - 1:
+            used[preset] = preset.masks | (len(used) + 1) << OFFSET_BITS
+        if preset in used:
+            given[module.first : module.first + len(preset.masks)] = used[preset]
+    pools = [preset.pool for preset in used]
+    pool = compute(automaton, given, [shared.words for shared in pools], vocabulary, allowance)
+    return Program(automaton.code, pool, pools, token_tables(vocabulary))
+
+
+def shared_nbytes(vocabulary: Vocabulary) -> int:
+    """Return the size of the tables that the indexes of a vocabulary have shared so far."""
+    presets = filter(None, _presets(vocabulary).values())
+    tables = token_tables(vocabulary).nbytes + token_trie(vocabulary).nbytes
+    return tables + sum(preset.pool.words.nbytes + preset.masks.nbytes for preset in presets)
+
+
+@per_vocabulary
+def _presets(_vocabulary: Vocabulary) -> dict[Hashable, _Preset | None]:
+    return {}
+
+
+def _preset(module: SharedModule, vocabulary: Vocabulary) -> _Preset | None:
+    """Return the module's masks; None if the vocabulary cannot spell any of its texts."""
+    presets = _presets(vocabulary)
+    if module.key in presets:
+        return presets[module.key]
+    builder = Builder(Allowance())
+    entry = module.recipe(builder)
+    masks = np.zeros(builder.n_states, np.int32)
+    caller = builder.module()
+    after = builder.state(caller, EXIT)
+    for byte in _FOLLOWERS:
+        builder.edge(after, byte, byte, after)
+    automaton = link(builder, builder.action(caller, CALL, entry, after))
+    try:
+        pool = compute(automaton, np.zeros(builder.n_states, np.int32), (), vocabulary, Allowance())
+    except VocabularyError:
+        return presets.setdefault(module.key, None)
+    states = automaton.states[automaton.states[:, info.SOURCE] < len(masks)]
+    masks[states[:, info.SOURCE]] = automaton.code[states[:, info.OFFSET] + RECORD]
+    pool.flags.writeable = False
+    return presets.setdefault(module.key, _Preset(SharedPool(pool), masks[1:]))

@@ -1,0 +1,103 @@
+"""The tables that guides need of a vocabulary. They are made once, with numpy alone."""
+
+import functools
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fsm_guide.memory import Int32s
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+_Derived = TypeVar("_Derived")
+
+SPECIAL = 0xFF  # No UTF-8 text holds this byte, so it can start the spelling of a special token.
+
+# A meter gives each token a size, so that a mask can be cut down to "at most k". After the header
+# come: the sizes; the largest tokens, largest first; for each k below N_ROWS, a row of the tokens
+# of size at most k. From N_ROWS on, only tokens of that list are too large.
+N_ROWS, LARGEST_AT, ROWS_AT, SIZES_AT = range(4)
+
+
+def special_token(token_id: int) -> bytes:
+    """Return the bytes that stand for a special token in an automaton."""
+    return b"%c%07d" % (SPECIAL, token_id)
+
+
+def per_vocabulary(make: Callable[[Vocabulary], _Derived]) -> Callable[[Vocabulary], _Derived]:
+    """Keep `make(vocabulary)`, which must not refer to the vocabulary, while that lives."""
+    made: weakref.WeakKeyDictionary[Vocabulary, _Derived] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(make)
+    def get(vocabulary: Vocabulary) -> _Derived:
+        found = made.get(vocabulary)
+        return made.setdefault(vocabulary, make(vocabulary)) if found is None else found
+
+    return get
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TokenTables:
+    """Tokens as an automaton sees them. EOS, and tokens that no text can hold, have no bytes."""
+
+    data: NDArray[np.uint8]
+    spans: Int32s  # [token] -> where its bytes start and end in `data`
+    eos: Int32s
+    characters: Int32s  # The meter of characters that a token starts.
+    blanks: Int32s  # The meter of spaces and tabs that a token opens with.
+
+    @property
+    def n_words(self) -> int:
+        return (len(self.spans) + 31) // 32
+
+    @property
+    def nbytes(self) -> int:
+        return sum(t.nbytes for t in (self.data, self.spans, self.characters, self.blanks))
+
+
+@per_vocabulary
+def token_tables(vocabulary: Vocabulary) -> TokenTables:
+    data, offsets = vocabulary.packed()
+    starts, ends = offsets[:-1], offsets[1:]
+    characters = _totals((data & 0xC0) != 0x80, offsets)
+    blanks = np.zeros(len(starts), np.int32)
+    running = np.flatnonzero(starts < ends)
+    while len(running):
+        byte = data[starts[running] + blanks[running]]
+        running = running[(byte == 32) | (byte == 9)]
+        blanks[running] += 1
+        running = running[starts[running] + blanks[running] < ends[running]]
+
+    spans = np.stack([starts, ends], axis=1)
+    specials = np.flatnonzero(starts == ends)
+    spans[np.searchsorted(ends, np.flatnonzero(data == SPECIAL), side="right")] = 0
+    spellings = [special_token(token_id) for token_id in specials.tolist()]
+    bounds = len(data) + np.cumsum([0, *map(len, spellings)])
+    spans[specials, 0], spans[specials, 1] = bounds[:-1], bounds[1:]
+    eos = np.array(vocabulary.eos_token_ids, np.int32)
+    spans[eos] = 0
+    data = np.concatenate([data, np.frombuffer(b"".join(spellings), np.uint8)])
+    return TokenTables(data, spans, eos, _meter(characters), _meter(blanks))
+
+
+def _totals(flags: NDArray[np.bool_], offsets: Int32s) -> Int32s:
+    sums = np.zeros(len(flags) + 1, np.int32)
+    np.cumsum(flags, out=sums[1:])
+    return np.diff(sums[offsets])
+
+
+def _meter(sizes: Int32s) -> Int32s:
+    n_words = (len(sizes) + 31) // 32
+    larger = len(sizes) - np.cumsum(np.bincount(sizes))  # [k] -> tokens larger than k
+    n_rows = int(np.count_nonzero(larger > n_words // 16 + 1))
+    largest = np.flatnonzero(sizes > n_rows)
+    largest = largest[np.argsort(-sizes[largest], kind="stable")]
+    padded = np.zeros(32 * n_words, np.int32)
+    padded[: len(sizes)] = sizes
+    rows = [np.packbits(padded <= k, bitorder="little").view("<i4") for k in range(n_rows)]
+    largest_at = SIZES_AT + len(sizes)
+    header = [n_rows, largest_at, largest_at + len(largest)]
+    return np.concatenate([header, sizes, largest, *rows], dtype=np.int32)
