@@ -30,7 +30,7 @@ INFINITY = Decimal("Infinity")
 
 _BELOW, _ABOVE = "<", ">"
 _SETTLED = frozenset((_BELOW, _ABOVE))
-_NO_DIGITS = (DEAD,) * 10
+_NO_DIGITS: tuple[int, ...] = (DEAD,) * 10
 _PLACES = 16  # With one digit before the point, the 17 that tell any two floats apart.
 _PLACES_AFTER_ZERO = 20  # 0.00012345678901234567 is the longest that `repr` writes.
 _SPARE_ZEROS = 6  # After the last digit of an upper limit: 100.000000.

@@ -190,7 +190,7 @@ def _non_multiples(step: Fraction, integers: bool, allowance: Allowance) -> Char
     if integers:
         return language
     language = intersect(language, number_multiples.clear_of_grid(step, allowance), allowance)
-    size = float(min(step, 1))  # Nothing between zero and the step is a multiple.
+    size = float(min(step, Fraction(1)))  # Nothing between zero and the step is a multiple.
     for low, high in ((0, size), (-size, 0)):
         language = union(language, _between(Bound(low, True), Bound(high, True), False), allowance)
     return language
