@@ -1,0 +1,98 @@
+"""The parts that run over the chosen schemas."""
+
+import contextlib
+import dataclasses
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from benchmarks import tasks
+from benchmarks.cases import Case
+from benchmarks.checks import tasks as check_tasks
+from benchmarks.engines import ENGINES, OURS
+from benchmarks.parts.plan import Plan, compare, measure_case, summary, track
+from benchmarks.supervisor import Worker, WorkerLostError
+
+_CACHE_CASES = 500
+_MEMORY_CASES = 200
+
+
+def invent_instances(plan: Plan) -> None:
+    """Give bare schemas random instances, since without any there would be no step to time."""
+    with plan.worker(OURS) as worker:
+        for case in track(plan.cases, "inventing instances"):
+            with contextlib.suppress(WorkerLostError):  # It is reported when the case is measured.
+                case.valid = worker.call(check_tasks.invent_instances, source=case.source)
+
+
+def main(plan: Plan) -> dict[str, Any]:
+    """Every case, on the engines that are quick enough."""
+    names = plan.present(name for name, entry in ENGINES.items() if not entry.is_slow)
+    return compare([plan.worker(name) for name in names], plan.cases, "main")
+
+
+def slow(plan: Plan) -> dict[str, Any]:
+    """The other engines, each on as many of the first cases as fit in its time."""
+    runs = {}
+    for name in plan.present(name for name, entry in ENGINES.items() if entry.is_slow):
+        with plan.worker(name) as worker:
+            cases = _within(plan.slow_seconds, worker, plan.cases, name)
+            runs[name] = summary(worker, [measure_case(worker, case) for case in cases])
+    if not runs:
+        return {}
+    longest = max(len(run["records"]) for run in runs.values())
+    return compare([plan.worker(OURS)], plan.cases[:longest], "slow") | runs
+
+
+def _within(seconds: float, worker: Worker, cases: Sequence[Case], title: str) -> Iterator[Case]:
+    worker.start()
+    deadline = time.monotonic() + seconds
+    for case in track(cases, title):
+        yield case
+        if time.monotonic() > deadline:
+            return
+
+
+def cache(plan: Plan) -> dict[str, Any]:
+    """One process fills a cache; another then compiles from it, beside llguidance."""
+    cases = [dataclasses.replace(case, valid=[], invalid=[]) for case in plan.cases[:_CACHE_CASES]]
+    with tempfile.TemporaryDirectory() as folder:
+        missed = compare([plan.worker(OURS, folder)], cases, "cache, filling")
+        workers = [plan.worker(OURS, folder), *map(plan.worker, plan.present(["llguidance"]))]
+        return {"miss": missed, "hit": compare(workers, cases, "cache, reading")}
+
+
+def memory(plan: Plan) -> dict[str, Any]:
+    """Resident memory while a peer, and then fsm_guide, compiles, uses and keeps the same cases."""
+    plan = dataclasses.replace(plan, caps=dataclasses.replace(plan.caps, poll_seconds=0.001))
+    cases = [dataclasses.replace(case, invalid=[]) for case in plan.cases[:_MEMORY_CASES]]
+    ours_alone = {}  # By the cases' names: several peers may keep the same ones.
+    with plan.worker(OURS) as worker:
+        cases = [case for case in cases if measure_case(worker, case)["verdict"] == "pass"]
+    results = {}
+    for name in plan.present(name for name in ENGINES if name != OURS):
+        kept, theirs = _hold(plan.worker(name), cases, plan.slow_seconds / 5)
+        if kept:
+            key = tuple(case.name for case in kept)
+            if key not in ours_alone:
+                ours_alone[key] = _hold(plan.worker(OURS), kept, float("inf"))[1]
+            results[name] = {"cases": len(kept), name: theirs, OURS: ours_alone[key]}
+    return results
+
+
+def _hold(worker: Worker, cases: list[Case], seconds: float) -> tuple[list[Case], dict[str, int]]:
+    """Return the cases that were kept before time ran out or the process was lost, and the cost."""
+    kept, growth = [], {}
+    with worker:
+        before = worker.call(tasks.resident_bytes)
+        for case in _within(seconds, worker, cases, f"memory, {worker.engine}"):
+            record = measure_case(worker, case, keep=True)
+            if "cpu_ns" not in record:
+                break
+            if record["verdict"] == "pass":
+                kept.append(case)
+                retained = worker.call(tasks.resident_bytes)
+                peak = max(retained, worker.peak_resident)
+                growth = {"retained": retained - before, "peak": peak - before}
+    return kept, growth
