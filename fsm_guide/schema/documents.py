@@ -19,7 +19,7 @@ _HOLD_DATA = frozenset({"enum", "const", "default", "examples", "example"})
 _HOLD_NAMED_SCHEMAS = frozenset(
     {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
 )
-_HOLD_SCHEMAS = DEFAULT.keywords | _HOLD_NAMED_SCHEMAS | {"then", "else"}
+HOLD_SCHEMAS = DEFAULT.keywords | _HOLD_NAMED_SCHEMAS | {"then", "else"}
 
 
 def pointer_to(place: Place) -> str:
@@ -164,7 +164,7 @@ class Documents:
                     self._record(raw, place, resource)
                     for inner, at in inner_schemas(raw, place):
                         # What an unknown keyword holds may not be a schema, so it comes last.
-                        known = at[1] in _HOLD_SCHEMAS
+                        known = at[1] in HOLD_SCHEMAS
                         (pending.append if known else pending.appendleft)((inner, at, resource))
 
     def _record(self, raw: dict[str, Any], place: Place, resource: Resource) -> None:

@@ -118,7 +118,7 @@ class _Builder:
         self._find_live()
         if root not in self._live:
             if self._narrowed:
-                pointer, _, reason = next(iter(self._narrowed))[1:].partition(": ")
+                pointer, _, reason = next(iter(self._narrowed))[1:].rpartition(": ")
                 raise LimitError(f"{reason}, and no other value is left. Relax the schema", pointer)
             raise unsatisfiable(self._solver, self._live)
         self._build_all(root)

@@ -53,10 +53,15 @@ class _UnknownError(Exception):
 
 class Solver:
     def __init__(
-        self, schema: object, registry: Mapping[str, Any] | None, allowance: Allowance
+        self,
+        schema: object,
+        registry: Mapping[str, Any] | None,
+        allowance: Allowance,
+        *,
+        share_leaves: bool = True,
     ) -> None:
         self.allowance = allowance
-        self.terms = Terms(schema, registry, allowance)
+        self.terms = Terms(schema, registry, allowance, share_leaves=share_leaves)
         self.scalars = Scalars(allowance)
         self._keywords = Keywords(self.terms, self.scalars, allowance)
         self._sets = Sets(self.terms, self.scalars, allowance, self.is_empty)

@@ -90,11 +90,21 @@ _ONLY_REF = frozenset({"$ref"})
 
 
 class Terms:
-    """Makes the terms of one compile, each of them once."""
+    """Makes the terms of one compile, each of them once.
+
+    With `share_leaves`, all schemas that only name the same type are one term, at the first
+    one's place.
+    """
 
     def __init__(
-        self, schema: object, registry: Mapping[str, Any] | None, allowance: Allowance
+        self,
+        schema: object,
+        registry: Mapping[str, Any] | None,
+        allowance: Allowance,
+        *,
+        share_leaves: bool,
     ) -> None:
+        self._leaf = _ONLY_TYPE if share_leaves else None
         self._allowance = allowance
         self._max_depth = allowance.limits.max_depth
         self._documents = Documents(schema, registry)
@@ -158,7 +168,7 @@ class Terms:
                 term = ANYTHING
                 break
             key: object = id(raw)
-            if keywords == _ONLY_TYPE and isinstance(raw["type"], str):
+            if keywords == self._leaf and isinstance(raw["type"], str):
                 key = raw["type"]
             elif dialect.id_keyword in raw:
                 scope = self._enter(scope, self._documents.resource_of(raw, place, scope.path[-1]))

@@ -63,7 +63,7 @@ def first_error(
 class _Validator:
     def __init__(self, schema: object, registry: Mapping[str, Any] | None) -> None:
         self._allowance = Allowance()
-        self._terms = Terms(schema, registry, self._allowance)
+        self._terms = Terms(schema, registry, self._allowance, share_leaves=False)
         self._read = Keywords(self._terms, Scalars(self._allowance), self._allowance)
         self._local: dict[Sub, Values] = {}
         self._members: dict[tuple[Sub, str], set[object]] = {}

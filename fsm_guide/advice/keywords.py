@@ -1,0 +1,128 @@
+"""Keywords that look as if they constrain a value, and do not."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from fsm_guide.schema import dialects
+from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
+from fsm_guide.schema.documents import HOLD_SCHEMAS, Place, inner_schemas
+from fsm_guide.text.formats import FORMATS
+
+_ANNOTATIONS = frozenset(
+    {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
+    | {"$comment", "title", "description", "default", "examples", "example", "deprecated"}
+    | {"readOnly", "writeOnly", "contentEncoding", "contentMediaType", "contentSchema"}
+    | {"discriminator", "externalDocs", "propertyOrder", "propertyOrdering", "comment"}
+    | {"enumNames", "markdownDescription", "defaultSnippets", "errorMessage"}
+)
+_KNOWN = HOLD_SCHEMAS | _ANNOTATIONS
+_FOREIGN = {
+    "min": "minimum",
+    "ge": "minimum",
+    "gt": "exclusiveMinimum",
+    "divisibleBy": "multipleOf",
+    "max": "maximum",
+    "le": "maximum",
+    "lt": "exclusiveMaximum",
+    "regex": "pattern",
+    "extends": "allOf",
+    "disallow": "not",
+    "choices": "enum",
+    "optional": "required",
+}
+_FOREIGN_FORMATS = {"url": "uri", "guid": "uuid", "timestamp": "date-time", "ip-address": "ipv4"}
+_TYPES_OF = {
+    keyword: types
+    for keywords, types in (
+        (dialects.NUMBER_KEYWORDS, ("number", "integer")),
+        (dialects.STRING_KEYWORDS - {"format"}, ("string",)),  # OpenAPI gives numbers formats.
+        (dialects.ARRAY_KEYWORDS, ("array",)),
+        (dialects.OBJECT_KEYWORDS, ("object",)),
+    )
+    for keyword in keywords
+}
+_SIZE_WORDS = {"string": "Length", "array": "Items", "object": "Properties"}
+_NEEDS = {
+    "then": "if",
+    "else": "if",
+    "minContains": "contains",
+    "maxContains": "contains",
+    "nullable": "type",
+}
+
+
+class Slip(NamedTuple):
+    keyword: str
+    rule: str
+    message: str
+    fix: str
+
+
+def sub_schemas(schema: Any) -> Iterator[tuple[dict[str, Any], Place, Dialect]]:
+    """Yield every sub-schema of a document, used or not, in the order written."""
+    pending: list[tuple[Any, Place, Dialect]] = [(schema, (), DEFAULT)]
+    while pending:
+        raw, place, dialect = pending.pop()
+        if isinstance(raw, dict):
+            if isinstance(raw.get("$schema"), str):
+                dialect = dialect_named(raw["$schema"]) or dialect
+            yield raw, place, dialect
+            inner = [(*found, dialect) for found in inner_schemas(raw, place)]
+            pending += [found for found in reversed(inner) if found[1][1] in HOLD_SCHEMAS]
+
+
+def slips(raw: dict[str, Any], dialect: Dialect) -> Iterator[Slip]:
+    for keyword, value in raw.items():
+        if keyword not in _KNOWN and not keyword.startswith(("x-", "_")):
+            meant = _FOREIGN.get(keyword) or _nearest(keyword, _KNOWN)
+            if meant in HOLD_SCHEMAS or meant == "description":  # Prompts show descriptions.
+                message = f"{_quoted(keyword)} is no keyword, so it has no effect"
+                yield Slip(keyword, "misspelt-keyword", message, f'Use "{meant}"')
+        elif keyword == "format" and isinstance(value, str) and value not in FORMATS:
+            if meant := _FOREIGN_FORMATS.get(value.lower()) or _nearest(value, FORMATS):
+                message = f"{_quoted(value)} is no standard format, so it has no effect"
+                yield Slip(keyword, "misspelt-keyword", message, f'Use "{meant}"')
+        elif reason := _why_ignored(keyword, raw, dialect):
+            yield Slip(keyword, "ignored-keyword", f'"{keyword}" {reason[0]}', reason[1])
+
+
+def _why_ignored(keyword: str, raw: dict[str, Any], dialect: Dialect) -> tuple[str, str] | None:
+    if keyword in DEFAULT.keywords and keyword not in dialect.keywords:
+        return 'is not in the draft that "$schema" names', 'Change or remove "$schema"'
+    if dialect.ref_hides_siblings and "$ref" in raw and keyword in dialect.keywords - {"$ref"}:
+        return 'has no effect beside "$ref" in this draft', 'Move "$ref" into an "allOf"'
+    if keyword in _NEEDS and _NEEDS[keyword] not in raw:
+        return (
+            f'has no effect without "{_NEEDS[keyword]}"',
+            f'Add "{_NEEDS[keyword]}", or remove it',
+        )
+    if keyword == "additionalItems" and not isinstance(raw.get("items"), list):
+        return 'has no effect unless "items" is a list', 'Use "items", or remove it'
+    types = raw.get("type")
+    types = [types] if isinstance(types, str) else types
+    wanted = _TYPES_OF.get(keyword)
+    if wanted is None or not isinstance(types, list) or any(name in wanted for name in types):
+        return None
+    fix = "Remove it"
+    if keyword[:3] in ("min", "max") and types:
+        fix = f'Use "{keyword[:3]}{_SIZE_WORDS.get(str(types[0]), "imum")}"'
+    return f"applies only to {wanted[0]}s", fix
+
+
+def _nearest(name: str, known: Iterable[str]) -> str | None:
+    by_letters = {_letters(option): option for option in sorted(known)}
+    letters = _letters(name[:40])
+    swapped = [key for key in by_letters if len(key) > 3 and sorted(key) == sorted(letters)]
+    close = swapped or difflib.get_close_matches(letters, by_letters, 1, 0.82)
+    return by_letters[close[0]] if close else None
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def _quoted(text: str) -> str:
+    return f'"{text[:60]}"'

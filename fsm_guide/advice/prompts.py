@@ -1,0 +1,161 @@
+"""Instructions that tell a model what the mask will hold it to."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fsm_guide.advice.describe import describe, shown
+from fsm_guide.advice.outline import Field, as_constraint, is_way_out, outline, words
+from fsm_guide.compiler import compile
+from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.errors import FsmGuideWarning, LimitError, UsageError, ValidationError
+from fsm_guide.schema.shapes import ObjectShape
+from fsm_guide.schema.terms import NOTHING
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+_EOS = 256
+_PLACEHOLDER = re.compile(
+    r"(?i)str|string|text|value|example|placeholder|todo|tbd|foo|x{3,}|\.{3}|…|<[^<>]+>"
+    r"|\{\{[^{}]+\}\}|(?:your|insert|enter) .+ here|lorem ipsum.*"
+)
+
+
+def instructions(schema: Any, examples: Sequence[Any] = (), *, inputs: Sequence[str] = ()) -> str:
+    """Return a prompt that describes a `JsonSchema`, or anything that one can be made of.
+
+    `examples` are filled-in answers, as JSON data or values of the schema's Python type, and
+    `inputs`, if given, are the texts that they answer. They are shown with the constraint's key
+    order and whitespace. An invalid one raises `ValidationError`. Placeholders, and ways out that
+    no example takes, give an `FsmGuideWarning`.
+    """
+    for name, given in (("examples", examples), ("inputs", inputs)):
+        if not isinstance(given, list | tuple):
+            raise UsageError(f"{name} is a {type(given).__name__}, but must be a list")
+    if inputs and (len(inputs) != len(examples) or not all(isinstance(i, str) for i in inputs)):
+        raise UsageError(f"inputs must be one text for each of the {len(examples)} examples")
+    constraint = as_constraint(schema)
+    root = outline(constraint)
+    review, texts = _Review(), []
+    try:
+        lines = describe(root)
+        for number, example in enumerate(examples, 1):
+            value = review.arranged(_checked(example, number, constraint), root, f"{number}: #")
+            lines += ["", f"Example {number}:"]
+            if inputs:
+                lines += [f"Input: {inputs[number - 1]}", "Answer:"]
+            lines.append(text := _spelt(value, constraint))
+            texts.append(text)
+    except RecursionError:
+        raise LimitError("the schema or an example nests too deeply to be described") from None
+    _check_spellings(texts, constraint)
+    for problem in review.problems(root) if examples else ():
+        warnings.warn(problem, FsmGuideWarning, stacklevel=2)
+    return "\n".join(lines)
+
+
+def _checked(example: Any, number: int, constraint: JsonSchema) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    try:
+        value = to_jsonable_python(example, by_alias=True)
+        constraint.parse(json.dumps(value))
+    except ValueError as error:  # As are `ValidationError` and Pydantic's errors.
+        raise ValidationError(f"example {number} does not fit the schema: {error}") from None
+    return value
+
+
+def _check_spellings(texts: list[str], constraint: JsonSchema) -> None:
+    """Check that a guide would let a model copy each example."""
+    if not texts:
+        return
+    index = compile(constraint, _byte_vocabulary(), cache=None)
+    for number, text in enumerate(texts, 1):
+        data = text.encode(errors="surrogatepass")
+        if (taken := index.guide().validate_tokens([*data, _EOS])) <= len(data):
+            raise ValidationError(
+                f"example {number} fits the schema, but the constraint's options or spelling rule "
+                f"it out after {data[:taken].decode(errors='ignore')[-60:]!r}"
+            )
+
+
+@functools.cache
+def _byte_vocabulary() -> Vocabulary:
+    return Vocabulary([*(bytes([byte]) for byte in range(_EOS)), None], eos_token_ids=[_EOS])
+
+
+def _spelt(value: Any, constraint: JsonSchema) -> str:
+    style = constraint._options()["whitespace"]
+    if isinstance(style, int) or style == "flexible":
+        indent = style if isinstance(style, int) else 2
+        text = json.dumps(value, ensure_ascii=False, indent=indent)
+        deepest = max(len(line) - len(line.lstrip(" ")) for line in text.split("\n"))
+        if deepest <= constraint._options()["max_indent"]:
+            return text
+    separators = (",", ":") if style == "compact" else None
+    return json.dumps(value, ensure_ascii=False, separators=separators)
+
+
+class _Review:
+    """Goes through valid examples along with the schema."""
+
+    def __init__(self) -> None:
+        self._placeholders: list[str] = []
+        self._ways_taken: set[str] = set()
+
+    def arranged(self, value: Any, field: Field, at: str) -> Any:
+        """Return `value` with keys in declared order, and integers spelt without a point."""
+        if is_way_out(value):
+            self._ways_taken.add(field.pointer)
+        if isinstance(value, str) and value not in field.values.literals:
+            if _PLACEHOLDER.fullmatch(value.strip()) or words(value) == words(field.name) != []:
+                self._placeholders.append(
+                    f"example {at}: {shown(value):.80} looks like a placeholder, and models copy "
+                    "those. Fill in a realistic value."
+                )
+        if isinstance(value, float) and value.is_integer():
+            fractions = any(shape.kind != "integer" for shape in field.values.numbers)
+            return value if fractions or (float, value) in field.values.literals else int(value)
+        if isinstance(value, list):
+            items = {item.name: item for item in field.items()}
+            return [
+                self._part(item, items.get(str(i)) or items.get("*"), f"{at}/{i}")
+                for i, item in enumerate(value)
+            ]
+        if not isinstance(value, dict):
+            return value
+        shapes = [shape for shape in field.values.objects if _may_hold(shape, value, field)][:1]
+        inner = {part.name: part for part in field.properties(shapes)}
+        order = [name for shape in shapes for name in (*shape.declared, *shape.named)]
+        extra = next(iter(field.extras()), None)
+        return {
+            name: self._part(value[name], inner.get(name, extra), f"{at}/{name}")
+            for name in dict.fromkeys([*order, *value])
+            if name in value
+        }
+
+    def _part(self, value: Any, field: Field | None, at: str) -> Any:
+        return value if field is None else self.arranged(value, field, at)
+
+    def problems(self, root: Field) -> Iterator[str]:
+        yield from self._placeholders
+        for field in {field.pointer: field for field in root.walk()}.values():
+            if field.ways_out and field.pointer not in self._ways_taken:
+                if len(field.literals) > 1 or any(field.values[1:]):
+                    yield (
+                        f"#{field.pointer}: no example shows the way out, "
+                        f"{shown(field.ways_out[0])}, so a model will seldom take it. Add one."
+                    )
+
+
+def _may_hold(shape: ObjectShape, value: dict[str, Any], field: Field) -> bool:
+    """Whether `value` has the keys and the tags of this branch of a union."""
+    for name, inner in value.items():
+        allowed = field.solver.values(term := shape.lookup(name)[0])
+        if term is NOTHING or not (any(allowed[1:]) or inner in allowed.literals.values()):
+            return False
+    return shape.required <= value.keys()
