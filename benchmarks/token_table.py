@@ -1,8 +1,10 @@
 """A vocabulary as plain data, from which every engine builds its own."""
 
+import functools
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 
 @dataclass
@@ -32,7 +34,8 @@ class TokenTable:
 
     def save(self, path: Path) -> None:
         tokens = [(token or b"").decode("latin-1") for token in self.tokens]
-        path.write_text(json.dumps({**vars(self), "tokens": tokens}))
+        data = {each.name: getattr(self, each.name) for each in fields(self)}
+        path.write_text(json.dumps(data | {"tokens": tokens}))
 
     @property
     def n_words(self) -> int:
@@ -42,3 +45,20 @@ class TokenTable:
     def ranks(self) -> dict[bytes, int]:
         """Return the id of each ordinary token."""
         return {token: token_id for token_id, token in enumerate(self.tokens) if token}
+
+    def encode(self, text: str) -> list[int]:
+        """Return the tokenizer's own ids for a text."""
+        if self.tokenizer_json is None:
+            return list(self._tokenizer.encode_ordinary(text))
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+    @functools.cached_property
+    def _tokenizer(self) -> Any:
+        if self.tokenizer_json is not None:
+            import tokenizers
+
+            return tokenizers.Tokenizer.from_str(self.tokenizer_json)
+        import tiktoken
+
+        ranks = self.ranks()
+        return tiktoken.Encoding("", pat_str=self.pattern, mergeable_ranks=ranks, special_tokens={})

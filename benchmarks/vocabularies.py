@@ -1,5 +1,6 @@
 """The vocabularies that can be named, and the one tokenisation that all engines are given."""
 
+import dataclasses
 import functools
 import importlib.util
 import json
@@ -7,7 +8,6 @@ import random
 import re
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from benchmarks.token_table import TokenTable
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Tokenizer:
     """A vocabulary, and the file through which workers get it."""
 
@@ -35,7 +35,8 @@ class Tokenizer:
 def load_tokenizer(name: str) -> Tokenizer:
     """Load "tekken", "tekken:SIZE", or a Hugging Face name, folder or tokenizer.json."""
     if match := re.fullmatch(r"tekken(?::(\d+))?", name):
-        table, encode = _tekken(int(match[1]) if match[1] else None)
+        table = _tekken(int(match[1]) if match[1] else None)
+        encode: Callable[[str], list[int]] = table.encode
     else:
         vocabulary = Vocabulary.from_pretrained(name)
         table, encode = _table(vocabulary), vocabulary.encode
@@ -79,10 +80,8 @@ def _tokenizer_file(name: str) -> Path:
     return Path(hf_hub_download(name, "tokenizer.json"))
 
 
-def _tekken(size: int | None) -> tuple[TokenTable, Callable[[str], list[int]]]:
+def _tekken(size: int | None) -> TokenTable:
     """Return Tekken, cut to its first `size` ids or lengthened with made-up compound words."""
-    import tiktoken
-
     whole = _whole_tekken()
     tokens = whole.tokens[:size]
     if len(tokens) < tokens.count(None) + 256:
@@ -94,11 +93,7 @@ def _tekken(size: int | None) -> tuple[TokenTable, Callable[[str], list[int]]]:
         if (token := rng.choice(words) + rng.choice(endings)) not in known:
             known.add(token)
             tokens.append(token)
-    table = TokenTable(**{**vars(whole), "tokens": tokens})
-    encoding = tiktoken.Encoding(
-        "tekken", pat_str=whole.pattern, mergeable_ranks=table.ranks(), special_tokens={}
-    )
-    return table, encoding.encode_ordinary
+    return dataclasses.replace(whole, tokens=tokens)
 
 
 @functools.cache

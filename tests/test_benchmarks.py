@@ -18,7 +18,7 @@ from benchmarks.checks import __main__ as checks
 from benchmarks.checks import oracle
 from benchmarks.checks.hints import Hints
 from benchmarks.checks.tasks import explore
-from benchmarks.checks.walker import Pools, TrapError, Walk
+from benchmarks.checks.walker import TrapError, Walk
 from benchmarks.engines import ENGINES, OURS, Entry, engine_class, version
 from benchmarks.engines.base import Settings
 from benchmarks.parts.plan import Plan, measure_case
@@ -216,7 +216,7 @@ def test_walks_find_an_empty_mask(monkeypatch):
     guide = fg.compile(fg.Regex("a+"), vocabulary, cache=None).guide()
     monkeypatch.setattr(type(guide), "fill_bitmask", lambda self, bitmask, row: bitmask.fill(0))
     with pytest.raises(TrapError, match="empty"):
-        Walk(guide, Pools(vocabulary), Hints(), random.Random(0))
+        Walk(guide, Hints(), random.Random(0))
 
 
 def test_the_suite_counts_groups_in_any_spelling(tmp_path, capsys):

@@ -1,10 +1,10 @@
 """A model that knows only the masks: it first tries awkward things, and then tries to finish."""
 
+import functools
 import json
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,7 @@ class TrapError(Exception):
     """A guide left no way on, or its mask and its `advance` disagree."""
 
 
-class Pools:
+class _Pools:
     """Bitmasks of the kinds of token that are worth trying more often than chance would."""
 
     def __init__(self, vocabulary: fg.Vocabulary) -> None:
@@ -50,11 +50,15 @@ class Pools:
         return np.packbits(chosen, bitorder="little").view(np.int32)
 
 
+_pools = functools.lru_cache(maxsize=4)(_Pools)
+
+
 class Walk:
     """One output. Each method that takes a token returns whether the mask allowed one."""
 
-    def __init__(self, guide: Any, pools: Pools, hints: Hints, rng: random.Random) -> None:
-        self.guide, self.pools, self.hints, self.rng = guide, pools, hints, rng
+    def __init__(self, guide: fg.Guide, hints: Hints, rng: random.Random) -> None:
+        self.guide, self.hints, self.rng = guide, hints, rng
+        self.pools = pools = _pools(guide.index.vocabulary)
         self.text = bytearray()
         self.n_tokens = 0
         self._eos = pools.vocabulary.eos_token_ids[0]

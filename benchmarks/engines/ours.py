@@ -22,6 +22,7 @@ class FsmGuide(Engine):
             table.eos_token_ids,
             special_tokens=table.special_tokens,
             strips_leading_space=table.strips_leading_space,
+            encoder=table.encode,
         )
 
     def constraint(self, kind: Kind, source: str) -> Any:
