@@ -51,3 +51,40 @@ def tekken(mistral_data):
 def mistral(mistral_data):
     """SentencePiece with byte fallback: 32,000 tokens. Decoding drops the leading space."""
     return Vocabulary.from_pretrained(mistral_data / "tokenizer.model.v1")
+
+
+def load_model(name, kind="AutoModelForCausalLM"):
+    import transformers
+
+    model = getattr(transformers, kind).from_pretrained(name).float()
+    return model, transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+
+
+@pytest.fixture(scope="session")
+def smollm2_model():
+    """The real SmolLM2-135M-Instruct, and its tokenizer."""
+    return load_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def t5_model():
+    """The real T5-small, an encoder-decoder, and its tokenizer."""
+    return load_model("google-t5/t5-small", "AutoModelForSeq2SeqLM")
+
+
+@pytest.fixture(scope="session")
+def tiny_model():
+    """Return a function that builds a model with random weights, by default for SmolLM2's ids."""
+    import torch
+    import transformers
+
+    def build(kind="llama", **settings):
+        sizes = {"hidden_size": 16, "num_hidden_layers": 2, "vocab_size": 49_152}
+        if kind != "mamba":
+            sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "intermediate_size": 32}
+        usual = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2, "initializer_range": 0.5}
+        config = transformers.AutoConfig.for_model(kind, **sizes | usual | settings)
+        torch.manual_seed(0)
+        return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+    return build

@@ -42,7 +42,8 @@ def forced_tokens(guide: "Guide") -> list[int]:
         if len(longer) and _allows_any(guide, token_ids[:count], longer):
             return token_ids[:count]
         start += len(vocabulary.tokens[token_id] or b"")
-    return token_ids
+    # Tokenizers give the last space of an indent to the word after it.
+    return token_ids[:-1] if forced[:start].endswith(b"  ") else token_ids
 
 
 def _split(vocabulary: Vocabulary, before: Sequence[int], forced: bytes) -> list[int]:

@@ -1,0 +1,1 @@
+"""Adapters for generation loops. Nothing else in the library imports them."""

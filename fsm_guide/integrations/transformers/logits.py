@@ -1,0 +1,107 @@
+"""What is done to one row of logits: measuring a mask's effect, and picking a token."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+
+from fsm_guide import apply_bitmask
+from fsm_guide.integrations.transformers.options import Options
+from fsm_guide.jit import brief_kernel
+from fsm_guide.results.result import Observation
+
+_FORBIDDEN = np.float32(-np.inf)
+_FLOOR = np.finfo(np.float32).min  # Some processors ban with this, in place of minus infinity.
+
+
+def masked_copy(logits: Any, bitmask: NDArray[np.int32]) -> Any:
+    masked = logits.detach().clone(memory_format=torch.contiguous_format)
+    apply_bitmask(masked, bitmask)
+    return masked
+
+
+def mask_scores(scores: Any, bitmask: NDArray[np.int32]) -> tuple[Any, list[int]]:
+    """Return a masked copy of `scores`, and the rows in which no token is left."""
+    if scores.is_cpu and scores.dtype is torch.float32 and scores.is_contiguous():
+        # What transformers passes on a CPU. One pass over it does the work of three.
+        source = scores.numpy(force=True)
+        target = np.empty_like(source)
+        masked = torch.from_numpy(target)
+        if not _copy_allowed(source, bitmask, target):
+            return masked, []
+    else:
+        masked = masked_copy(scores, bitmask)
+    floor = torch.finfo(masked.dtype).min
+    return masked, [row for row, best in enumerate(masked.amax(dim=1).tolist()) if best <= floor]
+
+
+@brief_kernel
+def _copy_allowed(source: Any, bitmask: Any, target: Any) -> bool:
+    """Mask `source` into `target`, and tell whether some row has no score left."""
+    n_rows, width = source.shape
+    any_empty = False
+    for row in range(n_rows):
+        scores, masked = source[row], target[row]
+        is_empty = True
+        for word in range((width + 31) // 32):
+            bits = bitmask[row, word] if word < bitmask.shape[1] else 0
+            start = np.uint64(32 * word)  # Unsigned indexes let the loops below be vectorised.
+            count = np.uint64(min(32, width - 32 * word))
+            if bits == 0:
+                for i in range(count):
+                    masked[start + i] = -np.inf
+                continue
+            for i in range(count):
+                masked[start + i] = scores[start + i] if bits >> np.int64(i) & 1 else _FORBIDDEN
+            for i in range(count if is_empty else np.uint64(0)):
+                is_empty &= masked[start + i] <= _FLOOR
+        any_empty |= is_empty
+    return any_empty
+
+
+def observe(logits: Any, bitmask: NDArray[np.int32]) -> Observation:
+    """Measure how much of the probability in `logits` [1, width] the mask keeps."""
+    probabilities = logits.detach().softmax(dim=1, dtype=torch.float32)
+    kept = masked_copy(probabilities, bitmask).clamp_(min=0)
+    chance, wanted_id = probabilities.sub_(kept).max(dim=1)
+    return Observation(min(float(kept.sum()), 1.0), int(wanted_id) if chance > 0 else None)
+
+
+class Sampler:
+    """Picks tokens as the options say, and as the model's generation config does for the rest."""
+
+    def __init__(self, options: Options, defaults: Any) -> None:
+        def setting(name: str) -> Any:
+            given = getattr(options, name)
+            return getattr(defaults, name, None) if given is None else given
+
+        self._samples = options.asks_for_sampling(bool(getattr(defaults, "do_sample", False)))
+        self._seed = options.seed
+        self._generator = None
+        self._penalty = None
+        if (penalty := setting("repetition_penalty")) not in (None, 1):
+            self._penalty = transformers.RepetitionPenaltyLogitsProcessor(float(penalty))
+        self._warpers = []
+        if temperature := setting("temperature"):
+            self._warpers.append(transformers.TemperatureLogitsWarper(float(temperature)))
+        if top_k := setting("top_k"):
+            self._warpers.append(transformers.TopKLogitsWarper(int(top_k)))
+        if (top_p := setting("top_p")) not in (None, 1):
+            self._warpers.append(transformers.TopPLogitsWarper(top_p))
+        if min_p := setting("min_p"):
+            self._warpers.append(transformers.MinPLogitsWarper(min_p))
+
+    def pick(self, logits: Any, bitmask: NDArray[np.int32], history: list[int]) -> int:
+        scores = masked_copy(logits, bitmask)
+        if self._penalty is not None:
+            scores = self._penalty(torch.tensor([history], device=scores.device), scores)
+        if not self._samples:
+            return int(scores.argmax())
+        scores -= scores.max()  # Or a tiny temperature would overflow.
+        for warper in self._warpers:
+            scores = warper(None, scores)
+        if self._seed is not None and self._generator is None:
+            self._generator = torch.Generator(scores.device).manual_seed(self._seed)
+        return int(torch.multinomial(scores.softmax(dim=1), 1, generator=self._generator))

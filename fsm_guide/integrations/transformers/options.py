@@ -1,0 +1,95 @@
+"""The options of `generate` and `stream`."""
+
+import dataclasses
+import math
+import numbers
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fsm_guide.errors import UsageError
+from fsm_guide.index.store import DEFAULT_CACHE, CacheLocation
+from fsm_guide.results.log import ResultLog
+from fsm_guide.results.result import DEFAULT_THRESHOLD, checked_threshold
+
+_DEFAULT_MAX_NEW_TOKENS = 512
+_RANGES = {
+    "max_new_tokens": (numbers.Integral, 1, math.inf),
+    "max_tokens": (numbers.Integral, 1, math.inf),
+    "free_text_tokens": (numbers.Integral, 1, math.inf),
+    "top_k": (numbers.Integral, 0, math.inf),
+    "seed": (numbers.Integral, 0, 2**63),
+    "temperature": (numbers.Real, 0, 1e6),
+    "top_p": (numbers.Real, 0, 1),
+    "min_p": (numbers.Real, 0, 1),
+    "repetition_penalty": (numbers.Real, 1e-6, 1e6),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    """None leaves a sampling setting to the model's generation config."""
+
+    max_new_tokens: int | None = None
+    max_tokens: int | None = None
+    do_sample: bool | None = None
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    seed: int | None = None
+    chat: bool = True
+    chat_template_kwargs: Mapping[str, Any] | None = None
+    free_text_tokens: int | None = None
+    format_request: str | None = None
+    skip_forced: bool = True
+    record: bool = True
+    threshold: float = DEFAULT_THRESHOLD
+    log: ResultLog | str | os.PathLike[str] | None = None
+    cache: CacheLocation = DEFAULT_CACHE
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "Options":
+        names = [field.name for field in dataclasses.fields(cls)]
+        for name in given:
+            if name not in names:
+                raise UsageError(
+                    f"{name} is not an option here. The options are {', '.join(names)}. For the "
+                    "others of transformers, pass a LogitsProcessor to model.generate."
+                )
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        for name, (kind, low, high) in _RANGES.items():
+            value = getattr(self, name)
+            is_number = isinstance(value, kind) and not isinstance(value, bool)
+            if value is not None and not (is_number and low <= value <= high):
+                noun = "an integer" if kind is numbers.Integral else "a number"
+                bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise UsageError(f"{name} is {value!r}, but must be {noun} {bounds}")
+        checked_threshold(self.threshold)
+        if self.format_request is not None and self.free_text_tokens is None:
+            raise UsageError("format_request follows a free answer, so it needs free_text_tokens")
+        if self.max_tokens is not None and self.limit < self.max_tokens:
+            raise UsageError(
+                f"max_new_tokens={self.limit} would cut off an output that the budget "
+                f"max_tokens={self.max_tokens} allows. Leave max_new_tokens out."
+            )
+
+    @property
+    def limit(self) -> int:
+        return self.max_new_tokens or self.max_tokens or _DEFAULT_MAX_NEW_TOKENS
+
+    def asks_for_sampling(self, by_default: bool) -> bool:
+        if self.temperature == 0:
+            return False
+        implied = bool(self.temperature or self.top_k or self.top_p is not None or self.min_p)
+        if self.do_sample is None:
+            return implied or by_default
+        if implied and not self.do_sample:
+            raise UsageError(
+                "temperature, top_k, top_p and min_p need sampling: drop do_sample=False"
+            )
+        return self.do_sample

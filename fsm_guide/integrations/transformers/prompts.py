@@ -1,0 +1,111 @@
+"""From a user's prompts and constraints to token ids and indexes."""
+
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import fsm_guide as fg
+from fsm_guide.errors import UsageError, VocabularyError
+from fsm_guide.integrations.transformers.options import Options
+
+Prompt = str | Sequence[Mapping[str, Any]]
+
+
+def is_prompt(value: Any) -> bool:
+    """Tell one text or one conversation from a batch of them."""
+    if isinstance(value, list | tuple):
+        return bool(value) and all(isinstance(message, Mapping) for message in value)
+    return isinstance(value, str)
+
+
+def encode_prompt(tokenizer: Any, prompt: Prompt, options: Options) -> list[int]:
+    if not is_prompt(prompt):
+        raise UsageError(
+            f"a prompt is {prompt!r:.60}, but must be a str or a list of chat messages such as "
+            '{"role": "user", "content": "..."}'
+        )
+    if _is_chat(tokenizer, options):
+        token_ids = tokenizer.apply_chat_template(
+            _messages(prompt),
+            add_generation_prompt=True,
+            return_dict=True,
+            **(options.chat_template_kwargs or {}),
+        )["input_ids"]
+    elif isinstance(prompt, str) and not options.chat_template_kwargs:
+        token_ids = tokenizer(prompt)["input_ids"]
+    else:
+        cause = "this tokenizer has none" if options.chat else "chat=False turns it off"
+        raise UsageError(
+            f"chat messages and chat_template_kwargs need a chat template, but {cause}"
+        )
+    if not token_ids and tokenizer.bos_token_id is None:
+        raise UsageError("the prompt is empty, and this model needs at least one token")
+    return list(token_ids) or [tokenizer.bos_token_id]
+
+
+def follow_up(
+    tokenizer: Any, prompt: Prompt, answer: str, request: str, options: Options
+) -> Prompt:
+    """Return `prompt`, then the model's answer to it, then a new request."""
+    if not _is_chat(tokenizer, options):
+        return f"{prompt}\n{answer.strip()}\n\n{request}\n"
+    turns = [{"role": "assistant", "content": answer}, {"role": "user", "content": request}]
+    return _messages(prompt) + turns
+
+
+def _is_chat(tokenizer: Any, options: Options) -> bool:
+    # Mistral's own tokenizers format a chat in code, and have no template.
+    has_format = getattr(tokenizer, "chat_template", None) or "Mistral" in type(tokenizer).__name__
+    return options.chat and bool(has_format)
+
+
+def _messages(prompt: Prompt) -> list[Mapping[str, Any]]:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+
+
+def index_for(model: Any, tokenizer: Any, constraint: Any, options: Options) -> fg.Index:
+    if isinstance(constraint, fg.Index):
+        _check_vocabulary(constraint.vocabulary, model, tokenizer)
+        return constraint
+    if isinstance(constraint, str):
+        raise UsageError("a str could mean either fg.Regex(text) or fg.JsonSchema(text): say which")
+    if constraint is None:
+        raise UsageError("the constraint is None. For free text, call model.generate.")
+    if not isinstance(constraint, fg.Constraint):
+        constraint = fg.JsonSchema(constraint)
+    return fg.compile(constraint, vocabulary_of(model, tokenizer), cache=options.cache)
+
+
+_VOCABULARIES: "weakref.WeakKeyDictionary[Any, tuple[object, fg.Vocabulary]]" = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def vocabulary_of(model: Any, tokenizer: Any) -> fg.Vocabulary:
+    """Return the tokenizer's vocabulary. It is read again only if tokens or EOS ids changed."""
+    stops = model.generation_config.eos_token_id
+    listed = [tokenizer.eos_token_id, *(stops if isinstance(stops, list | tuple) else [stops])]
+    size = len(tokenizer)
+    eos = sorted({token_id for token_id in listed if token_id is not None and 0 <= token_id < size})
+    state = (size, eos, tuple(tokenizer.all_special_tokens))
+    known = _VOCABULARIES.get(tokenizer)
+    if known is None or known[0] != state:
+        vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
+        known = _VOCABULARIES[tokenizer] = (state, vocabulary)
+    return known[1]
+
+
+def _check_vocabulary(vocabulary: fg.Vocabulary, model: Any, tokenizer: Any) -> None:
+    try:
+        own = vocabulary_of(model, tokenizer)
+    except VocabularyError:
+        return  # A tokenizer that cannot be read is why one would list the tokens by hand.
+    if own.fingerprint != vocabulary.fingerprint:
+        for token_id, (first, second) in enumerate(
+            zip(vocabulary.tokens, own.tokens, strict=False)
+        ):
+            if first and second and first != second:
+                raise VocabularyError(
+                    f"The index is for another vocabulary: its token {token_id} is {first!r}, and "
+                    f"the tokenizer's is {second!r}. Compile the constraint for this tokenizer."
+                )
