@@ -1,5 +1,7 @@
 """Constrained decoding by table lookup."""
 
+from fsm_guide.advice.lint import Finding, check_schema
+from fsm_guide.advice.prompts import instructions
 from fsm_guide.compiler import compile
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.grammar import Grammar
@@ -27,16 +29,21 @@ from fsm_guide.errors import (
 )
 from fsm_guide.index.index import Index
 from fsm_guide.limits import Limits
+from fsm_guide.results.log import ResultLog
+from fsm_guide.results.result import Result
 from fsm_guide.runtime.batch import advance_guides, fill_bitmasks
 from fsm_guide.runtime.bitmask import allocate_bitmask, apply_bitmask
 from fsm_guide.runtime.guide import Guide
+from fsm_guide.service.background import BackgroundCompiler
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 __all__ = [
+    "BackgroundCompiler",
     "BitmaskError",
     "Choice",
     "Constraint",
     "ConstraintError",
+    "Finding",
     "Fsm",
     "FsmGuideError",
     "FsmGuideWarning",
@@ -49,6 +56,8 @@ __all__ = [
     "Limits",
     "Reasoning",
     "Regex",
+    "Result",
+    "ResultLog",
     "StructuralTag",
     "TokenError",
     "ToolCalls",
@@ -63,7 +72,9 @@ __all__ = [
     "advance_guides",
     "allocate_bitmask",
     "apply_bitmask",
+    "check_schema",
     "compile",
     "fill_bitmasks",
     "from_request",
+    "instructions",
 ]

@@ -1,0 +1,1 @@
+"""The `fsm-guide` command: one module for each sub-command."""

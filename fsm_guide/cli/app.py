@@ -1,0 +1,45 @@
+"""The entry point."""
+
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from fsm_guide.cli.check import check_command
+from fsm_guide.cli.compile import compile_command
+from fsm_guide.cli.generate import generate_command
+from fsm_guide.cli.report import report_command
+
+app = typer.Typer(
+    name="fsm-guide",
+    help="Compile constraints into token masks, and steer a language model with them.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Help and errors quote users' brackets.
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("compile")(compile_command)
+app.command("generate")(generate_command)
+app.command("check")(check_command)
+app.command("report")(report_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fsm-guide {metadata.version('fsm-guide')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    app(prog_name="fsm-guide")

@@ -1,0 +1,65 @@
+"""`fsm-guide report`: from logs of results to a table and a page."""
+
+import io
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from fsm_guide.cli import options
+from fsm_guide.cli.reporting import fail, reporting
+from fsm_guide.printing import printable
+from fsm_guide.results import page
+from fsm_guide.results.report import COLUMNS, Report
+
+
+def report_command(
+    logs: Annotated[
+        list[str], typer.Argument(metavar="LOG...", help="Logs of results; - is standard input.")
+    ],
+    html: Annotated[
+        str | None, typer.Option("--html", metavar="FILE", help="Also write a page to this file.")
+    ] = None,
+    samples: Annotated[
+        int, typer.Option(min=0, metavar="N", help="How many outputs of a schema the page shows.")
+    ] = 50,
+) -> None:
+    """Show how often each field was cut off, unknown, or forced on the model."""
+    if html is not None:
+        options.check_output("--html", html, inputs=logs)
+    report = Report(samples)
+    with reporting():
+        for log in logs:
+            with open(sys.stdin.fileno() if log == "-" else log, "rb", closefd=log != "-") as file:
+                encoding = json.detect_encoding(file.peek(4)[:4]) if _has_bom(file) else "utf-8"
+                with io.TextIOWrapper(file, encoding, errors="replace") as lines:
+                    report.read(lines)
+        if not report.schemas:
+            fail(f"There is no result in {', '.join(logs)}. {' '.join(report.notes)}".strip())
+        _print(report)
+        if html is not None:
+            Path(html).write_text(page.render(report), encoding="utf-8")
+
+
+def _has_bom(file: io.BufferedReader) -> bool:
+    return file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
+
+
+def _print(report: Report) -> None:
+    width = None if sys.stdout.isatty() else 200
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    for name, schema in report.schemas.items():
+        numbers = (Column(title, justify="right") for title in COLUMNS[1:])
+        table = Table(Column(COLUMNS[0], overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
+        for row in schema.rows():
+            table.add_row(*map(printable, row))
+        console.print(printable(name), style="bold")
+        console.print(schema.headline)
+        console.print(table)
+    for note in report.notes:
+        console.print(note)

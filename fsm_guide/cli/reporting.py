@@ -1,0 +1,57 @@
+"""What the commands say on standard error. Standard output is kept for results."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from fsm_guide.errors import FsmGuideError, FsmGuideWarning
+from fsm_guide.jit import on_kernel_compile
+from fsm_guide.printing import printable
+
+FAILED = 1
+CUT_OFF = 3  # 2 is a wrong use of the command line.
+
+
+def say(label: str, message: str, style: str) -> None:
+    """Print one message. It may quote the user, so it is neither markup nor terminal codes."""
+    text = Text.assemble((f"{label}: ", style), printable(message))
+    Console(stderr=True, soft_wrap=True).print(text)
+
+
+def warn(message: str) -> None:
+    say("warning", message, "yellow")
+
+
+def fail(message: str, status: int = FAILED) -> NoReturn:
+    say("error", message, "bold red")
+    raise typer.Exit(status)
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    """Turn errors and warnings into single messages, and announce kernel compiles once."""
+
+    @functools.cache
+    def announce() -> None:
+        say("note", "compiling kernels. This happens once, and can take a minute.", "cyan")
+
+    def show(message: Warning | str, *details: Any, **more: Any) -> None:
+        warn(str(message))
+
+    with warnings.catch_warnings(), on_kernel_compile(announce):
+        warnings.simplefilter("always", FsmGuideWarning)
+        warnings.showwarning = show
+        try:
+            yield
+        except FsmGuideError as error:
+            fail(str(error))
+        except BrokenPipeError:
+            raise  # typer ends quietly.
+        except OSError as error:
+            fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))

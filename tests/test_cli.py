@@ -1,0 +1,125 @@
+"""`fsm-guide compile` and `fsm-guide generate`."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import tokenizer_files
+from typer.testing import CliRunner
+
+import fsm_guide as fg
+from fsm_guide.cli.app import app
+
+SCHEMA = {"type": "object", "properties": {"b": {"type": "boolean"}}, "required": ["b"]}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tokenizer_files.byte_level().save("toy.json")
+    (tmp_path / "schema.json").write_text(json.dumps(SCHEMA))
+    return tmp_path
+
+
+def invoke(line, *more):
+    return CliRunner().invoke(app, [*line.split(), *map(str, more)])
+
+
+def test_compile_writes_an_index_and_a_second_process_finds_it_in_the_cache():
+    line = "compile schema.json --tokenizer toy.json --output schema.index --cache c"
+    first = invoke(line)
+    assert first.exit_code == 0, first.output
+    index = fg.Index.load("schema.index", fg.Vocabulary.from_pretrained("toy.json"))
+    assert index.constraint == fg.JsonSchema(SCHEMA)
+    assert re.fullmatch(
+        f"states +{index.n_states}\nsize .*\ntime .* ms\ncache +miss\n", first.stdout
+    )
+    second = subprocess.check_output([sys.executable, "-m", "fsm_guide", *line.split()], text=True)
+    assert re.search("cache +hit", second)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "constraint"),
+    [
+        ("--regex a+", fg.Regex("a+")),
+        ("--regex-file pattern", fg.Regex("é+")),
+        ("--grammar grammar", fg.Grammar('start: "é"+\n')),
+        ("--choice a --choice b", fg.Choice(["a", "b"])),
+        (
+            "schema.json --whitespace 2 --key-order any --no-extra-keys",
+            fg.JsonSchema(SCHEMA, whitespace=2, key_order="any", extra_keys=False),
+        ),
+    ],
+)
+def test_each_way_to_give_a_constraint(folder, arguments, constraint):
+    (folder / "pattern").write_bytes("é+\r\n".encode("utf-16"))
+    (folder / "grammar").write_bytes('start: "é"+\r\n'.encode("utf-16"))
+    run = invoke(f"compile {arguments} -t toy.json -o out --no-cache")
+    assert re.search("cache +off", run.output), run.output
+    assert fg.Index.load("out", fg.Vocabulary.from_pretrained("toy.json")).constraint == constraint
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("", 2, "give a constraint"),
+        ("schema.json --regex a", 2, "give one constraint"),
+        ("--regex a --whitespace 2", 2, "only to a SCHEMA"),
+        ("schema.json -o schema.json", 2, "would overwrite"),
+        ("schema.json -o absent/out", 2, "not a folder"),
+        ("schema.json --limit speed=9", 2, "max_states"),
+        ("schema.json --limit max_states=2", 1, "max_states=2"),
+        ("schema.json --whitespace wide", 1, "whitespace"),
+        ("absent.json", 1, "Cannot read absent.json"),
+        ("bad.json", 1, "#/minLength"),
+        ("--regex (a", 1, "error:"),
+    ],
+)
+def test_bad_input_gets_one_message(folder, arguments, status, message):
+    (folder / "bad.json").write_text('{"minLength": "1"}')
+    run = invoke(f"compile -t toy.json {arguments}")
+    assert (run.exit_code, run.stdout) == (status, "")
+    assert message in run.stderr
+
+
+@pytest.fixture(scope="module")
+def model(tiny_model, tmp_path_factory):
+    import transformers
+
+    path = tmp_path_factory.mktemp("model")
+    tokenizer = tokenizer_files.byte_level()
+    tiny_model(vocab_size=tokenizer.get_vocab_size(), eos_token_id=0).save_pretrained(path)
+    wrapped = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<|im_end|>"
+    )
+    wrapped.save_pretrained(path)
+    return path
+
+
+def test_generate_prints_the_output_and_warns_of_forced_values(model, folder):
+    run = invoke("generate schema.json --no-extra-keys -p Hi --log log -m", model)
+    assert run.exit_code == 0, run.output
+    assert json.loads(run.stdout) in ({"b": True}, {"b": False})
+    assert "overruled the model at /b" in run.stderr
+    assert json.loads((folder / "log").read_text())["status"] == "complete"
+
+
+def test_generate_from_an_index_file(model):
+    assert invoke("compile --regex [0-9]{3} -o out -t", model).exit_code == 0
+    run = invoke("generate --index out -p Hi --temperature 1 --seed 3 -m", model)
+    assert re.fullmatch("[0-9]{3}\n", run.stdout), run.output
+
+
+def test_generate_prints_nothing_that_is_cut_off(model):
+    run = invoke("generate --regex [0-9]{50} -p Hi --max-new-tokens 3 -m", model)
+    assert (run.exit_code, run.stdout) == (3, "")
+    assert "Raise --max-new-tokens" in run.stderr
+
+
+@pytest.mark.skipif(not hasattr(fg.Guide, "budget_shaped"), reason="guides take no budget")
+def test_generate_within_a_budget(model):
+    run = invoke("generate --regex a[^!]*! -p Hi --max-tokens 5 -m", model)
+    assert run.stdout.endswith("!\n"), run.output
+    assert "budget shaped" in run.stderr
