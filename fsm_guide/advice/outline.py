@@ -158,6 +158,11 @@ class Field:
                 named.append(("*", shape.rest))
         return self._unnamed(named, ("prefixItems", "items", "additionalItems", "unevaluatedItems"))
 
+    def anything(self) -> Field:
+        """Return a field for a value inside this one, of which the schema says nothing."""
+        site = ((self.place, "*"), True, ANYTHING)
+        return Field(self.solver, "*", site, (ANYTHING,), required=False)
+
     def walk(self) -> Iterator[Field]:
         """Yield this field and all inside it, each definition's fields once."""
         pending, seen = [self], set()

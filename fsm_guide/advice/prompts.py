@@ -121,9 +121,9 @@ class _Review:
             fractions = any(shape.kind != "integer" for shape in field.values.numbers)
             return value if fractions or (float, value) in field.values.literals else int(value)
         if isinstance(value, list):
-            items = {item.name: item for item in field.items()}
+            items = {"*": field.anything(), **{item.name: item for item in field.items()}}
             return [
-                self._part(item, items.get(str(i)) or items.get("*"), f"{at}/{i}")
+                self.arranged(item, items.get(str(i), items["*"]), f"{at}/{i}")
                 for i, item in enumerate(value)
             ]
         if not isinstance(value, dict):
@@ -131,15 +131,12 @@ class _Review:
         shapes = [shape for shape in field.values.objects if _may_hold(shape, value, field)][:1]
         inner = {part.name: part for part in field.properties(shapes)}
         order = [name for shape in shapes for name in (*shape.declared, *shape.named)]
-        extra = next(iter(field.extras()), None)
+        extra = next(iter(field.extras()), field.anything())
         return {
-            name: self._part(value[name], inner.get(name, extra), f"{at}/{name}")
+            name: self.arranged(value[name], inner.get(name, extra), f"{at}/{name}")
             for name in dict.fromkeys([*order, *value])
             if name in value
         }
-
-    def _part(self, value: Any, field: Field | None, at: str) -> Any:
-        return value if field is None else self.arranged(value, field, at)
 
     def problems(self, root: Field) -> Iterator[str]:
         yield from self._placeholders
