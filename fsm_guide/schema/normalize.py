@@ -120,7 +120,7 @@ class _Builder:
             if self._narrowed:
                 pointer, _, reason = next(iter(self._narrowed))[1:].rpartition(": ")
                 raise LimitError(f"{reason}, and no other value is left. Relax the schema", pointer)
-            raise unsatisfiable(self._solver, self._live)
+            raise unsatisfiable(self._solver, {NOTHING, *self._drafts} - self._live)
         self._build_all(root)
         return NormalForm(self._nodes[root], tuple(self._deferred), tuple(self._narrowed))
 

@@ -73,8 +73,9 @@ class StrictSchemas(GenerateJsonSchema):
 
     def uuid_schema(self, schema: Any) -> Schema:
         found = {"type": "string", "format": "uuid"}
-        if version := schema.get("version"):
-            found["pattern"] = f"^.{{14}}{version}.{{4}}[89abAB]"
+        if version := schema.get("version"):  # Pydantic renames the format, to an unknown one.
+            pattern = f"^H{{8}}-H{{4}}-{version}H{{3}}-[89abAB]H{{3}}-H{{12}}$"
+            found["pattern"] = pattern.replace("H", "[0-9a-fA-F]")
         return found
 
     def url_schema(self, schema: Any) -> Schema:

@@ -19,7 +19,7 @@ _RANGES = (
 )
 
 
-def unsatisfiable(solver: Solver, live: Container[Term]) -> UnsatisfiableError:
+def unsatisfiable(solver: Solver, dead: Container[Term]) -> UnsatisfiableError:
     """Follow what the root cannot do without, down to the first contradiction."""
     term = solver.terms.root
     place: Place = ()
@@ -31,7 +31,7 @@ def unsatisfiable(solver: Solver, live: Container[Term]) -> UnsatisfiableError:
             reason = "every value would have to hold another like it, without end"
             break
         seen.add(term)
-        needed = _needed(solver.values(term), live)
+        needed = _needed(solver.values(term), dead)
         if needed is None:
             reason = _contradiction(term)
             break
@@ -42,14 +42,14 @@ def unsatisfiable(solver: Solver, live: Container[Term]) -> UnsatisfiableError:
     )
 
 
-def _needed(values: Values, live: Container[Term]) -> tuple[str, Term] | None:
+def _needed(values: Values, dead: Container[Term]) -> tuple[str, Term] | None:
     for shape in values.objects:
         for name, term in shape.named.items():
-            if name in shape.required and term not in live:
+            if name in shape.required and term in dead:
                 return f"the key {name[:80]!r}", term
     for array in values.arrays:
         for i, term in enumerate((*array.prefix, array.rest)[: array.min_items]):
-            if term not in live:
+            if term in dead:
                 return f"item {i}", term
     return None
 

@@ -1,5 +1,6 @@
 """Deterministic automata over Unicode code points."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,8 +31,11 @@ class CharDfa:
     def accepts(self, text: str) -> bool:
         if self.is_empty:
             return False
+        # Memoryviews give plain ints, at a fraction of the cost of indexing an array.
+        starts, classes, targets = self.starts.data, self.classes.data, self.targets.data
         state = START
-        intervals = np.searchsorted(self.starts, [ord(char) for char in text], side="right") - 1
-        for char_class in self.classes[intervals].tolist():
-            state = self.targets[state, char_class]
+        for char in text:
+            state = targets[state, classes[bisect_right(starts, ord(char)) - 1]]
+            if state == DEAD:
+                return False
         return bool(self.accepting[state])
