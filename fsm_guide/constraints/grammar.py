@@ -1,0 +1,52 @@
+"""A context-free grammar as a constraint."""
+
+from typing import Any
+
+from fsm_guide.automaton.encode import UTF8
+from fsm_guide.constraints.base import Constraint, Context
+from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.errors import ConstraintError, UsageError
+from fsm_guide.grammar.gbnf_syntax import is_gbnf
+from fsm_guide.grammar.modules import READERS, Modules
+
+
+class Grammar(Constraint):
+    """The texts of a context-free grammar, written in Lark's syntax or in llama.cpp's GBNF.
+
+    `syntax` is "lark" or "gbnf"; by default the first rule tells. `start` names the rule for
+    the whole text, by default `start` in Lark and `root` in GBNF.
+    """
+
+    _kind = "grammar"
+
+    def __init__(self, text: str, *, syntax: str | None = None, start: str | None = None) -> None:
+        if not isinstance(text, str):
+            raise ConstraintError(f"A grammar must be a string, not {type(text).__name__}.")
+        if syntax not in (None, *READERS):
+            raise UsageError(f"syntax is {syntax!r}, but must be 'lark', 'gbnf' or None")
+        if not isinstance(start, str | None):
+            raise UsageError(f"start is {start!r}, but must be a rule's name or None")
+        self._text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        self._syntax = syntax or ("gbnf" if is_gbnf(self._text) else "lark")
+        self._start = start
+
+    @property
+    def text(self) -> str:
+        return self._text
+
+    @property
+    def syntax(self) -> str:
+        return self._syntax
+
+    def _fields(self) -> dict[str, Any]:
+        return {"text": self._text, "syntax": self._syntax, "start": self._start}
+
+    def _build(self, context: Context, module: int, then: int, spelling: int = UTF8) -> int:
+        def build_schema(schema: str, home: int, end: int) -> int:
+            return JsonSchema(schema)._build(context, home, end)
+
+        builder = context.builder
+        modules = Modules(
+            self._text, self._syntax, self._start, context.vocabulary, builder.allowance
+        )
+        return modules.build(builder, module, then, build_schema, spelling)

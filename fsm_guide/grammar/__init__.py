@@ -1,0 +1,1 @@
+"""Context-free grammars: from Lark or GBNF text to modules of a byte automaton."""

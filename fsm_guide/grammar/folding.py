@@ -1,0 +1,162 @@
+"""Folds rules into their users, so that only true nesting is left to calls.
+
+A token that ends a called rule and goes on in the caller has to be judged at each step. So a
+rule stays a call only if it nests, or if it is large and ends in a delimiter that few tokens cross.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from fsm_guide.errors import LimitError
+from fsm_guide.grammar.machine import Machine, finishing, from_edges, skip, substitute, unwind
+from fsm_guide.grammar.symbols import ROOT, Network
+from fsm_guide.limits import Allowance
+from fsm_guide.text.dfa import CharDfa
+
+# Weights, in character states.
+_SMALL = 40  # A rule this light is always copied.
+_GROWTH = 4000  # What heavier rules may add to one user.
+
+_EFFORT = 400_000  # Edges that may be rebuilt in all. Past that, the remaining uses stay calls.
+_DELIMITERS = frozenset(map(ord, "\"')]}>;`\n"))
+_MAX_CLOSERS = 3
+
+
+def fold(network: Network, allowance: Allowance) -> None:
+    """Simplify `network.rules`, and drop those that are not called. No call is then empty."""
+    _Folding(network, allowance).run()
+
+
+class _Folding:
+    """A use that has been found not worth copying is written `~rule` until the end."""
+
+    def __init__(self, network: Network, allowance: Allowance) -> None:
+        self.network = network
+        self.rules = network.rules
+        self.allowance = allowance
+        self.effort = 0
+        self.n_users = Counter(symbol for rule in self.rules.values() for symbol in rule.symbols)
+        self.weights = {s: len(each.dfa.accepting) - 1 for s, each in network.terminals.items()}
+        self.delimited = {s for s, each in network.terminals.items() if _is_delimited(each.dfa)}
+        self.delimited |= {*network.tokens, *network.schemas}
+        self.ready: set[int] = set()  # Rules that may be copied into their users.
+
+    def run(self) -> None:
+        brackets = self.network.brackets
+        self.delimited |= brackets
+        for rule in self._users_last():
+            self._simplify(rule)
+        called, pending = {ROOT: self._expanded(ROOT)}, [ROOT]
+        while pending:
+            for symbol in sorted(called[pending.pop()].symbols):
+                if symbol in self.rules and symbol not in called:
+                    called[symbol] = self._expanded(symbol)
+                    pending.append(symbol)
+        nullable = finishing(called, set(), self.allowance)
+        self.network.rules = {
+            rule: skip(machine, nullable, self.allowance) for rule, machine in called.items()
+        }
+
+    def _users_last(self) -> list[int]:
+        """Order the rules, brackets left out, so that each follows those that it uses."""
+        order, seen = [], {ROOT, *self.network.brackets}
+        for first in sorted(seen):
+            stack = [(first, iter(sorted(self.rules[first].symbols)))]
+            while stack:
+                symbol = next((s for s in stack[-1][1] if s in self.rules and s not in seen), None)
+                if symbol is not None:
+                    seen.add(symbol)
+                    stack.append((symbol, iter(sorted(self.rules[symbol].symbols))))
+                elif (rule := stack.pop()[0]) != first:
+                    order.append(rule)
+        return order
+
+    def _simplify(self, rule: int) -> None:
+        machine = unwind(self._inlined(rule), rule, self.allowance)
+        if rule in machine.symbols and not self._ends_delimited(machine):
+            machine = self._close_recursion(machine, rule)
+        self.rules[rule] = machine
+        if self._ends_delimited(machine):
+            self.delimited.add(rule)
+        if rule not in machine.symbols:
+            self.weights[rule] = sum(
+                self.weights.get(symbol, 1) * count if symbol not in self.rules else count
+                for symbol, count in _copies(machine).items()
+            )
+            self.ready.add(rule)
+
+    def _expanded(self, rule: int) -> Machine:
+        machine = self._inlined(rule)
+        if all(symbol >= 0 for symbol in machine.symbols):
+            return machine
+        edges = [(a, max(symbol, ~symbol), b) for a, symbol, b in machine.edges]
+        return from_edges(edges, machine.finals, self.allowance)
+
+    def _inlined(self, rule: int) -> Machine:
+        """Return the rule's machine, with the ready rules copied in where that is worth it."""
+        machine, room = self.rules[rule], _GROWTH
+        while self.effort < _EFFORT and (uses := machine.symbols & self.ready - {rule}):
+            copies, bodies = _copies(machine), {}
+            for symbol in sorted(uses, key=lambda use: (self.weights[use] * copies[use], use)):
+                weight = self.weights[symbol]
+                if weight <= _SMALL or copies[symbol] == self.n_users[symbol] == 1:
+                    bodies[symbol] = self.rules[symbol]
+                elif symbol not in self.delimited and weight * copies[symbol] <= room:
+                    bodies[symbol] = self.rules[symbol]
+                    room -= weight * copies[symbol]
+            machine = _kept(machine, uses - bodies.keys())
+            self.effort += len(machine.edges)
+            self.effort += sum(len(body.edges) * copies[use] for use, body in bodies.items())
+            if self.effort < _EFFORT:
+                try:
+                    machine = substitute(machine, bodies, self.allowance)
+                except LimitError:
+                    self.allowance.check_time("Simplifying the grammar")
+                    machine = _kept(machine, uses)
+        return machine
+
+    def _ends_delimited(self, machine: Machine) -> bool:
+        last = {max(s, ~s) for _, s, target in machine.edges if target in machine.finals}
+        return 0 not in machine.finals and last - self.rules.keys() <= self.delimited
+
+    def _close_recursion(self, machine: Machine, rule: int) -> Machine:
+        """Make each inner use of `rule` a bracket that ends with the next terminal, if all can.
+
+        In `e: "x" ["?" e ":" "x"]`, the call then returns after ":", and `e` can be copied.
+        """
+        rows = machine.outgoing()
+        for target in {target for _, symbol, target in machine.edges if symbol == rule}:
+            closers = rows[target].keys()
+            if target in machine.finals or len(closers) > _MAX_CLOSERS:
+                return machine
+            if not closers <= self.network.terminals.keys():
+                return machine
+        edges = [edge for edge in machine.edges if edge[1] != rule]
+        brackets: dict[int, int] = {}
+        for source, symbol, target in machine.edges:
+            for closer, after in rows[target].items() if symbol == rule else ():
+                if closer not in brackets:
+                    bracket = brackets[closer] = self.network.new_symbol()
+                    self.rules[bracket] = Machine(3, ((0, rule, 1), (1, closer, 2)), frozenset([2]))
+                    self.n_users[rule] += 1
+                edges.append((source, brackets[closer], after))
+        return from_edges(edges, machine.finals, self.allowance)
+
+
+def _copies(machine: Machine) -> Counter[int]:
+    """Count each symbol's targets: edges into one target share a copy of the symbol."""
+    return Counter(symbol for symbol, _ in {edge[1:] for edge in machine.edges})
+
+
+def _kept(machine: Machine, calls: set[int]) -> Machine:
+    edges = tuple((a, ~symbol if symbol in calls else symbol, b) for a, symbol, b in machine.edges)
+    return replace(machine, edges=edges)
+
+
+def _is_delimited(dfa: CharDfa) -> bool:
+    """Return whether every text ends in a quote, a closing bracket or the like."""
+    last = np.flatnonzero(dfa.accepting[dfa.targets].max(axis=0)[dfa.classes])
+    sizes = np.diff(dfa.starts, append=dfa.starts[-1] + 2)[last]
+    return bool((sizes == 1).all()) and set(dfa.starts[last].tolist()) <= _DELIMITERS

@@ -1,0 +1,262 @@
+"""Lark's syntax, with llguidance's additions: `%json`, tokens, `{m,n}` and lazy rules.
+
+Aliases, priorities and the marks `?`, `!` and `_` shape Lark's tree or choose between parses.
+They have no bearing on which texts parse, so they are read and dropped.
+"""
+
+import json
+import re
+from dataclasses import replace
+from typing import ClassVar
+
+from fsm_guide.errors import ConstraintError
+from fsm_guide.grammar.reader import Bounds, Reader
+from fsm_guide.grammar.rules import (
+    CharClass,
+    Definition,
+    Expression,
+    Json,
+    Name,
+    Options,
+    Pattern,
+    Repetition,
+    Rules,
+    Sequence,
+    Shortest,
+    Text,
+)
+from fsm_guide.limits import Allowance
+from fsm_guide.text.python_syntax import at_text_end, parse_python
+
+_NAME = re.compile(r"_*[A-Za-z](?:[A-Za-z0-9_]|-(?!>))*")
+_MODIFIERS = re.compile(r"[?!]{1,2}")
+_PRIORITY = re.compile(r"\. *[+-]?[0-9]+")
+_DIRECTIVE = re.compile(r"%([a-z_]*)")
+_REGEX = re.compile(r"/((?:[^\\/]|\\.)+)/([imslux]*)", re.DOTALL)
+_TILDE = re.compile(r"~ *([0-9]{1,18})(?: *\.\. *([0-9]{1,18}))?")
+_TEMPLATE = re.compile(r"\{(?! *[0-9,])")
+_IMPORT = re.compile(r"[A-Za-z0-9_.]+")
+
+_DECIMAL = r"[0-9]+\.[0-9]*|\.[0-9]+"
+_FLOAT = rf"[0-9]+[eE][+-]?[0-9]+|(?:{_DECIMAL})(?:[eE][+-]?[0-9]+)?"
+_COMMON = {
+    "DIGIT": "[0-9]",
+    "HEXDIGIT": "[0-9a-fA-F]",
+    "INT": "[0-9]+",
+    "SIGNED_INT": "[+-]?[0-9]+",
+    "DECIMAL": _DECIMAL,
+    "FLOAT": _FLOAT,
+    "SIGNED_FLOAT": f"[+-]?(?:{_FLOAT})",
+    "NUMBER": f"{_FLOAT}|[0-9]+",
+    "SIGNED_NUMBER": f"[+-]?(?:{_FLOAT}|[0-9]+)",
+    "ESCAPED_STRING": r'"(?:[^"\\\n]|\\.)*"',
+    "LCASE_LETTER": "[a-z]",
+    "UCASE_LETTER": "[A-Z]",
+    "LETTER": "[A-Za-z]",
+    "WORD": "[A-Za-z]+",
+    "CNAME": "[A-Za-z_][A-Za-z0-9_]*",
+    "WS_INLINE": r"[ \t]+",
+    "WS": r"[ \t\f\r\n]+",
+    "CR": r"\r",
+    "LF": r"\n",
+    "NEWLINE": r"(?:\r?\n)+",
+    "SH_COMMENT": "#.*",
+    "CPP_COMMENT": "//.*",
+    "C_COMMENT": r"/\*[^*]*\*+(?:[^*/][^*]*\*+)*/",
+    "SQL_COMMENT": "--.*",
+}
+
+
+def read_lark(source: str, start: str | None, allowance: Allowance) -> Rules:
+    return _LarkReader(source, start or "start", allowance).read()
+
+
+class _LarkReader(Reader):
+    blanks = re.compile(r"[^\S\n]+|(?://|#).*|\\ *\n")
+    escapes: ClassVar = {"n": "\n", "f": "\f", "t": "\t", "r": "\r", '"': '"', "\\": "\\"}
+
+    def other_escape(self, char: str) -> str:
+        return "\\" + char
+
+    def peek(self) -> str:
+        """Also skip line ends inside a group, and before a line that starts with "|"."""
+        char = super().peek()
+        if char != "\n":
+            return char
+        while char == "\n":
+            line_end = self.at
+            self.at += 1
+            char = super().peek()
+        if self.n_open or char == "|":
+            return char
+        self.at = line_end
+        return "\n"
+
+    def at_rule_end(self) -> bool:
+        return self.source.startswith(("\n", "->", ":"), self.at)
+
+    def statement(self) -> None:
+        directive = self.take_match(_DIRECTIVE)
+        if not directive:
+            self.define(*self._definition())
+        elif directive[1] == "ignore":
+            self.rules.ignored.append(self.options())
+        elif directive[1] == "import":
+            self._import(directive.start())
+        elif directive[1] in ("override", "extend"):
+            self._redefine(directive[1] == "extend")
+        elif directive[1] == "llguidance":
+            if self._json() != {}:
+                raise self.unsupported("%llguidance can have no options", directive.start())
+        else:
+            raise self.unsupported(
+                f"{directive[0]} cannot be enforced. The directives are %ignore, %import, "
+                "%override and %extend",
+                directive.start(),
+            )
+        if self.peek() not in ("", "\n"):
+            raise self.expected("the end of the line")
+
+    def sequence(self) -> Expression:
+        sequence = super().sequence()
+        if self.take("->"):
+            self._name()
+        return sequence
+
+    def repeat(self) -> Bounds | None:
+        if match := self.take_match(_TILDE):
+            return self.bounds(match[1], match[2] or match[1], match.start())
+        return super().repeat()
+
+    def atom(self) -> Expression:
+        char, at = self.peek(), self.at
+        if self.take("("):
+            return self.group(")")
+        if self.take("["):
+            return Repetition(self.group("]"), 0, 1)
+        if self.take('"'):
+            return self._string(at)
+        if char == "/":
+            return self._regex(at)
+        if char == "<":
+            return self.token()
+        if self.take("%json"):
+            return Json(json.dumps(self._json()), at)
+        if not (match := self.take_match(_NAME)):
+            raise self.expected("a name, a \"string\", a /regex/ or '('")
+        arguments: list[Expression] = []
+        if self.take_match(_TEMPLATE):
+            self.descend()
+            while not arguments or self.take(","):
+                arguments.append(self.atom())
+            self._expect("}")
+            self.depth -= 1
+        return Name(match[0], tuple(arguments), at)
+
+    def _expect(self, text: str) -> None:
+        if not self.take(text):
+            raise self.expected(repr(text))
+
+    def _name(self) -> str:
+        if not (match := self.take_match(_NAME)):
+            raise self.expected("a name")
+        return match[0]
+
+    def _names(self, closer: str) -> tuple[str, ...]:
+        names = [self._name()]
+        while self.take(","):
+            names.append(self._name())
+        self._expect(closer)
+        return tuple(names)
+
+    def _definition(self) -> tuple[str, Definition]:
+        self.take_match(_MODIFIERS)
+        at, name = self.at, self._name()
+        parameters = self._names("}") if self.take("{") else ()
+        suffix = self._attributes() if self.take("[") else None
+        self.take_match(_PRIORITY)
+        self._expect(":")
+        body = self.options()
+        if suffix is not None:
+            body = Shortest(Sequence((body, suffix)))
+        return name, Definition(body, at, _is_terminal(name), parameters)
+
+    def _attributes(self) -> Expression | None:
+        """Read a rule's attributes; if they make it lazy, return what must end it."""
+        suffix: Expression | None = None
+        while True:
+            self.peek()
+            at, name = self.at, self._name()
+            if name == "lazy":
+                suffix = suffix or Sequence(())
+            elif name == "suffix" and self.take("="):
+                suffix = self.atom()
+            else:
+                raise self.unsupported("a rule's attributes are lazy and suffix=...", at)
+            if not self.take(","):
+                self._expect("]")
+                return suffix
+
+    def _redefine(self, extend: bool) -> None:
+        name, new = self._definition()
+        if (old := self.rules.definitions.get(name)) is None:
+            raise self.error(f"{name!r} is not defined above, so it cannot be changed", new.at)
+        if extend:
+            known = old.body.parts if isinstance(old.body, Options) else (old.body,)
+            new = replace(old, body=Options((*known, new.body)))
+        self.rules.definitions[name] = new
+
+    def _import(self, at: int) -> None:
+        if not (path := self.take_match(_IMPORT)):
+            raise self.expected("a name such as common.WS")
+        if self.take("("):
+            library, aliases = path[0], {name: name for name in self._names(")")}
+        else:
+            library, _, name = path[0].rpartition(".")
+            aliases = {self._name() if self.take("->") else name: name}
+        if library != "common":
+            raise self.unsupported("only 'common' can be imported. Paste other rules in", at)
+        for alias, name in aliases.items():
+            if name not in _COMMON:
+                raise self.error(f"common has no {name!r}. It has {', '.join(_COMMON)}", at)
+            body = Pattern(f"/{_COMMON[name]}/", parse_python(_COMMON[name], self.allowance))
+            known = self.rules.definitions.get(alias)
+            if known is None or known.body != body:
+                self.define(alias, Definition(body, at, True))
+
+    def _string(self, at: int) -> Expression:
+        text = self.quoted()
+        if self.source.startswith("i", self.at):
+            self.at += 1
+            return Text(text, caseless=True)
+        if not self.take(".."):
+            return Text(text)
+        self._expect('"')
+        last = self.quoted()
+        if len(text) != 1 or len(last) != 1 or last < text:
+            raise self.error('a range runs upwards between two characters: "a".."z"', at)
+        return CharClass((ord(text), ord(last) + 1))
+
+    def _regex(self, at: int) -> Pattern:
+        match = self.take_match(_REGEX)
+        if not match or ("\n" in match[1] and "x" not in match[2]):
+            raise self.error("this '/' is not closed on its line", at)
+        try:
+            return Pattern(match[0], at_text_end(parse_python(match[1], self.allowance, match[2])))
+        except ConstraintError as error:
+            raise self.rules.error(at, error.message, type(error)) from None
+
+    def _json(self) -> object:
+        while self.take("\n"):
+            pass
+        try:
+            value, self.at = json.JSONDecoder().raw_decode(self.source, self.at)
+        except json.JSONDecodeError as error:
+            raise self.error(f"this is not JSON ({error.msg})", error.pos) from None
+        except ValueError as error:  # An integer of thousands of digits.
+            raise self.error(f"this is not usable JSON ({error})") from None
+        return value
+
+
+def _is_terminal(name: str) -> bool:
+    return name.lstrip("_")[0].isupper()

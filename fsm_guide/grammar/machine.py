@@ -1,0 +1,213 @@
+"""Deterministic automata over a grammar's symbols: each is the right-hand side of one rule."""
+
+import copy
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fsm_guide.errors import LimitError
+from fsm_guide.limits import Allowance
+from fsm_guide.text.algebra import edges_of, reduce
+from fsm_guide.text.dfa import START
+from fsm_guide.text.minimise import Table
+from fsm_guide.text.subsets import FREE, Nfa
+from fsm_guide.text.translate import tree_to_dfa
+from fsm_guide.text.tree import Chars, Node
+
+Edge = tuple[int, int, int]  # Source, symbol, target.
+LooseEdge = tuple[int, int | None, int]  # An edge that may read nothing.
+
+_FIRST_CODE = 0x10000  # In a tree, symbols pass for the characters from here on.
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """Minimal and trimmed. It starts in state 0, and has no states if it accepts nothing."""
+
+    n_states: int
+    edges: tuple[Edge, ...]
+    finals: frozenset[int]
+
+    @property
+    def symbols(self) -> set[int]:
+        return {symbol for _, symbol, _ in self.edges}
+
+    def outgoing(self) -> list[dict[int, int]]:
+        """Return, per state, each symbol's target."""
+        rows: list[dict[int, int]] = [{} for _ in range(self.n_states)]
+        for source, symbol, target in self.edges:
+            rows[source][symbol] = target
+        return rows
+
+    def can_finish(self, usable: Container[int]) -> bool:
+        """Return whether it accepts some sequence of `usable` symbols."""
+        rows, seen = self.outgoing(), {0}
+        pending = [0] if self.n_states else []
+        while pending:
+            state = pending.pop()
+            if state in self.finals:
+                return True
+            reached = {to for symbol, to in rows[state].items() if symbol in usable} - seen
+            seen |= reached
+            pending += reached
+        return False
+
+
+def symbol_node(symbol: int) -> Node:
+    return Chars((_FIRST_CODE + symbol, _FIRST_CODE + symbol + 1))
+
+
+def from_tree(tree: Node, allowance: Allowance) -> Machine:
+    """Return the machine of a tree whose leaves come from `symbol_node`."""
+    dfa = tree_to_dfa(tree, allowance)
+    starts = (dfa.starts - _FIRST_CODE).tolist()
+    symbols: dict[int, list[int]] = {}
+    for first, end, char_class in zip(starts, starts[1:], dfa.classes.tolist(), strict=False):
+        if dfa.targets[:, char_class].any():
+            symbols.setdefault(char_class, []).extend(range(first, end))
+    return _from_table(Table(dfa.targets, dfa.accepting), symbols, allowance)
+
+
+def from_edges(edges: Sequence[LooseEdge], finals: Iterable[int], allowance: Allowance) -> Machine:
+    """Return the machine of any automaton that starts in state 0."""
+    labels: dict[int, int] = {}
+    rows = [
+        (source, FREE if symbol is None else labels.setdefault(symbol, len(labels)), target)
+        for source, symbol, target in edges
+    ]
+    packed, ends = np.array(rows, np.int32).reshape(-1, 3), list(finals)
+    flags = np.zeros(max(packed[:, ::2].max(initial=0), *ends, 0) + 1, np.uint8)
+    flags[ends] = 1
+    nfa = Nfa(packed, identity(len(labels) + 1, allowance), flags, 0)
+    symbols = {label: [symbol] for symbol, label in labels.items()}
+    return _from_table(reduce(nfa, allowance), symbols, allowance)
+
+
+def _from_table(table: Table, symbols: Mapping[int, list[int]], allowance: Allowance) -> Machine:
+    counts = np.count_nonzero(table.targets, axis=0).tolist()
+    if sum(counts[label] * len(symbols[label]) for label in symbols) > allowance.limits.max_states:
+        raise allowance.exceeded("max_states", "The automaton of a rule")
+    edges = tuple(
+        (source, symbol, target)
+        for source, label, target in edges_of(table.targets, -START).tolist()
+        for symbol in symbols[label]
+    )
+    finals = frozenset(np.flatnonzero(table.accepting[START:]).tolist())
+    return Machine(len(table.accepting) - START, edges, finals)
+
+
+def identity(n_symbols: int, allowance: Allowance) -> np.ndarray:
+    """Return `Nfa.members` for labels that each read one symbol."""
+    if 5 * n_symbols**2 > allowance.limits.max_memory:
+        raise allowance.exceeded("max_memory", "The table of a grammar's symbols")
+    return np.eye(n_symbols, dtype=np.bool_)
+
+
+def capped(allowance: Allowance, max_states: int) -> Allowance:
+    """Return an allowance for a construction that is worth no more than `max_states`."""
+    smaller = copy.copy(allowance)
+    limit = min(max_states, allowance.limits.max_states)
+    smaller.limits = replace(allowance.limits, max_states=limit)
+    return smaller
+
+
+def substitute(machine: Machine, bodies: Mapping[int, Machine], allowance: Allowance) -> Machine:
+    """Put each body in its symbol's place. Raise `LimitError` if the states would multiply."""
+    edges: list[LooseEdge] = []
+    entries: dict[tuple[int, int], int] = {}  # Edges with one symbol and target share a copy.
+    n_states = machine.n_states
+    for source, symbol, target in machine.edges:
+        if (body := bodies.get(symbol)) is None:
+            edges.append((source, symbol, target))
+            continue
+        if (symbol, target) not in entries:
+            shift = entries[symbol, target] = n_states
+            n_states += body.n_states
+            edges += [(a + shift, inner, b + shift) for a, inner, b in body.edges]
+            edges += [(final + shift, None, target) for final in body.finals]
+        edges.append((source, None, entries[symbol, target]))
+    return from_edges(edges, machine.finals, capped(allowance, 4 * n_states + 64))
+
+
+def skip(machine: Machine, optional: Container[int], allowance: Allowance) -> Machine:
+    """Let the machine also get past the `optional` symbols without reading them."""
+    skips = [(a, None, b) for a, symbol, b in machine.edges if symbol in optional]
+    return from_edges([*machine.edges, *skips], machine.finals, allowance) if skips else machine
+
+
+def unwind(machine: Machine, own: int, allowance: Allowance) -> Machine:
+    """Turn left and tail recursion into loops, in the machine of the rule `own` (Arden's rule)."""
+    try:
+        for step in (_unwind_left, _unwind_tail):
+            if own in machine.symbols:
+                machine = step(machine, own, capped(allowance, 4 * machine.n_states + 64))
+    except LimitError:
+        allowance.check_time("Simplifying the grammar")  # Otherwise, it just stays recursive.
+    return machine
+
+
+def _unwind_left(machine: Machine, own: int, allowance: Allowance) -> Machine:
+    """`a: a x | y` is `a: y x*`."""
+    first = machine.outgoing()[0]
+    if own not in first:
+        return machine
+    after = first.pop(own) + 1
+    # State 0 is a new start, since the old one may be entered again.
+    finals = [final + 1 for final in machine.finals] + [0] * (0 in machine.finals)
+    edges: list[LooseEdge] = [(0, symbol, target + 1) for symbol, target in first.items()]
+    edges += [(a + 1, symbol, b + 1) for a, symbol, b in machine.edges]
+    edges += [(final, None, after) for final in finals]
+    return from_edges(edges, finals, allowance)
+
+
+def _unwind_tail(machine: Machine, own: int, allowance: Allowance) -> Machine:
+    """`a: x a | y` is `a: x* y`. A use is a tail if `a` could itself take all that follows it."""
+    rows = machine.outgoing()
+    targets = {target for _, symbol, target in machine.edges if symbol == own} & machine.finals
+    tails = set()
+    for target in targets:
+        allowance.check_time("Simplifying the grammar")
+        if _is_within(rows, machine.finals, target):
+            tails.add(target)
+    if not tails:
+        return machine
+    edges: list[LooseEdge] = [
+        (a, None, 0) if symbol == own and b in tails else (a, symbol, b)
+        for a, symbol, b in machine.edges
+    ]
+    return from_edges(edges, machine.finals, allowance)
+
+
+def _is_within(rows: list[dict[int, int]], finals: frozenset[int], state: int) -> bool:
+    """Return whether every final state accepts all that `state` does; False if hard to tell."""
+    pending = [(state, final) for final in finals]
+    seen = set(pending)
+    while pending:
+        inner, outer = pending.pop()
+        if (inner in finals and outer not in finals) or len(seen) > 16 * len(rows):
+            return False
+        for symbol, target in rows[inner].items():
+            if symbol not in rows[outer]:
+                return False
+            if (pair := (target, rows[outer][symbol])) not in seen:
+                seen.add(pair)
+                pending.append(pair)
+    return True
+
+
+def finishing(machines: Mapping[int, Machine], usable: set[int], allowance: Allowance) -> set[int]:
+    """Return `usable` and the rules that derive some sequence of `usable` symbols."""
+    found = set(usable)
+    users: dict[int, list[int]] = {}
+    for rule, machine in machines.items():
+        for symbol in machine.symbols:
+            users.setdefault(symbol, []).append(rule)
+    pending = dict.fromkeys(machines)
+    while pending:
+        allowance.check_time("Checking the grammar")
+        rule, _ = pending.popitem()
+        if rule not in found and machines[rule].can_finish(found):
+            found.add(rule)
+            pending.update(dict.fromkeys(users.get(rule, ())))
+    return found

@@ -1,0 +1,150 @@
+"""From a grammar's text to states of a byte automaton: one module for each rule that is called."""
+
+import functools
+from collections.abc import Callable
+
+from fsm_guide.automaton.builder import Builder
+from fsm_guide.automaton.encode import UTF8, encode
+from fsm_guide.automaton.layout import CALL, EXIT, JUMP
+from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
+from fsm_guide.grammar.folding import fold
+from fsm_guide.grammar.gbnf_syntax import read_gbnf
+from fsm_guide.grammar.lark_syntax import read_lark
+from fsm_guide.grammar.machine import from_edges
+from fsm_guide.grammar.rules import Rules, Token
+from fsm_guide.grammar.spelling import NO_SYMBOL, Speller
+from fsm_guide.grammar.symbols import ROOT, Network, number
+from fsm_guide.limits import Allowance
+from fsm_guide.vocabulary.tables import special_token
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+READERS = {"lark": read_lark, "gbnf": read_gbnf}
+
+# Given a schema's text, a module and a state to go on as, returns the state that takes a value.
+SchemaBuilder = Callable[[str, int, int], int]
+
+
+class Modules:
+    """One grammar, read and simplified for a vocabulary."""
+
+    def __init__(
+        self,
+        text: str,
+        syntax: str,
+        start: str | None,
+        vocabulary: Vocabulary,
+        allowance: Allowance,
+    ) -> None:
+        if len(text) > allowance.limits.max_input_bytes:
+            raise allowance.exceeded("max_input_bytes", "The grammar")
+        try:
+            self.rules = READERS[syntax](text, start, allowance)
+            lookup = functools.partial(_look_up, self.rules, vocabulary, allowance)
+            self.network = number(self.rules, lookup, allowance)
+        except RecursionError:
+            raise LimitError(
+                "The grammar is nested too deeply for Python's recursion limit. Move inner parts "
+                "into rules of their own."
+            ) from None
+        fold(self.network, allowance)
+        _end_at_eos(self.rules, self.network, vocabulary, allowance)
+
+    def build(
+        self,
+        builder: Builder,
+        module: int,
+        then: int,
+        build_schema: SchemaBuilder,
+        spelling: int = UTF8,
+    ) -> int:
+        """Return a state of `module` that takes a text of the grammar, and goes on as `then`."""
+        network, allowance = self.network, builder.allowance
+        if spelling != UTF8 and (network.tokens or network.schemas):
+            raise UnsupportedError("A grammar inside a JSON string can hold no token or %json.")
+        speller = Speller(network, allowance)
+        entries: dict[int, int] = {}
+        links: list[tuple[int, int, int, int]] = []
+        for rule, machine in network.rules.items():
+            spelt = speller.spell(machine, rule == ROOT)
+            fragment = encode(spelt.dfa, spelling, allowance)
+            home = module if rule == ROOT else builder.module()
+            if rule == ROOT:
+                shift = builder.fragment(home, fragment)
+                for state in fragment.accepting.tolist():
+                    builder.link(state + shift, JUMP, then)
+            else:
+                shift = builder.language(home, fragment) - 1
+            entries[rule] = shift + 1
+            links += [(home, a + shift, symbol, b + shift) for a, symbol, b in spelt.links]
+        for home, source, symbol, target in links:
+            if symbol == NO_SYMBOL:
+                builder.link(source, JUMP, target)
+            elif symbol in network.tokens:
+                entry = 0
+                for token_id in network.tokens[symbol][0]:
+                    entry = builder.text(home, special_token(token_id), target, entry)
+                builder.link(source, JUMP, entry)
+                builder.check_limits()
+            else:
+                if symbol not in entries:
+                    entries[symbol] = self._schema(builder, symbol, build_schema)
+                builder.link(source, CALL, entries[symbol], target)
+        return entries[ROOT]
+
+    def _schema(self, builder: Builder, symbol: int, build_schema: SchemaBuilder) -> int:
+        json, module = self.network.schemas[symbol], builder.module()
+        try:
+            return build_schema(json.schema, module, builder.state(module, EXIT))
+        except ConstraintError as error:
+            raise self.rules.error(json.at, f"in this schema, {error}", type(error)) from None
+
+
+def _look_up(
+    rules: Rules, vocabulary: Vocabulary, allowance: Allowance, token: Token
+) -> tuple[list[int], list[str]]:
+    """Return the special ids that `token` names, and the texts of the ordinary tokens."""
+    allowance.check_time("Looking up the grammar's tokens")
+    if not token.id_ranges:
+        if token.name in vocabulary.special_tokens:
+            return [vocabulary.special_tokens[token.name]], []
+        if token.name.encode(errors="replace") in vocabulary.tokens:
+            return [], [token.name]
+        raise rules.error(
+            token.at, f"the vocabulary has no token {token.name}. For plain text, use quotes"
+        )
+    if max(last for _, last in token.id_ranges) >= len(vocabulary):
+        raise rules.error(token.at, f"token ids must lie in range({len(vocabulary)})")
+    ids: set[int] = set()
+    for first, last in token.id_ranges:
+        allowance.check_time("Looking up the grammar's tokens")
+        ids.update(range(first, last + 1))
+    spellings = {token_id: vocabulary.tokens[token_id] for token_id in sorted(ids)}
+    try:
+        texts = [spelling.decode() for spelling in spellings.values() if spelling]
+    except UnicodeDecodeError:
+        raise rules.error(
+            token.at, "one of these tokens is only part of a character", UnsupportedError
+        ) from None
+    return [token_id for token_id, spelling in spellings.items() if not spelling], texts
+
+
+def _end_at_eos(
+    rules: Rules, network: Network, vocabulary: Vocabulary, allowance: Allowance
+) -> None:
+    """Where the grammar names an EOS token, the text may end: the guide then allows EOS itself."""
+    for symbol, (ids, token) in network.tokens.items():
+        others = [token_id for token_id in ids if token_id not in vocabulary.eos_token_ids]
+        if others == ids:
+            continue
+        ids[:] = others
+        root = network.rules[ROOT]
+        uses = [(a, b) for a, each, b in root.edges if each == symbol]
+        nested = any(symbol in each.symbols for rule, each in network.rules.items() if rule != ROOT)
+        if nested or any(target not in root.finals for _, target in uses):
+            raise rules.error(
+                token.at,
+                f"{token.name} ends the output, so nothing may follow it",
+                UnsupportedError,
+            )
+        edges = [edge for edge in root.edges if others or edge[1] != symbol]
+        network.rules[ROOT] = from_edges(edges, root.finals | {a for a, _ in uses}, allowance)

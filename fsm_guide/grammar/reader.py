@@ -1,0 +1,192 @@
+"""What the readers of Lark and GBNF have in common: expressions, repeats and tokens."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
+from fsm_guide.grammar.rules import (
+    Definition,
+    Expression,
+    Options,
+    Repetition,
+    Rules,
+    Sequence,
+    Token,
+)
+from fsm_guide.limits import Allowance
+from fsm_guide.text.charset import CODE_POINTS
+
+Bounds = tuple[int, int | None]
+
+_SIMPLE_REPEATS: dict[str, Bounds] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_COUNTS = re.compile(r"\{ *(?=[0-9,])([0-9]{0,18}) *(?:(,) *([0-9]{0,18}) *)?\}")
+_TOKEN = re.compile(r"<[^<>\s]+>")
+_ID_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_HEX = re.compile(r"x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}")
+
+
+class Reader(ABC):
+    """Reads one grammar by recursive descent."""
+
+    blanks: ClassVar[re.Pattern[str]]  # One stretch of what may stand between two items.
+    escapes: ClassVar[dict[str, str]]  # What a character means after a backslash.
+
+    def __init__(self, source: str, start: str, allowance: Allowance) -> None:
+        self.rules = Rules(source, start)
+        self.source = source
+        self.allowance = allowance
+        self.at = 0
+        self.depth = 0  # Of groups, repeats and templates.
+        self.n_open = 0  # Brackets that are still to be closed.
+
+    @abstractmethod
+    def statement(self) -> None:
+        """Read one definition or directive."""
+
+    @abstractmethod
+    def at_rule_end(self) -> bool:
+        """Return whether the definition being read ends here."""
+
+    @abstractmethod
+    def atom(self) -> Expression:
+        """Read what a repeat can apply to."""
+
+    @abstractmethod
+    def other_escape(self, char: str) -> str:
+        """Return the meaning of a backslash and a `char` that is not among the `escapes`."""
+
+    def read(self) -> Rules:
+        while self.peek():
+            if not self.take("\n"):
+                self.statement()
+        return self.rules
+
+    def error(self, problem: str, at: int | None = None) -> ConstraintError:
+        return self.rules.error(self.at if at is None else at, problem)
+
+    def unsupported(self, problem: str, at: int) -> ConstraintError:
+        return self.rules.error(at, problem, UnsupportedError)
+
+    def expected(self, what: str) -> ConstraintError:
+        self.peek()
+        rest = self.source[self.at : self.at + 20].partition("\n")[0]
+        return self.error(f"expected {what}, not {repr(rest) if rest else 'the end of the line'}")
+
+    def peek(self) -> str:
+        """Skip blanks, and return the next character; "" at the end."""
+        while blank := self.blanks.match(self.source, self.at):
+            self.at = blank.end()
+        return self.source[self.at : self.at + 1]
+
+    def take(self, text: str) -> bool:
+        if self.peek() and self.source.startswith(text, self.at):
+            self.at += len(text)
+            return True
+        return False
+
+    def take_match(self, expected: re.Pattern[str]) -> re.Match[str] | None:
+        self.peek()
+        if match := expected.match(self.source, self.at):
+            self.at = match.end()
+        return match
+
+    def define(self, name: str, definition: Definition) -> None:
+        if self.rules.definitions.setdefault(name, definition).at != definition.at:
+            raise self.error(f"{name!r} is defined twice. Join the two with '|'", definition.at)
+
+    def options(self) -> Expression:
+        parts = [self.sequence()]
+        while self.take("|"):
+            parts.append(self.sequence())
+        return parts[0] if len(parts) == 1 else Options(tuple(parts))
+
+    def sequence(self) -> Expression:
+        parts = []
+        while self.peek() not in ("", "|", ")", "]") and not self.at_rule_end():
+            self.allowance.check_time("Reading the grammar")
+            part, depth = self.atom(), self.depth
+            while bounds := self.repeat():
+                self.descend()
+                part = Repetition(part, *bounds)
+            parts.append(part)
+            self.depth = depth
+        return parts[0] if len(parts) == 1 else Sequence(tuple(parts))
+
+    def group(self, closer: str) -> Expression:
+        """Read the rest of a group whose bracket has just been taken."""
+        opened = self.at - 1
+        self.descend()
+        self.n_open += 1
+        body = self.options()
+        if not self.take(closer):
+            raise self.error(f"this {self.source[opened]!r} is never closed", opened)
+        self.depth -= 1
+        self.n_open -= 1
+        return body
+
+    def descend(self) -> None:
+        self.depth += 1
+        if self.depth > self.allowance.limits.max_depth:
+            limit = self.allowance.exceeded("max_depth", "the nesting of this expression")
+            raise self.rules.error(self.at - 1, limit.message, LimitError)
+
+    def repeat(self) -> Bounds | None:
+        if bounds := _SIMPLE_REPEATS.get(self.peek()):
+            self.at += 1
+            return bounds
+        if match := self.take_match(_COUNTS):
+            low, comma, high = match.groups()
+            return self.bounds(low or "0", high if comma else low, match.start())
+        return None
+
+    def bounds(self, low: str, high: str, at: int) -> Bounds:
+        if high and int(high) < int(low):
+            raise self.error("the repeat's minimum is above its maximum", at)
+        return int(low), int(high) if high else None
+
+    def token(self) -> Token:
+        match = self.take_match(_TOKEN)
+        if not match:
+            raise self.expected("a token such as <|end|> or <[7]>")
+        name, at = match[0], match.start()
+        if name.startswith(("<[^", "<[*")):
+            raise self.unsupported("list the token ids that are allowed, as in <[3,7-9]>", at)
+        if not (name.startswith("<[") and name.endswith("]>")):
+            return Token(name, (), at)
+        spans = [_ID_RANGE.fullmatch(span) for span in name[2:-2].split(",")]
+        if not all(spans):
+            return Token(name[1:-1], (), at)  # A name in square brackets, such as [INST].
+        ranges = tuple((int(span[1]), int(span[2] or span[1])) for span in spans if span)
+        if any(high < low for low, high in ranges):
+            raise self.error("a range of token ids is backwards", at)
+        return Token(name, ranges, at)
+
+    def quoted(self) -> str:
+        """Read the rest of a string whose quote has just been taken."""
+        opened, chars = self.at - 1, []
+        while not self.source.startswith('"', self.at):
+            chars.append(self.char(opened))
+        self.at += 1
+        return "".join(chars)
+
+    def char(self, opened: int) -> str:
+        """Read one character or escape of the string or class that starts at `opened`."""
+        if not self.at % 4096:
+            self.allowance.check_time("Reading the grammar")
+        char = self.source[self.at : self.at + 1]
+        if char in ("", "\n"):
+            raise self.error(f"this {self.source[opened]!r} is not closed on its line", opened)
+        self.at += 1
+        if char != "\\":
+            return char
+        if match := _HEX.match(self.source, self.at):
+            if (code := int(match[0][1:], 16)) >= CODE_POINTS:
+                raise self.error("the last code point is \\U0010FFFF", self.at - 1)
+            self.at = match.end()
+            return chr(code)
+        char = self.source[self.at : self.at + 1]
+        if char in ("", "\n", "x", "u", "U"):
+            raise self.error("this escape is incomplete", self.at - 1)
+        self.at += 1
+        return self.escapes.get(char) or self.other_escape(char)

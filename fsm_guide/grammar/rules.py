@@ -1,0 +1,124 @@
+"""A grammar as it was written, whatever its syntax. Expressions are equal if they read alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fsm_guide.errors import ConstraintError
+from fsm_guide.text.charset import CharSet
+from fsm_guide.text.tree import Node
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    value: str
+    caseless: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CharClass:
+    chars: CharSet
+
+
+@dataclass(frozen=True, slots=True)
+class Pattern:
+    source: str  # With its slashes and flags.
+    tree: Node = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    """A use of a rule or a terminal; with arguments, of a template."""
+
+    name: str
+    arguments: tuple[Expression, ...] = ()
+    at: int = field(default=0, compare=False)  # Here and below: an offset in the source.
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """One token of the vocabulary: the one called `name`, or else one within the `id_ranges`."""
+
+    name: str
+    id_ranges: tuple[tuple[int, int], ...] = ()  # Both ends are included.
+    at: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class TextWithout:
+    """Any text in which a token does not occur."""
+
+    token: Token
+
+
+@dataclass(frozen=True, slots=True)
+class Json:
+    schema: str
+    at: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Sequence:
+    parts: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    parts: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Repetition:
+    part: Expression
+    minimum: int
+    maximum: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Shortest:
+    """A terminal that ends as soon as `part` has matched."""
+
+    part: Expression
+
+
+Leaf = Text | CharClass | Pattern | Name | Token | TextWithout | Json
+Expression = Leaf | Sequence | Options | Repetition | Shortest
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    body: Expression
+    at: int
+    is_terminal: bool = False  # Nothing is ignored inside a terminal, and it uses no rule.
+    parameters: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class Rules:
+    source: str
+    start: str
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    ignored: list[Expression] = field(default_factory=list)
+
+    def error(
+        self, at: int, problem: str, kind: type[ConstraintError] = ConstraintError
+    ) -> ConstraintError:
+        line = self.source.count("\n", 0, at) + 1
+        column = at - self.source.rfind("\n", 0, at)
+        return kind(f"Grammar error at line {line}, column {column}: {problem.rstrip('.')}.")
+
+
+def leaves(expression: Expression) -> Iterator[Leaf]:
+    """Yield the leaves from left to right, those in a template's arguments too."""
+    pending = [expression]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Sequence | Options):
+            pending += reversed(item.parts)
+        elif isinstance(item, Repetition | Shortest):
+            pending.append(item.part)
+        else:
+            yield item
+            if isinstance(item, Name):
+                pending += reversed(item.arguments)

@@ -1,0 +1,290 @@
+"""Numbers a grammar's rules and terminals, and turns each rule into a machine over the numbers."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+
+from fsm_guide.errors import LimitError, UnsatisfiableError
+from fsm_guide.grammar.machine import Machine, finishing, from_tree, symbol_node
+from fsm_guide.grammar.rules import (
+    CharClass,
+    Expression,
+    Json,
+    Name,
+    Options,
+    Pattern,
+    Repetition,
+    Rules,
+    Sequence,
+    Shortest,
+    Text,
+    TextWithout,
+    Token,
+    leaves,
+)
+from fsm_guide.grammar.terminals import Terminals
+from fsm_guide.limits import Allowance
+from fsm_guide.text.algebra import complement
+from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.text.translate import tree_to_dfa
+from fsm_guide.text.tree import EMPTY, Concat, Either, Node, Repeat, literal
+
+ROOT = 0  # The rule that stands for the whole text. No rule uses it.
+
+# What a token comes to: the ids of special tokens, and the texts of ordinary ones.
+TokenLookup = Callable[[Token], tuple[list[int], list[str]]]
+
+_OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
+_MAX_SYMBOLS = 1_000_000  # As many as `symbol_node` can tell apart.
+
+
+@dataclass(frozen=True, slots=True)
+class Terminal:
+    """As a symbol it takes at least one character, even if `dfa` accepts the empty text."""
+
+    dfa: CharDfa
+    greedy: bool  # False where it stands for several terminals of the source.
+
+
+@dataclass(slots=True)
+class Network:
+    """A grammar's symbols, each in one of the four tables."""
+
+    rules: dict[int, Machine] = field(default_factory=dict)
+    terminals: dict[int, Terminal] = field(default_factory=dict)
+    tokens: dict[int, tuple[list[int], Token]] = field(default_factory=dict)  # Special ids.
+    schemas: dict[int, Json] = field(default_factory=dict)
+    ignored: list[int] = field(default_factory=list)  # Terminals.
+    brackets: set[int] = field(default_factory=set)  # Rules that open and close with a delimiter.
+    n_symbols: int = ROOT + 1
+
+    def new_symbol(self) -> int:
+        if self.n_symbols == _MAX_SYMBOLS:
+            raise LimitError(f"The grammar has over {_MAX_SYMBOLS:,} symbols. Simplify it.")
+        self.n_symbols += 1
+        return self.n_symbols - 1
+
+
+def number(rules: Rules, lookup: TokenLookup, allowance: Allowance) -> Network:
+    """Return the network of a grammar, or raise if a name is undefined or derives nothing."""
+    return _Numbering(rules, lookup, allowance).run()
+
+
+class _Numbering:
+    def __init__(self, rules: Rules, lookup: TokenLookup, allowance: Allowance) -> None:
+        self.rules = rules
+        self.lookup = lookup
+        self.allowance = allowance
+        self.terminals = Terminals(rules, allowance)
+        self.network = Network()
+        self.symbols: dict[Hashable, int] = {}
+        self.queue: list[tuple[int, Expression, int]] = []  # Rule, body, offset of its definition.
+        self.names: dict[int, str] = {}
+        self.at = 0  # The definition being translated.
+        self.unbounded = self._check_names()
+
+    def run(self) -> Network:
+        rules, network = self.rules, self.network
+        self.queue.append((ROOT, Name(rules.start), 0))
+        for name, definition in rules.definitions.items():
+            if not definition.parameters and not definition.is_terminal:
+                self._rule(Name(name))
+        for expression in rules.ignored:
+            network.ignored.append(self._terminal(expression))
+        for symbol, body, at in self.queue:
+            self.at = at
+            network.rules[symbol] = from_tree(self._tree(body), self.allowance)
+        usable = {*network.terminals, *network.tokens, *network.schemas}
+        barren = self.names.keys() - finishing(network.rules, usable, self.allowance)
+        if barren:
+            # The last one is most often the cause, and those above it only use it.
+            name = self.names[max(barren)]
+            raise rules.error(
+                rules.definitions[name].at,
+                f"the rule {name!r} derives nothing: no text can complete it. Add an "
+                "alternative that ends the recursion",
+                UnsatisfiableError,
+            )
+        return network
+
+    def _check_names(self) -> set[str]:
+        """Raise for a wrong use of a name; return the names that lead to some recursion."""
+        rules, definitions = self.rules, self.rules.definitions
+        if rules.start not in definitions:
+            raise rules.error(
+                0,
+                f"the start rule {rules.start!r} is undefined. Define it, or name another one "
+                "with Grammar(..., start=...)",
+            )
+        self._uses(Options((Name(rules.start), *rules.ignored)), ())
+        uses = {name: self._uses(each.body, each.parameters) for name, each in definitions.items()}
+        users: dict[str, list[str]] = {name: [] for name in uses}
+        for name, used in uses.items():
+            for other in used:
+                users[other].append(name)
+        bounded = [name for name, used in uses.items() if not used]
+        for name in bounded:
+            for user in users[name]:
+                uses[user].remove(name)
+                if not uses[user]:
+                    bounded.append(user)
+        return definitions.keys() - bounded
+
+    def _uses(self, body: Expression, parameters: tuple[str, ...]) -> set[str]:
+        self.allowance.check_time("Checking the grammar")
+        names = set()
+        for use in leaves(body):
+            if isinstance(use, Name) and (use.arguments or use.name not in parameters):
+                if (definition := self.rules.definitions.get(use.name)) is None:
+                    raise self.rules.error(
+                        use.at, f"{use.name!r} is undefined. Define or import it"
+                    )
+                if len(use.arguments) != (count := len(definition.parameters)):
+                    raise self.rules.error(use.at, f"{use.name!r} takes {count} arguments")
+                names.add(use.name)
+        return names
+
+    def _tree(self, expression: Expression) -> Node:
+        if isinstance(expression, Name) and not self._is_terminal(expression):
+            return symbol_node(self._rule(expression))
+        if isinstance(expression, Token):
+            return self._token(expression)
+        if isinstance(expression, TextWithout):
+            return self._text_without(expression.token)
+        if isinstance(expression, Json):
+            symbol = self._symbol(expression)
+            self.network.schemas.setdefault(symbol, expression)
+            return symbol_node(symbol)
+        if not self._is_plain(expression):
+            if isinstance(expression, Repetition):
+                return Repeat(self._tree(expression.part), expression.minimum, expression.maximum)
+            if isinstance(expression, Sequence):
+                return self._sequence(expression.parts)
+            if isinstance(expression, Options):
+                return self._options(expression.parts)
+        return self._terminal_node(self._terminal(expression))
+
+    def _is_terminal(self, use: Name) -> bool:
+        return self.rules.definitions[use.name].is_terminal
+
+    def _is_plain(self, expression: Expression) -> bool:
+        """Return whether it means the same as one terminal that may end wherever it matches."""
+        if isinstance(expression, Options):
+            return all(isinstance(part, Text) or self._is_plain(part) for part in expression.parts)
+        if self.rules.ignored:
+            return False
+        return all(isinstance(leaf, Text | CharClass) for leaf in leaves(expression))
+
+    def _options(self, parts: tuple[Expression, ...]) -> Node:
+        texts = tuple(part for part in parts if isinstance(part, Text))
+        others = [self._tree(part) for part in parts if not isinstance(part, Text)]
+        return Either((self._tree(Options(texts)), *others) if texts else tuple(others))
+
+    def _sequence(self, parts: tuple[Expression, ...], whole: bool = False) -> Node:
+        """Brackets around recursion become a rule: few tokens reach past a closing bracket."""
+        trees: list[Node] = []
+        at = 0
+        while at < len(parts):
+            end = at if whole and at == 0 else _closing(parts, at)
+            inside = Sequence(parts[at : end + 1])
+            if end > at and any(self._is_unbounded(leaf) for leaf in leaves(inside)):
+                trees.append(symbol_node(self._bracket(inside)))
+                at = end + 1
+            else:
+                trees.append(self._tree(parts[at]))
+                at += 1
+        return Concat(tuple(trees))
+
+    def _is_unbounded(self, leaf: Expression) -> bool:
+        return isinstance(leaf, Name) and leaf.name in self.unbounded
+
+    def _symbol(self, key: Hashable) -> int:
+        self.allowance.check_time("Checking the grammar")
+        if (symbol := self.symbols.get(key)) is None:
+            symbol = self.symbols[key] = self.network.new_symbol()
+        return symbol
+
+    def _bracket(self, inside: Sequence) -> int:
+        symbol = self._symbol(("bracket", inside))
+        if symbol not in self.network.brackets:
+            self.network.brackets.add(symbol)
+            tree = self._sequence(inside.parts, whole=True)
+            self.network.rules[symbol] = from_tree(tree, self.allowance)
+        return symbol
+
+    def _rule(self, use: Name) -> int:
+        if use.arguments:  # A template that feeds itself ever larger arguments never ends.
+            for count, _ in enumerate(leaves(use)):
+                if count > self.allowance.limits.max_depth:
+                    limit = self.allowance.exceeded("max_depth", "this template's growth")
+                    raise self.rules.error(use.at, limit.message, LimitError)
+        symbol = self._symbol(use)
+        if symbol not in self.names:
+            self.names[symbol] = use.name
+            definition = self.rules.definitions[use.name]
+            values = dict(zip(definition.parameters, use.arguments, strict=True))
+            body = _filled(definition.body, values) if values else definition.body
+            self.queue.append((symbol, body, definition.at))
+        return symbol
+
+    def _terminal(self, expression: Expression) -> int:
+        symbol = self._symbol(("terminal", expression))
+        if symbol not in self.network.terminals:
+            named = isinstance(expression, Name)
+            at = (
+                self.rules.definitions[expression.name].at
+                if isinstance(expression, Name)
+                else self.at
+            )
+            dfa = self.terminals.automaton(expression, at)
+            if dfa.is_empty:
+                raise self.rules.error(at, "a terminal here derives nothing", UnsatisfiableError)
+            self.network.terminals[symbol] = Terminal(dfa, named or isinstance(expression, Pattern))
+        return symbol
+
+    def _terminal_node(self, symbol: int) -> Node:
+        dfa = self.network.terminals[symbol].dfa
+        if not dfa.targets.any():
+            return EMPTY
+        return Repeat(symbol_node(symbol), 0, 1) if dfa.accepting[START] else symbol_node(symbol)
+
+    def _token(self, token: Token) -> Node:
+        ids, texts = self.lookup(token)
+        options = [self._tree(Options(tuple(map(Text, texts))))] if texts else []
+        if ids:
+            symbol = self._symbol(token)
+            self.network.tokens.setdefault(symbol, (ids, token))
+            options.append(symbol_node(symbol))
+        return Either(tuple(options))
+
+    def _text_without(self, token: Token) -> Node:
+        symbol = self._symbol(TextWithout(token))
+        if symbol not in self.network.terminals:
+            banned = Either(tuple(map(literal, self.lookup(token)[1])))
+            dfa = complement(tree_to_dfa(banned, self.allowance, search=True), self.allowance)
+            self.network.terminals[symbol] = Terminal(dfa, False)
+        return self._terminal_node(symbol)
+
+
+def _closing(parts: tuple[Expression, ...], first: int) -> int:
+    """Return the place of the text that closes a bracket in `parts[first]`; else `first`."""
+    depth = 0
+    for at in range(first, min(len(parts), first + 64)):
+        if isinstance(part := parts[at], Text):
+            depth += sum((char in _OPENERS) - (char in _CLOSERS) for char in part.value)
+        if depth <= 0:
+            return at
+    return first
+
+
+def _filled(expression: Expression, values: Mapping[str, Expression]) -> Expression:
+    """Put a template's arguments in the place of its parameters."""
+    if isinstance(expression, Name):
+        if not expression.arguments:
+            return values.get(expression.name, expression)
+        arguments = tuple(_filled(argument, values) for argument in expression.arguments)
+        return replace(expression, arguments=arguments)
+    if isinstance(expression, Sequence | Options):
+        return replace(expression, parts=tuple(_filled(part, values) for part in expression.parts))
+    if isinstance(expression, Repetition | Shortest):
+        return replace(expression, part=_filled(expression.part, values))
+    return expression
