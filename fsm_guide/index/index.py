@@ -7,6 +7,7 @@ import json
 import os
 from typing import Any
 
+from fsm_guide.budget.guide import BudgetGuide
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.kinds import from_data
 from fsm_guide.constraints.text import Regular
@@ -14,6 +15,7 @@ from fsm_guide.errors import FsmGuideError, IndexFileError, UsageError
 from fsm_guide.index import file
 from fsm_guide.index.flat import TokenFsm
 from fsm_guide.index.writing import write_whole
+from fsm_guide.runtime.bitmask import whole_number
 from fsm_guide.runtime.guide import Guide
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
@@ -34,11 +36,21 @@ class Index:
         self._contents, self._program = contents, contents.program
         self._vocabulary, self._constraint, self._from_cache = vocabulary, constraint, from_cache
 
-    def guide(self) -> Guide:
-        """Return a new guide at the start of the text."""
-        if self._contents.plain_guides:
-            return Guide(self)
-        return self.constraint._guide_class()(self)
+    def guide(self, max_tokens: int | None = None) -> Guide:
+        """Return a new guide at the start of the text.
+
+        With `max_tokens`, its masks make the text end validly within that many tokens, EOS
+        included. If no valid text is found to fit, raise `LimitError`.
+        """
+        if max_tokens is None:
+            plain = self._contents.plain_guides
+            return Guide(self) if plain else self.constraint._guide_class()(self)
+        if not self._contents.plain_guides:
+            raise UsageError(
+                "a Reasoning with max_tokens cannot also have a budget. Drop one of the two: a "
+                "budget alone ends the thought in time for the answer."
+            )
+        return BudgetGuide(self, whole_number(max_tokens, "max_tokens", 1))
 
     @property
     def vocabulary(self) -> Vocabulary:

@@ -88,6 +88,11 @@ class Guide:
         """The JSON Pointer of the value that is being written, if the text is JSON."""
         return pointer_at(self._index.vocabulary.decode(self.tokens))
 
+    @property
+    def budget_shaped(self) -> list[int]:
+        """The positions in `tokens` at which a token budget narrowed the mask."""
+        return []
+
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         """Overwrite `bitmask[row]` with the tokens that may come next."""
         if type(bitmask) is ndarray and type(row) is int:

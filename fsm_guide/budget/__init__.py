@@ -1,0 +1,1 @@
+"""Token budgets: guides that always keep a way to finish in time."""

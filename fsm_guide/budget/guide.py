@@ -1,0 +1,180 @@
+"""A guide that ends within a number of tokens.
+
+It always holds a plan that fits in what is left. A token is allowed if it is the plan's next,
+or if another plan fits after it.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from fsm_guide.budget.endings import Ending
+from fsm_guide.budget.planner import Plan, planner_for
+from fsm_guide.errors import LimitError, TokenError
+from fsm_guide.memory import Int32s
+from fsm_guide.runtime import layout as r
+from fsm_guide.runtime.bitmask import writable_rows
+from fsm_guide.runtime.guide import Guide
+
+if TYPE_CHECKING:
+    from fsm_guide.index.index import Index
+
+_NEVER = 2**31 - 1
+_SEARCH_STEPS = 256  # The positions that are tried before a tight budget is refused.
+
+
+class _Costs(NamedTuple):
+    situation: object
+    position: int
+    groups: Int32s  # [token]
+    costs: Int32s  # [group] -> the tokens needed after one of it
+
+
+class _Position(NamedTuple):
+    plan: Plan
+    n_returns: int
+
+
+class BudgetGuide(Guide):
+    def __init__(self, index: Index, max_tokens: int) -> None:
+        super().__init__(index)
+        self._max_tokens = max_tokens
+        self._planner = planner_for(index._program, index.vocabulary)
+        self._scout = Guide(index)  # Stands where this guide does, and tries tokens freely.
+        self._returns = {0: Ending(0, b"")}
+        self._costs: _Costs | None = None
+        self._shaped: set[int] = set()
+        self._positions = [_Position(self._first_plan(), len(self._returns))]
+
+    @property
+    def budget_shaped(self) -> list[int]:
+        return sorted(self._shaped)
+
+    def _spare(self) -> int:
+        """Return how many tokens may come between the next one and EOS."""
+        return self._max_tokens - len(self._positions) - 1
+
+    def _first_plan(self) -> Plan:
+        """The shortest text need not have the fewest tokens, so search a little before refusing."""
+        best = self._planner.plan(self._scout, self._returns)
+        width = max(_SEARCH_STEPS // max(self._max_tokens, 1), 1)
+        beam: list[Plan] = [[]]
+        for _ in range(min(self._max_tokens - 1, _SEARCH_STEPS)):
+            if best is not None and len(best) < self._max_tokens:
+                break
+            found = []
+            for start in beam:
+                found += self._plans_after(start)
+            found.sort(key=lambda item: len(item[1]))
+            if found and (best is None or len(found[0][0] + found[0][1]) < len(best)):
+                best = found[0][0] + found[0][1]
+            beam = [start for start, _ in found[:width]]
+        if best is None or len(best) >= self._max_tokens:
+            needs = "is too long to plan" if best is None else f"takes {len(best) + 1} tokens"
+            raise LimitError(
+                f"max_tokens is {self._max_tokens}, but the shortest valid output that was found "
+                f"{needs}, EOS included. Raise max_tokens, or require less."
+            )
+        return best
+
+    def _plans_after(self, start: Plan) -> list[tuple[Plan, Plan]]:
+        for token in start:
+            self._scout.advance(token)
+        _, examples = self._planner.groups(self._scout)
+        plans = [([*start, token], self._plan_after(token)) for token in examples]
+        self._scout.reset()
+        return [(tokens, plan) for tokens, plan in plans if plan is not None]
+
+    def _plan_after(self, token: int) -> Plan | None:
+        n_returns = len(self._returns)
+        self._scout.advance(token)
+        try:
+            return self._planner.plan(self._scout, self._returns)
+        finally:
+            self._scout.rollback(1)
+            self._forget_returns(n_returns)
+
+    def _forget_returns(self, n_kept: int) -> None:
+        while len(self._returns) > n_kept:
+            self._returns.popitem()
+
+    def _current_costs(self) -> _Costs:
+        situation = self._planner.situation(self._scout)
+        if self._costs is None or self._costs.situation != situation:
+            groups, examples = self._planner.groups(self._scout)
+            plans = map(self._plan_after, examples)
+            # Tokens of one group may spell different keys, and the next key must differ from them.
+            factor, margin = (2, 8) if self._planner.tells_keys_apart else (1, 0)
+            costs = [_NEVER if plan is None else factor * len(plan) + margin for plan in plans]
+            self._costs = _Costs(
+                situation, len(self._positions), groups, np.array([0, *costs], np.int32)
+            )
+        return self._costs
+
+    def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
+        super().fill_bitmask(bitmask, row)
+        if self.is_finished:
+            return
+        _, _, groups, costs = self._current_costs()
+        if costs.max() <= self._spare() and not self._planner.tells_keys_apart:
+            return
+        fits = costs <= self._spare()
+        fits[0] = False
+        kept = fits[groups]
+        kept[self._positions[-1].plan[:1]] = True
+        kept[list(self._index.vocabulary.eos_token_ids)] = True
+        bits = np.packbits(kept, bitorder="little")
+        kept_words = np.pad(bits, (0, -len(bits) % 4)).view("<i4")
+        words = writable_rows(bitmask, 0)[row, : len(kept_words)]
+        if (words & ~kept_words).any():
+            self._shaped.add(len(self._positions) - 1)
+            words &= kept_words
+
+    def advance(self, token_id: int) -> None:
+        if status := self._try(token_id):
+            self._refuse(token_id, status)
+
+    def _try(self, token_id: Any) -> int:
+        if status := self._scout._try(token_id):
+            return status
+        before = self._positions[-1]
+        try:
+            plan = self._planner.plan(self._scout, self._returns)
+            if before.plan[:1] == [token_id] and (plan is None or len(plan) >= len(before.plan)):
+                plan = before.plan[1:]
+            if plan is not None and (self._scout.is_finished or len(plan) <= self._spare()):
+                if not super()._try(token_id):
+                    self._positions.append(_Position(plan, len(self._returns)))
+                    return r.OK
+        finally:
+            if self._positions[-1] is before:
+                self._scout.rollback(1)
+                self._forget_returns(before.n_returns)
+        return r.FORBIDDEN
+
+    def _refuse(self, token_id: Any, status: int) -> NoReturn:
+        if self._scout.validate_tokens([token_id]):
+            raise TokenError(
+                f"after token {token_id}, the text could not be finished within max_tokens="
+                f"{self._max_tokens}. Sample only from logits that have been masked."
+            )
+        super()._refuse(token_id, status)
+
+    def rollback(self, n: int = 1) -> None:
+        super().rollback(n)
+        self._scout.rollback(n)
+        del self._positions[len(self._positions) - n :]
+        self._forget_returns(self._positions[-1].n_returns)
+        self._shaped = {position for position in self._shaped if position < len(self._positions)}
+        if self._costs is not None and self._costs.position > len(self._positions):
+            self._costs = None
+
+    def fork(self) -> BudgetGuide:
+        twin = super().fork()
+        vars(twin).update(vars(self))
+        for name in ("_scout", "_returns", "_shaped", "_positions"):
+            setattr(twin, name, copy.copy(getattr(self, name)))
+        return twin
