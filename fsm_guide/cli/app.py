@@ -8,6 +8,7 @@ import typer
 from fsm_guide.cli.check import check_command
 from fsm_guide.cli.compile import compile_command
 from fsm_guide.cli.generate import generate_command
+from fsm_guide.cli.inspect import inspect_command
 from fsm_guide.cli.report import report_command
 
 app = typer.Typer(
@@ -22,6 +23,7 @@ app = typer.Typer(
 app.command("compile")(compile_command)
 app.command("generate")(generate_command)
 app.command("check")(check_command)
+app.command("inspect")(inspect_command)
 app.command("report")(report_command)
 
 

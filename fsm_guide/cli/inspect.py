@@ -1,0 +1,172 @@
+"""`fsm-guide inspect`: an index's size and shape, and its verdict on a text."""
+
+import json
+import os
+import unicodedata
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.filesize import decimal
+
+import fsm_guide as fg
+from fsm_guide import files
+from fsm_guide.cli import options
+from fsm_guide.cli.reporting import FAILED, fail, reporting
+from fsm_guide.constraints.kinds import from_data
+from fsm_guide.index import file
+from fsm_guide.inspection.drawing import graph_of, shape_of
+from fsm_guide.inspection.verdict import Speller
+from fsm_guide.printing import printable
+
+_MOST_PRINTED_NODES = 40
+_MOST_DOT_NODES = 1000
+_EXCERPT = 50  # Characters before a fault. Half as many are shown after it.
+_LEGEND = "(0) is the start. At ((n)), the text may end or a call may return."
+
+
+def inspect_command(
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE]", help="An index, or a JSON Schema; - is standard input."),
+    ] = None,
+    regex: options.Regex = None,
+    regex_file: options.RegexFile = None,
+    grammar: options.Grammar = None,
+    choices: options.Choices = None,
+    tokenizer: Annotated[
+        str | None,
+        typer.Option("--tokenizer", "-t", metavar="NAME", help="As for `compile`. Optional."),
+    ] = None,
+    eos: Annotated[
+        list[int] | None, typer.Option(metavar="ID", help="An EOS id, as for `compile`.")
+    ] = None,
+    text: Annotated[
+        str | None,
+        typer.Option("--text", metavar="TEXT", help="Say where and why this is rejected."),
+    ] = None,
+    text_file: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The same for a file, less its last line end."),
+    ] = None,
+    dot: Annotated[
+        str | None, typer.Option("--dot", metavar="FILE", help="Write a drawing for Graphviz.")
+    ] = None,
+    whitespace: options.Whitespace = None,
+    key_order: options.KeyOrder = None,
+    no_extra_keys: options.NoExtraKeys = False,
+    limit: options.LimitSettings = None,
+) -> None:
+    """Show an index's size and shape, draw it if it is small, or try a text on it.
+
+    The exit status is 1 if the text is rejected.
+    """
+    sources = options.Sources(source, regex, regex_file, grammar, choices)
+    sources.require_one()
+    index_path = source if source is not None and _is_index(source) else None
+    style = options.schema_options(
+        None if index_path else source, whitespace, key_order, no_extra_keys
+    )
+    if text is not None and text_file is not None:
+        raise typer.BadParameter("give --text or --text-file, not both.")
+    if text_file == "-" and "-" in sources.paths:
+        raise typer.BadParameter("standard input can hold the constraint or the text, not both.")
+    if eos and tokenizer is None:
+        raise typer.BadParameter("--eos needs a --tokenizer.")
+    if dot is not None:
+        options.check_output("--dot", dot, inputs=(*sources.paths, text_file, tokenizer))
+    with reporting():
+        limits = options.parse_limits(limit)
+        if text_file is not None:
+            text = files.read_text(text_file, limits).removesuffix("\n")
+        vocabulary = None
+        if tokenizer is not None:
+            vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
+        if index_path is not None:
+            stored = Path(index_path).read_bytes()
+            if vocabulary is not None:
+                file.decode(stored, vocabulary, index_path)  # Refuses another vocabulary.
+            constraint = _constraint_in(stored, index_path)
+        else:
+            stored, constraint = None, sources.read(style, limits)
+            if vocabulary is not None and text is None:
+                index = fg.compile(constraint, vocabulary, cache=None, limits=limits)
+                stored = file.encode(index._contents, vocabulary)
+        speller = Speller(constraint, vocabulary, limits)
+        if dot is not None:
+            if (graph := graph_of(speller.index, _MOST_DOT_NODES)) is None:
+                fail(f"The automaton is too large to draw: it has over {_MOST_DOT_NODES:,} nodes.")
+            Path(dot).write_text(graph.as_dot(), encoding="utf-8")
+        if text is None:
+            _describe(speller.index, stored)
+        elif not _judge(speller, text):
+            raise typer.Exit(FAILED)
+
+
+def _is_index(path: str) -> bool:
+    if path == "-" or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as stream:
+        return stream.read(len(file.MAGIC)) == file.MAGIC
+
+
+def _constraint_in(stored: bytes, name: str) -> fg.Constraint:
+    _, sections = file.split(stored, name)
+    try:
+        return from_data(json.loads(bytes(sections[-1])))
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        raise file.damaged(name, f"its constraint is unreadable ({error})") from None
+
+
+def _row(label: str, value: str) -> None:
+    print(f"{label:<12}{printable(value)}")
+
+
+def _describe(spelt: fg.Index, stored: bytes | None) -> None:
+    """Print the shape of `spelt` and, if there is an index for real tokens, its sizes."""
+    _row("constraint", repr(spelt.constraint))
+    if stored is None:
+        _row("states", f"{spelt.n_states:,}")
+        _row("size", "it depends on the tokens: give a --tokenizer")
+    else:
+        header, (code, masks, *shared, _) = file.split(stored, "the index")
+        _row("vocabulary", f"{header['n_tokens']:,} tokens, fingerprint {header['vocabulary']:.16}")
+        _row("states", f"{header['n_states']:,}")
+        parts = f"automaton {decimal(len(code))}, masks {decimal(len(masks))}"
+        _row("size", f"{decimal(len(code) + len(masks))}: {parts}")
+        if shared:
+            _row("shared", f"{decimal(sum(map(len, shared)))} more, once for each vocabulary")
+    _row("shape", shape_of(spelt))
+    for pointer in spelt.deferred:
+        _row("deferred", f"#{pointer}")
+    for reason in spelt.narrowed:
+        _row("narrowed", reason)
+    if (graph := graph_of(spelt, _MOST_PRINTED_NODES)) is None:
+        _row("drawing", f"over {_MOST_PRINTED_NODES} nodes: try --dot FILE")
+    else:
+        print(f"\n{graph.as_text()}\n\n{_LEGEND}")
+
+
+def _judge(speller: Speller, text: str) -> bool:
+    """Print the verdict on `text`, and tell whether it is accepted."""
+    rejection = speller.rejection(text)
+    reason = speller.reason(text, is_rejected=rejection is not None)
+    if rejection is None:
+        print("accepted" if reason is None else "rejected")
+    else:
+        at = rejection.at
+        line, line_start = text.count("\n", 0, at) + 1, text.rfind("\n", 0, at) + 1
+        place = f", in #{rejection.pointer}" if rejection.pointer else ""
+        print(printable(f"rejected at line {line}, column {at - line_start + 1}{place}"))
+        before = printable(text[max(line_start, at - _EXCERPT) : at]).replace("\t", " ")
+        after = printable(text[at : at + _EXCERPT // 2].partition("\n")[0])
+        print(f"  {before}{after}\n  {' ' * sum(map(_columns, before))}^")
+        _row("found", repr(text[at]) if at < len(text) else "the end")
+        _row("expected", " or ".join(rejection.expected))
+    if reason is not None:
+        _row("why", reason)
+    return rejection is None and reason is None
+
+
+def _columns(char: str) -> int:
+    return 0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")

@@ -1,0 +1,1 @@
+"""What an automaton looks like, and why it rejects a text."""

@@ -1,0 +1,30 @@
+"""Short names for bytes."""
+
+import itertools
+from collections.abc import Iterable
+
+_IN_CLASS = {ord(char): "\\" + char for char in "\\[]^-"} | {9: r"\t", 10: r"\n", 13: r"\r"}
+
+
+def quoted(data: bytes) -> str:
+    """Write whole characters as a Python string, and anything else as bytes."""
+    try:
+        return repr(data.decode())
+    except UnicodeDecodeError:
+        return repr(data)[1:]
+
+
+def byte_class(members: Iterable[int]) -> str:
+    """Write a set of bytes as in a regex."""
+    ordered = sorted(members)
+    if len(ordered) == 1:
+        return quoted(bytes(ordered))
+    parts = []
+    for _, group in itertools.groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
+        run = [_member(byte) for _, byte in group]
+        parts += run if len(run) < 3 else [run[0], "-", run[-1]]
+    return f"[{''.join(parts)}]"
+
+
+def _member(byte: int) -> str:
+    return _IN_CLASS.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\x{byte:02x}")
