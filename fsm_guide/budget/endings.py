@@ -75,7 +75,7 @@ class Endings:
     def _best_first(self, start: Place, any_mark: bool) -> _Search:
         code, least, order = self.moves.code, self.moves.least, itertools.count(0, -1)
         bounds = self.moves.bounds[start.state]
-        visits: dict[object, int] = {}
+        visits: dict[object, set[int]] = {}
         # Estimate, tie-break, cost so far, place, callees still to be ended, path.
         queue: list[tuple[int, int, int, Place, tuple[Place, ...], Any]] = [
             (0, 0, 0, start, (), None)
@@ -99,9 +99,10 @@ class Endings:
                     return _joined(cost + rest.cost, (path, rest.text))
                 continue
             # Of the keys that lead to one state, some may turn out to have been used.
-            visits[place[:2]] = n_visits = visits.get(place[:2], 0) + 1
-            if n_visits > 1 + (len(place.used_keys) if place.key_hash else 0):
+            hashes = visits.setdefault(place[:2], set())
+            if place.key_hash in hashes or len(hashes) > len(place.used_keys):
                 continue
+            hashes.add(place.key_hash)
             for move in self.moves.of[place.state]:
                 places = self._after(place, move)
                 if places is None:
