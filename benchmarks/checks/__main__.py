@@ -42,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         "--max-tokens",
         type=positive(int),
         metavar="N",
-        help="walk under guide(max_tokens=N), and never stop by choice",
+        help="walk under guide(max_tokens=N), doubled until it fits, and never stop by choice",
     )
     return parser
 

@@ -12,6 +12,7 @@ from benchmarks.checks import oracle
 from benchmarks.checks.hints import Hints, mutant
 from benchmarks.checks.walker import TrapError, Walk
 
+_LARGEST_BUDGET = 2**16
 TOKENS_TO_FINISH = 1500
 
 
@@ -39,11 +40,13 @@ class Hunt:
 
     def walk(self, max_tokens: int | None = None) -> None:
         """Take one random walk. Under a budget, it never stops of its own accord."""
-        budget: dict[str, Any] = {"max_tokens": max_tokens} if max_tokens else {}
         try:
-            guide = self._index.guide(**budget)
-        except fg.FsmGuideError:
-            self.counts["walks refused at this budget"] += 1
+            guide = self._index.guide(max_tokens)
+        except fg.LimitError as error:
+            if max_tokens is None or max_tokens > _LARGEST_BUDGET:
+                raise FaultError("no budget fits", str(error), b"") from None
+            self.counts["budgets doubled"] += 1
+            self.walk(2 * max_tokens)
             return
         self.counts["walks"] += 1
         try:
