@@ -25,6 +25,7 @@ PARTS: dict[str, Callable[[Plan], dict[str, Any]]] = {
     "startup": startup.startup,
     "apply": fixed.apply,
     "scaling": fixed.scaling,
+    "grammars": fixed.grammars_and_tools,
 }
 
 

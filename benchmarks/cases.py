@@ -15,7 +15,7 @@ class HarnessError(Exception):
 
 @dataclass
 class Case:
-    """Every engine starts from the same `source` text. For tools it is their JSON definitions."""
+    """Every engine starts from the same `source` text. For tools it is a request's JSON."""
 
     name: str
     kind: Kind

@@ -28,7 +28,7 @@ from benchmarks.report.targets import targets_table
 from benchmarks.supervisor import ROOT, Caps
 from benchmarks.vocabularies import load_tokenizer
 from benchmarks.worker import Session
-from benchmarks.workloads import everyday, scaled
+from benchmarks.workloads import everyday, grammars, scaled, tools
 
 SMALL = "tekken:3000"
 SCHEMAS = [*everyday.SCHEMAS, scaled.sized_schema(2, 0), scaled.long_output(3)]
@@ -58,6 +58,14 @@ def test_the_shipped_instances_are_labelled_rightly():
 def test_every_shipped_case_passes(name):
     session = session_of(name)
     assert [c.name for c in SCHEMAS + everyday.REGEXES if verdict(session, c) != "pass"] == []
+
+
+@pytest.mark.parametrize("name", [OURS, "llguidance"])
+def test_every_grammar_and_tool_case_passes(name):
+    session = session_of(name)
+    cases = [*tools.everyday_tools("auto"), *tools.everyday_tools("required")]
+    cases += [*grammars.cases(), tools.many_tools(128, 0)]
+    assert [case.name for case in cases if verdict(session, case) != "pass"] == []
 
 
 @pytest.mark.parametrize("name", ENGINES)

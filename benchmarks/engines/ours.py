@@ -29,7 +29,7 @@ class FsmGuide(Engine):
         if kind == "schema":
             return fg.JsonSchema(json.loads(source), key_order=self.settings.key_order)
         if kind == "tools":
-            return fg.from_request({"tools": json.loads(source)}, tool_format="hermes")
+            return fg.from_request(json.loads(source), tool_format="hermes")
         return fg.Regex(source) if kind == "regex" else fg.Grammar(source)
 
     def compile(self, kind: Kind, source: str) -> Any:

@@ -12,6 +12,10 @@ from benchmarks.cases import Kind
 from benchmarks.engines.base import Bitmask, Engine, Matcher, RefusedError, Settings
 from benchmarks.token_table import TokenTable
 
+_FREE_TURN = 'start: (lead call)* TEXT\nlead[lazy]: TEXT "<tool_call>"\nTEXT: /(?s:.*)/'
+_CALLS_ONLY = r'start: "<tool_call>" call ("\n<tool_call>" call)*'
+_CALL = r'call: "\n{\"name\": \"" tool "}\n</tool_call>"'
+
 
 @dataclass
 class _Compiled:
@@ -71,15 +75,16 @@ class Llguidance(Engine):
         return _Compiled(compiled.grammar, compiled.matcher.deep_copy(), compiled.is_used)
 
 
-def _hermes_grammar(tools: list[dict[str, Any]]) -> str:
-    """Return free text with any number of calls in it, by llguidance's own structural tags."""
-    tags = [
-        llguidance.StructTag(
-            trigger="<tool_call>",
-            begin=f'<tool_call>\n{{"name": "{tool["function"]["name"]}", "arguments": ',
-            grammar=tool["function"]["parameters"],
-            end="}\n</tool_call>",
-        )
-        for tool in tools
-    ]
-    return llguidance.StructTag.to_grammar(tags, assume_special=False)
+def _hermes_grammar(request: dict[str, Any]) -> str:
+    """Return the calls that a request allows, with free text around them if it is "auto".
+
+    All tools share one lazy lexeme for the text. `StructTag.to_grammar` would give each its own.
+    """
+    functions = [tool["function"] for tool in request["tools"]]
+    tools = "\n  | ".join(
+        json.dumps(f'{function["name"]}", "arguments": ')
+        + f" %json {json.dumps(function['parameters'])}"
+        for function in functions
+    )
+    turn = _FREE_TURN if request["tool_choice"] == "auto" else _CALLS_ONLY
+    return f"{turn}\n{_CALL}\ntool: {tools}\n"

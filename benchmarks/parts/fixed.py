@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks import tasks
 from benchmarks.engines import OURS
 from benchmarks.parts.plan import Plan, compare, measure_case, summary, track
-from benchmarks.workloads import everyday, scaled
+from benchmarks.workloads import everyday, grammars, scaled, tools, warm_up
 
 APPLY_ROWS = 32
 _VOCABULARY_SIZES = (32_768, 65_536, 131_072, 262_144)
@@ -53,4 +53,23 @@ def scaling(plan: Plan) -> dict[str, Any]:
             )
         for worker in workers:
             results["length"][worker.engine] = measure_case(worker, scaled.long_output(600))
+    return results
+
+
+def grammars_and_tools(plan: Plan) -> dict[str, Any]:
+    """Context-free grammars and tool calls: by workload, then by engine."""
+    workloads = {
+        "grammars": grammars.cases(),
+        "tool calls": tools.everyday_tools("auto"),
+        "required tool calls": tools.everyday_tools("required"),
+        "128 tools": [tools.many_tools(128, seed) for seed in range(7)],
+    }
+    results: dict[str, Any] = {name: {} for name in workloads}
+    with contextlib.ExitStack() as stack:
+        names = plan.present([OURS, "llguidance"])
+        workers = [stack.enter_context(plan.worker(name)) for name in names]
+        for name, worker in track([*itertools.product(workloads, workers)], "grammars and tools"):
+            measure_case(worker, warm_up.LARK if name == "grammars" else tools.many_tools(6, 0))
+            records = [measure_case(worker, case) for case in workloads[name]]
+            results[name][worker.engine] = summary(worker, records)
     return results

@@ -46,7 +46,7 @@ def targets(results: Results) -> list[Target]:
         times = started["token list"] / 1e6, started["import numba"] / 1e6
         found.append(Target("new process to first mask, ms", "`import numba`", *times, 1 / 2))
     workloads = data_of(results, "grammars")
-    for name, must in (("grammars", 3), ("tool calls", 10)):
+    for name, must in (("grammars", 3), ("tool calls", 10), ("required tool calls", 10)):
         ours, llg = pair(workloads.get(name, {}), "llguidance")
         times = ours.mean_step, llg.mean_step
         found.append(Target(f"mean step on {name}, µs", "llguidance", *times, must))

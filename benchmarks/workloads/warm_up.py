@@ -25,6 +25,7 @@ _SHAPES: list[tuple[Any, Any]] = [
     ({"oneOf": [{"type": "string", "pattern": "x"}, {"enum": ["xy", 1]}]}, 1),
     ({"patternProperties": {"^x": {"$ref": "#/$defs/x"}}, "$defs": {"x": _PAIR}}, {"x": {"x": 1}}),
 ]
+LARK = Case("", "lark", 'start: "<" start* ">" | /x+/\n%ignore " "', ["<x <xx>>"])
 
 
 def warm_up_cases(thorough: bool) -> list[Case]:
