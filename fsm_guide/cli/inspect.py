@@ -19,7 +19,7 @@ from fsm_guide.inspection.drawing import graph_of, shape_of
 from fsm_guide.inspection.verdict import Speller
 from fsm_guide.printing import printable
 
-_MOST_PRINTED_NODES = 40
+_MOST_PRINTED_NODES = 60
 _MOST_DOT_NODES = 1000
 _EXCERPT = 50  # Characters before a fault. Half as many are shown after it.
 _LEGEND = "(0) is the start. At ((n)), the text may end or a call may return."
@@ -82,23 +82,26 @@ def inspect_command(
         vocabulary = None
         if tokenizer is not None:
             vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
+        index = stored = None
         if index_path is not None:
             stored = Path(index_path).read_bytes()
-            if vocabulary is not None:
-                file.decode(stored, vocabulary, index_path)  # Refuses another vocabulary.
             constraint = _constraint_in(stored, index_path)
+            if vocabulary is not None:
+                index = fg.Index.load(index_path, vocabulary)
         else:
-            stored, constraint = None, sources.read(style, limits)
+            constraint = sources.read(style, limits)
             if vocabulary is not None and text is None:
                 index = fg.compile(constraint, vocabulary, cache=None, limits=limits)
                 stored = file.encode(index._contents, vocabulary)
-        speller = Speller(constraint, vocabulary, limits)
+        if index is None or text is not None:
+            speller = Speller(constraint, vocabulary, limits)
+            index = speller.index
         if dot is not None:
-            if (graph := graph_of(speller.index, _MOST_DOT_NODES)) is None:
+            if (graph := graph_of(index, _MOST_DOT_NODES)) is None:
                 fail(f"The automaton is too large to draw: it has over {_MOST_DOT_NODES:,} nodes.")
             Path(dot).write_text(graph.as_dot(), encoding="utf-8")
         if text is None:
-            _describe(speller.index, stored)
+            _describe(index, stored)
         elif not _judge(speller, text):
             raise typer.Exit(FAILED)
 
@@ -122,11 +125,11 @@ def _row(label: str, value: str) -> None:
     print(f"{label:<12}{printable(value)}")
 
 
-def _describe(spelt: fg.Index, stored: bytes | None) -> None:
-    """Print the shape of `spelt` and, if there is an index for real tokens, its sizes."""
-    _row("constraint", repr(spelt.constraint))
+def _describe(index: fg.Index, stored: bytes | None) -> None:
+    """Print the shape of `index`, and the sizes of the index file for real tokens, if any."""
+    _row("constraint", repr(index.constraint))
     if stored is None:
-        _row("states", f"{spelt.n_states:,}")
+        _row("states", f"{index.n_states:,}")
         _row("size", "it depends on the tokens: give a --tokenizer")
     else:
         header, (code, masks, *shared, _) = file.split(stored, "the index")
@@ -136,12 +139,12 @@ def _describe(spelt: fg.Index, stored: bytes | None) -> None:
         _row("size", f"{decimal(len(code) + len(masks))}: {parts}")
         if shared:
             _row("shared", f"{decimal(sum(map(len, shared)))} more, once for each vocabulary")
-    _row("shape", shape_of(spelt))
-    for pointer in spelt.deferred:
+    _row("shape", shape_of(index))
+    for pointer in index.deferred:
         _row("deferred", f"#{pointer}")
-    for reason in spelt.narrowed:
+    for reason in index.narrowed:
         _row("narrowed", reason)
-    if (graph := graph_of(spelt, _MOST_PRINTED_NODES)) is None:
+    if (graph := graph_of(index, _MOST_PRINTED_NODES)) is None:
         _row("drawing", f"over {_MOST_PRINTED_NODES} nodes: try --dot FILE")
     else:
         print(f"\n{graph.as_text()}\n\n{_LEGEND}")
@@ -161,8 +164,9 @@ def _judge(speller: Speller, text: str) -> bool:
         before = printable(text[max(line_start, at - _EXCERPT) : at]).replace("\t", " ")
         after = printable(text[at : at + _EXCERPT // 2].partition("\n")[0])
         print(f"  {before}{after}\n  {' ' * sum(map(_columns, before))}^")
+        *others, last = rejection.expected
         _row("found", repr(text[at]) if at < len(text) else "the end")
-        _row("expected", " or ".join(rejection.expected))
+        _row("expected", " or ".join(filter(None, (", ".join(others), last))))
     if reason is not None:
         _row("why", reason)
     return rejection is None and reason is None

@@ -9,6 +9,7 @@ from fsm_guide.automaton import layout as c
 from fsm_guide.index.index import Index
 from fsm_guide.inspection.labels import byte_class, quoted
 
+_LONGEST_RUN = 1000
 _STEPS = {
     c.JUMP: "go on",
     c.TALLY: "count one",
@@ -95,8 +96,10 @@ def graph_of(index: Index, max_nodes: int) -> Graph | None:
 
     def run_from(byte: int, state: int) -> tuple[bytes, int]:
         run = [byte]
-        while state != start and arrivals[state] == 1 and len(moves[state]) == 1:
+        while state != start and len(moves[state]) == 1:
             ((entry, members),) = moves[state].items()
+            if arrivals[state] > 1 and (members[0] >> 6 != 0b10 or len(run) > _LONGEST_RUN):
+                break  # Runs that meet are drawn as meeting, except inside a character.
             if entry < 0 or len(members) > 1 or code[state + c.FLAGS] & c.EXIT:
                 break
             run, state = run + members, entry

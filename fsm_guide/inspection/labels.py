@@ -1,7 +1,7 @@
 """Short names for bytes."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _IN_CLASS = {ord(char): "\\" + char for char in "\\[]^-"} | {9: r"\t", 10: r"\n", 13: r"\r"}
 
@@ -11,7 +11,7 @@ def quoted(data: bytes) -> str:
     try:
         return repr(data.decode())
     except UnicodeDecodeError:
-        return repr(data)[1:]
+        return repr(data)
 
 
 def byte_class(members: Iterable[int]) -> str:
@@ -19,11 +19,14 @@ def byte_class(members: Iterable[int]) -> str:
     ordered = sorted(members)
     if len(ordered) == 1:
         return quoted(bytes(ordered))
-    parts = []
+    return "[" + "".join("-".join(map(_member, ends)) for ends in runs(ordered)) + "]"
+
+
+def runs(ordered: Iterable[int]) -> Iterator[tuple[int, ...]]:
+    """Yield the two ends of each run of three or more, and every other number alone."""
     for _, group in itertools.groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
-        run = [_member(byte) for _, byte in group]
-        parts += run if len(run) < 3 else [run[0], "-", run[-1]]
-    return f"[{''.join(parts)}]"
+        run = [number for _, number in group]
+        yield from zip(run) if len(run) < 3 else [(run[0], run[-1])]
 
 
 def _member(byte: int) -> str:

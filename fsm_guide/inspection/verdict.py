@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import fsm_guide as fg
-from fsm_guide.inspection.labels import byte_class, quoted
+from fsm_guide.inspection.labels import quoted, runs
 from fsm_guide.runtime.pointer import pointer_at
 
 _MOST_LISTED = 12
-_MOST_FORCED_BYTES = 40
+_MOST_SHOWN = 80  # Of a text that is quoted.
 _LOOSER_OPTIONS: list[tuple[dict[str, Any], str]] = [
     ({"whitespace": "flexible", "max_indent": 1024}, "its whitespace is not the chosen layout"),
     ({"key_order": "any"}, 'its keys are not in the declared order, which key_order="any" allows'),
@@ -83,13 +83,13 @@ class Speller:
         return self._follow(guide, text) == len(text) and guide.is_accepting
 
     def _expected(self, guide: fg.Guide) -> list[str]:
-        if forced := guide.forced_bytes()[:_MOST_FORCED_BYTES].decode(errors="ignore"):
+        if forced := guide.forced_bytes()[:_MOST_SHOWN].decode(errors="ignore"):
             return [repr(forced)]
-        simple = [byte for byte in self._next_bytes(guide) if byte < 0x80]
-        expected = [byte_class(simple)] if simple else []
+        simple = runs(byte for byte in self._next_bytes(guide) if byte < 0x80)
+        expected = [" to ".join(repr(chr(byte)) for byte in ends) for ends in simple]
         others = list(itertools.islice(self._characters(guide.fork(), b""), _MOST_LISTED + 1))
         if len(others) > _MOST_LISTED:
-            expected.append(f"a non-ASCII character such as {quoted(others[-1])}")
+            expected.append("one of many non-ASCII characters")
         else:
             expected += map(quoted, others)
         allowed = (name for name, i in self._specials.items() if guide.validate_tokens([i]))
@@ -111,15 +111,15 @@ class Speller:
                 guide.rollback()
 
     def reason(self, text: str, *, is_rejected: bool) -> str | None:
-        """Say what is wrong with `text` in the terms of its schema or its tokenizer, if anything."""
+        """Say what its schema or its tokenizer has against `text`, if anything."""
         constraint = self.index.constraint
         if isinstance(constraint, fg.JsonSchema):
             try:
-                value = constraint.parse(text)
+                constraint.parse(text)
             except fg.ValidationError as error:
                 return str(error) if is_rejected else f"{error}. The masks leave this to parse()."
             if is_rejected:
-                return f"The value is valid, but {self._misspelling(constraint, text, value)}."
+                return f"The value is valid, but {self._misspelling(constraint, text)}."
         if self._own is not None and not is_rejected:
             try:
                 self._own.encode(text)
@@ -127,10 +127,10 @@ class Speller:
                 return f"The text fits the constraint, but {error}."
         return None
 
-    def _misspelling(self, constraint: fg.JsonSchema, text: str, value: Any) -> str:
+    def _misspelling(self, constraint: fg.JsonSchema, text: str) -> str:
         """Find the fewest changes, to the options or the spelling, that let the text through."""
         fields = constraint._fields()
-        plain = json.dumps(value, ensure_ascii=False)
+        plain = json.dumps(json.loads(text, parse_float=_plain_number), ensure_ascii=False)
         for count in range(len(_LOOSER_OPTIONS) + 1):
             for changes in itertools.combinations(_LOOSER_OPTIONS, count):
                 looser = {name: v for options, _ in changes for name, v in options.items()}
@@ -142,7 +142,13 @@ class Speller:
                 if self._accepts(index, text):
                     return ", and ".join(causes)
                 if self._accepts(index, plain):
-                    return ", and ".join([*causes, "it is not spelt as json.dumps would spell it"])
+                    shown = plain if len(plain) <= _MOST_SHOWN else plain[:_MOST_SHOWN] + "..."
+                    return ", and ".join([*causes, f"it needs a plainer spelling, as in {shown}"])
         if self.index.narrowed:
             return f"some valid values are left out. {self.index.narrowed[0]}"
         return "this spelling of it is never written"
+
+
+def _plain_number(spelling: str) -> float:
+    number = float(spelling)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
