@@ -118,7 +118,6 @@ def test_generate_prints_nothing_that_is_cut_off(model):
     assert "Raise --max-new-tokens" in run.stderr
 
 
-@pytest.mark.skipif(not hasattr(fg.Guide, "budget_shaped"), reason="guides take no budget")
 def test_generate_within_a_budget(model):
     run = invoke("generate --regex a[^!]*! -p Hi --max-tokens 5 -m", model)
     assert run.stdout.endswith("!\n"), run.output

@@ -204,7 +204,6 @@ def test_a_full_context(tiny_model, tokenizer):
         generate(model, tokenizer, "Hi " * 9, fg.Regex("a"), chat=False)
 
 
-@pytest.mark.skipif(not hasattr(fg.Guide, "budget_shaped"), reason="guides take no budget")
 def test_a_budget_closes_the_output_and_names_the_fields(tiny):
     schema = capital([]) | {"properties": {"city": {"type": "string"}}}
     constraint = fg.JsonSchema(schema, whitespace="compact")
@@ -215,9 +214,33 @@ def test_a_budget_closes_the_output_and_names_the_fields(tiny):
     assert result.fields["/city"].budget_shaped
     assert result.fields["/city"].kept is None
     assert generate(*tiny, "Hi", fg.Regex("[0-9]"), max_tokens=99).budget_shaped == ()
-    with counting_passes(tiny[0]) as passes, pytest.raises(fg.FsmGuideError):
+    with counting_passes(tiny[0]) as passes, pytest.raises(fg.LimitError):
         generate(*tiny, "Hi", constraint, max_tokens=2, free_text_tokens=5)
     assert not passes
+
+
+def test_every_budget_from_the_shortest_output_on_is_kept(tiny, smollm2):
+    shortest = '{"customer_name": "", "ticket_priority": "low", "order_numbers": []}'
+    least = len(smollm2.encode(shortest)) + 1
+    for budget in range(least, least + 6):
+        options = {
+            "max_tokens": budget,
+            "temperature": 2,
+            "seed": budget,
+            "record": budget % 2 == 0,
+        }
+        for result in generate(*tiny, PROMPTS, TICKET, **options):
+            assert (result.status, len(result.token_ids) <= budget) == ("complete", True)
+    roomy = generate(*tiny, "Hi", TICKET, max_tokens=200)
+    assert (roomy.token_ids, roomy.budget_shaped) == (generate(*tiny, "Hi", TICKET).token_ids, ())
+
+
+def test_a_budget_shrinks_to_the_room_in_the_context(tiny_model, tokenizer):
+    pair = tiny_model("gpt2", n_positions=8), tokenizer
+    result = generate(*pair, "Hi", fg.Regex("[^!]*!"), chat=False, max_tokens=50)
+    assert (len(result.token_ids), result.budget_shaped) == (7, ("",))
+    with pytest.raises(fg.LimitError, match="room for 7 more tokens"):
+        generate(*pair, "Hi", fg.Regex("[0-9]{20}"), chat=False, max_tokens=50)
 
 
 def test_streaming_gives_whole_characters_as_they_come(tiny):

@@ -206,7 +206,6 @@ def test_each_row_has_a_status_and_a_last_eos_is_complete(tiny, smollm2):
         results[2].text  # noqa: B018
 
 
-@pytest.mark.skipif(not hasattr(fg.Guide, "budget_shaped"), reason="guides take no budget")
 def test_a_budget_closes_every_row_in_time(tiny, smollm2):
     schema = {"type": "array", "items": {"type": "string"}, "minItems": 1}
     index = fg.compile(fg.JsonSchema(schema), smollm2)
@@ -216,10 +215,11 @@ def test_a_budget_closes_every_row_in_time(tiny, smollm2):
         )
         jsonschema.validate(json.loads(texts[0]), schema)
         assert result.status == "complete"
-        assert result.budget_shaped
+        assert "/0" in result.budget_shaped
+        assert result.fields[""].budget_shaped
     with pytest.raises(fg.UsageError, match="stops after 7 tokens"):
         run(tiny, LogitsProcessor(index, max_tokens=8), max_new_tokens=7)
-    with pytest.raises(fg.FsmGuideError):
+    with pytest.raises(fg.LimitError, match="max_tokens is 1"):
         LogitsProcessor(index, max_tokens=1)
 
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import fsm_guide as fg
 from fsm_guide.cli.app import app
-from fsm_guide.results.attribution import attribute_json, may_count
+from fsm_guide.results.attribution import attribute_json, may_count, pointers_under
 from fsm_guide.results.result import Observation
 from fsm_guide.runtime.pointer import Scanner
 
@@ -41,6 +41,19 @@ def test_which_tokens_count(script, expected):
     scanner = Scanner()
     scored = [may_count(scanner, piece) for piece in pieces]
     assert all(scored[i] for field in fields.values() for i in field.positions)
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ('{"a":"x|"|}', ("/a",)),
+        ('{"a|":""}|', ("", "/a")),
+        ('{"a":[{"b":"x|"}]|}', ("/a/0/b", "/a")),
+        ('{"a":{"b":true|}|}', ("/a/b",)),
+    ],
+)
+def test_which_pointers_a_budget_shaped(script, expected):
+    assert pointers_under(script.encode().split(b"|"), {1}) == expected
 
 
 BYTES = fg.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])

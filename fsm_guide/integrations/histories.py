@@ -26,10 +26,6 @@ class Status(enum.Enum):
     ENDED = enum.auto()  # It holds an EOS or a forbidden token, so the rest is unused: only EOS.
 
 
-def new_guide(index: Index, max_tokens: int | None) -> Guide:
-    return index.guide(**({} if max_tokens is None else {"max_tokens": max_tokens}))
-
-
 class _Cursor:
     """A guide, and the output that it follows as far as the first EOS or forbidden token."""
 
@@ -88,7 +84,7 @@ class Histories:
         self._runs: list[list[_Cursor]] = []
 
     def guide_for(self, index: Index) -> Guide:
-        return new_guide(index, self._max_tokens)
+        return index.guide(self._max_tokens)
 
     def outputs_of(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         """Cut the prompts off `rows`, for an engine that does not say where they end.

@@ -7,7 +7,7 @@ go on with, and the token that opens one in whose place it wanted `null`.
 
 import bisect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from fsm_guide.runtime.pointer import Kind, Scanner, Value
@@ -51,6 +51,23 @@ def may_count(scanner: Scanner, piece: bytes) -> bool:
     scanner.feed(piece)
     touched = (before, scanner.current, *scanner.values[n_values:])
     return any(value is not None and value.kind is not Kind.OBJECT for value in touched)
+
+
+def pointers_under(pieces: Sequence[bytes], positions: Container[int]) -> tuple[str, ...]:
+    """Return where the tokens at `positions` stand, what they begin, and the arrays around both."""
+    scanner = Scanner()
+    pointers = []
+    for position, piece in enumerate(pieces):
+        pointer, before, n_values = scanner.pointer, scanner.current, len(scanner.values)
+        scanner.feed(piece)
+        if position in positions:
+            begun = scanner.values[n_values:]
+            pointers += [pointer, *(value.pointer for value in begun)]
+            while before is not None:
+                if before.kind is Kind.ARRAY:
+                    pointers.append(before.pointer)
+                before = before.parent
+    return tuple(dict.fromkeys(pointers))
 
 
 class _Output:

@@ -12,9 +12,14 @@ from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.constraints.reasoning import Reasoning
 from fsm_guide.constraints.tools import ToolCalls
 from fsm_guide.errors import FsmGuideError, TruncatedError, UsageError, ValidationError
-from fsm_guide.results.attribution import Attribution, attribute_json, attribute_text
+from fsm_guide.results.attribution import (
+    Attribution,
+    attribute_json,
+    attribute_text,
+    pointers_under,
+)
 from fsm_guide.runtime.guide import Guide
-from fsm_guide.runtime.pointer import Scanner, pointer_at
+from fsm_guide.runtime.pointer import pointer_at
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 DEFAULT_THRESHOLD = 0.5
@@ -70,7 +75,7 @@ class Result:
         self._vocabulary = guide.index.vocabulary
         self._observations = observations
         self._threshold = threshold
-        self._shaped = frozenset(getattr(guide, "budget_shaped", ()))
+        self._shaped = frozenset(guide.budget_shaped)
         self._is_json = isinstance(self.constraint, JsonSchema)
         self._pieces = spell(self._vocabulary, self.token_ids)
         data = b"".join(self._pieces)
@@ -120,14 +125,9 @@ class Result:
     @functools.cached_property
     def budget_shaped(self) -> tuple[str, ...]:
         """The pointers at which the token budget forbade something, objects' included."""
-        scanner = Scanner()
-        pointers = []
-        for position, piece in enumerate(self._pieces if self._shaped else ()):
-            if position in self._shaped:
-                pointers.append(scanner.pointer)
-            if self._is_json:
-                scanner.feed(piece)
-        return tuple(dict.fromkeys(pointers))
+        if not self._shaped:
+            return ()
+        return pointers_under(self._pieces, self._shaped) if self._is_json else ("",)
 
     @property
     def flagged(self) -> tuple[str, ...]:

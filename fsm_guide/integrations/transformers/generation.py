@@ -7,7 +7,6 @@ from typing import Any, overload
 
 import fsm_guide as fg
 from fsm_guide.errors import UsageError
-from fsm_guide.integrations.histories import new_guide
 from fsm_guide.integrations.transformers import prompts
 from fsm_guide.integrations.transformers.logits import Sampler
 from fsm_guide.integrations.transformers.loop import Row, passes
@@ -112,6 +111,8 @@ class _Job:
         sampler = Sampler(options, model.generation_config)
         encoded = [prompts.encode_prompt(tokenizer, prompt, options) for prompt in batch]
         indexes = _indexes(model, tokenizer, constraint, len(batch), options)
+        for index in set(indexes):
+            index.guide(options.max_tokens)  # Refuses a budget that is too small.
         self._free_texts: Sequence[str | None] = [None] * len(batch)
         if options.free_text_tokens is not None:
             self._free_texts = answers = _answer_freely(model, tokenizer, batch, indexes, options)
@@ -157,8 +158,6 @@ def _answer_freely(
     model: Any, tokenizer: Any, batch: Sequence[Prompt], indexes: list[fg.Index], options: Options
 ) -> list[str]:
     """Return each prompt's unconstrained answer. It is only a draft, so it may be cut off."""
-    for index in indexes if options.max_tokens else ():
-        new_guide(index, options.max_tokens)  # A budget that is too small fails now.
     free = dataclasses.replace(
         options,
         max_new_tokens=options.free_text_tokens,

@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fsm_guide import Index, JsonSchema
-from fsm_guide.integrations.histories import new_guide
+from fsm_guide import Guide, Index, JsonSchema, LimitError
 from fsm_guide.integrations.transformers.logits import Sampler, observe
 from fsm_guide.integrations.transformers.network import Network
 from fsm_guide.integrations.transformers.options import Options
@@ -29,7 +28,7 @@ class Row:
         self._options = options
         self._n_embeddings = network.n_embeddings
         self._limit = min(options.limit, network.room or options.limit)
-        self._guide = new_guide(index, options.max_tokens and min(options.max_tokens, self._limit))
+        self._guide = _guide_within(index, options.max_tokens, self._limit)
         self._scanner = Scanner() if isinstance(index.constraint, JsonSchema) else None
         self._observations: list[Observation | None] = []
         self._unobserved: dict[int, NDArray[np.int32]] = {}  # Forced tokens' masks, by position.
@@ -90,6 +89,19 @@ class Row:
         self._guide.advance(token_id)
         self.token_ids.append(token_id)
         self._observations.append(observation)
+
+
+def _guide_within(index: Index, budget: int | None, room: int) -> Guide:
+    """Return a guide whose budget, if it has one, also fits in the model's context."""
+    if budget is None or budget <= room:
+        return index.guide(budget)
+    try:
+        return index.guide(room)
+    except LimitError:
+        raise LimitError(
+            f"The model's context has room for {room} more tokens, and no valid output is that "
+            "short. Shorten the prompt, or require less."
+        ) from None
 
 
 def passes(network: Network, rows: Sequence[Row], sampler: Sampler) -> Iterator[None]:

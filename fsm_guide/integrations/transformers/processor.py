@@ -9,7 +9,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from fsm_guide import Index
+from fsm_guide import Index, allocate_bitmask
 from fsm_guide.errors import BitmaskError, TokenError, UsageError
 from fsm_guide.integrations.histories import Histories, Status
 from fsm_guide.integrations.transformers.logits import mask_scores, observe
@@ -156,9 +156,12 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         if index is None:
             return None
         guide = state.histories.guide_for(index)
+        scratch = allocate_bitmask(1, len(index.vocabulary))
         observations = []
         fault = None
         for column, token_id in enumerate(rows[row, start:].tolist(), start):
+            if self._max_tokens:
+                guide.fill_bitmask(scratch)  # This is when a guide notes that its budget bites.
             try:
                 guide.advance(token_id)
             except TokenError as error:
