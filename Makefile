@@ -1,15 +1,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+ENGINES ?= sglang llama_cpp vllm mlx
+ENGINES_HOME ?= $(HOME)/.cache/fsm_guide_engines
 READY := $(VENV)/.installed
 
-.PHONY: bench bench-quick demo test lint format clean
+.PHONY: bench bench-quick demo test test-engines lint format clean
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
 	$(BIN)/python -m pytest
+
+test-engines:
+	@failed=; for engine in $(ENGINES); do \
+		PYTHON=$(PYTHON) sh tests/engines/install.sh $$engine "$(abspath $(ENGINES_HOME))" && \
+		sh tests/engines/run.sh $$engine "$(abspath $(ENGINES_HOME))" $(ARGS) || failed="$$failed $$engine"; \
+	done; [ -z "$$failed" ] || { echo "Failed:$$failed"; false; }
 
 bench: $(VENV)/.peers
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -12,6 +12,7 @@ from typing import Any
 
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.errors import FsmGuideError, UsageError
+from fsm_guide.index.bundle import BundleLocation, open_bundle
 from fsm_guide.index.file import Contents
 from fsm_guide.index.index import Index, check_vocabulary
 from fsm_guide.index.store import DEFAULT_CACHE, CacheLocation, open_store
@@ -36,7 +37,8 @@ class BackgroundCompiler:
     """Compiles constraints in other processes, and keeps recent indexes. Safe for any thread.
 
     There are at most `workers` processes: one at first, and more when requests have to wait.
-    The indexes in memory take at most `max_bytes`. The other arguments are those of `compile`.
+    The indexes in memory take at most `max_bytes`. The other arguments are those of `compile`;
+    with `bundle_only` no process is started.
     """
 
     def __init__(
@@ -47,11 +49,16 @@ class BackgroundCompiler:
         max_bytes: int = 256 * 2**20,
         cache: CacheLocation = DEFAULT_CACHE,
         limits: Limits | None = None,
+        bundle: BundleLocation = None,
+        bundle_only: bool = False,
     ) -> None:
         check_vocabulary(vocabulary)
         if not isinstance(limits, Limits | None):
             raise UsageError(f"limits is a {type(limits).__name__}, but must be a Limits")
-        store = open_store(cache)
+        self._bundle, self._bundle_only = open_bundle(bundle, vocabulary, bundle_only), bundle_only
+        if self._bundle:
+            _load_kernels(next(iter(self._bundle.values())))
+        store = None if bundle_only else open_store(cache)
         options = {
             "cache": store and store.folder,
             "limits": dataclasses.asdict(limits or DEFAULT_LIMITS),
@@ -59,6 +66,8 @@ class BackgroundCompiler:
         memory = _Memory(whole_number(max_bytes, "max_bytes"))
         self._queue = _Queue(vocabulary, options, whole_number(workers, "workers", 1), memory)
         weakref.finalize(self, self._queue.retire).atexit = False
+        if not bundle_only:
+            self._queue.add_thread()
 
     def submit(self, constraint: Constraint) -> IndexFuture:
         """Return at once a future of the index, which may be awaited.
@@ -70,7 +79,19 @@ class BackgroundCompiler:
             raise UsageError(
                 f"submit takes a Constraint, such as JsonSchema(schema), not {constraint!r:.60}"
             )
-        return self._queue.submit(constraint)
+        self._queue.check()
+        if self._bundle is None:
+            return self._queue.submit(constraint)
+        future = IndexFuture()
+        try:
+            index = (self._bundle._require if self._bundle_only else self._bundle.find)(constraint)
+        except FsmGuideError as error:
+            future.set_exception(error)
+            return future
+        if index is None:
+            return self._queue.submit(constraint)
+        future.set_result(index)
+        return future
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -90,6 +111,11 @@ class BackgroundCompiler:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _load_kernels(index: Index) -> None:
+    """The first guide and mask of a process load kernels, which a decoding step should not."""
+    index.guide().allowed_tokens()
 
 
 class _Memory:
@@ -133,15 +159,17 @@ class _Queue:
         self._threads: list[threading.Thread] = []
         self._workers: dict[threading.Thread, Worker] = {}
         self._is_open = True
-        self._add_thread()
 
-    def submit(self, constraint: Constraint) -> IndexFuture:
+    def check(self) -> None:
         if os.getpid() != self._pid:
             raise UsageError("a BackgroundCompiler cannot cross a fork. Make one in each process.")
+        if not self._is_open:
+            raise UsageError("this BackgroundCompiler has been closed")
+
+    def submit(self, constraint: Constraint) -> IndexFuture:
         source, future = constraint._source, IndexFuture()
         with self._changed:
-            if not self._is_open:
-                raise UsageError("this BackgroundCompiler has been closed")
+            self.check()
             if (contents := self.memory.get(source)) is not None:
                 future.set_result(Index(contents, self.vocabulary, constraint, True))
                 return future
@@ -156,9 +184,9 @@ class _Queue:
     def _grow(self) -> None:
         n_busy = len(self._requests) - len(self._unstarted)
         if self._unstarted and self._is_open and n_busy == len(self._threads) < self._max_workers:
-            self._add_thread()
+            self.add_thread()
 
-    def _add_thread(self) -> None:
+    def add_thread(self) -> None:
         self._threads.append(threading.Thread(target=self._work, name="fsm_guide", daemon=True))
         self._threads[-1].start()
 
@@ -169,8 +197,7 @@ class _Queue:
             outcome: tuple[Contents, bool] | Exception
             try:
                 outcome = self._worker().compile(source)
-                # The first guide and mask of a process load kernels, which a step should not.
-                Index(outcome[0], self.vocabulary).guide().allowed_tokens()
+                _load_kernels(Index(outcome[0], self.vocabulary))
             except Exception as error:
                 outcome = error
             self._settle(source, outcome)

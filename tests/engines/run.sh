@@ -1,0 +1,27 @@
+#!/bin/sh
+# Usage: run.sh ENGINE FOLDER [PYTEST_ARGUMENT...]. Tests one engine that install.sh has set up.
+set -eu
+engine=$1
+ENGINES_HOME=$2
+shift 2
+python=$ENGINES_HOME/$engine/bin/python
+cd "$(dirname "$0")/../.."
+
+export ENGINES_HOME HF_HUB_DISABLE_TELEMETRY=1 DO_NOT_TRACK=1 VLLM_NO_USAGE_STATS=1
+# Without these, the servers open a socket to an outside host to learn their own address.
+export VLLM_HOST_IP=127.0.0.1 SGLANG_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo NO_PROXY=127.0.0.1
+
+ENGINES_MODEL=$("$python" -c 'from huggingface_hub import snapshot_download as get
+print(get("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.txt", "*.safetensors"],
+    ignore_patterns="*/*"))')
+export ENGINES_MODEL HF_HUB_OFFLINE=1
+
+set -- "$python" -m pytest "tests/engines/test_$engine.py" "$@"
+case $engine in
+sglang | vllm)
+    # A server runs where there is no network but loopback.
+    [ "$(id -u)" = 0 ] && user= || user=--map-root-user
+    exec unshare --net $user sh -c 'ip link set lo up && exec "$@"' sh "$@"
+    ;;
+*) exec "$@" ;;
+esac
