@@ -2,6 +2,7 @@
 
 from fsm_guide.advice.lint import Finding, check_schema
 from fsm_guide.advice.prompts import instructions
+from fsm_guide.bulk.many import compile_many
 from fsm_guide.compiler import compile
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.grammar import Grammar
@@ -27,6 +28,7 @@ from fsm_guide.errors import (
     ValidationError,
     VocabularyError,
 )
+from fsm_guide.index.bundle import Bundle
 from fsm_guide.index.index import Index
 from fsm_guide.limits import Limits
 from fsm_guide.results.log import ResultLog
@@ -40,6 +42,7 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary
 __all__ = [
     "BackgroundCompiler",
     "BitmaskError",
+    "Bundle",
     "Choice",
     "Constraint",
     "ConstraintError",
@@ -74,6 +77,7 @@ __all__ = [
     "apply_bitmask",
     "check_schema",
     "compile",
+    "compile_many",
     "fill_bitmasks",
     "from_request",
     "instructions",

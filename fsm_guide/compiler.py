@@ -8,6 +8,7 @@ from fsm_guide.automaton.link import Automaton, link
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.errors import FsmGuideWarning, UsageError
 from fsm_guide.index import cached
+from fsm_guide.index.bundle import BundleLocation, open_bundle
 from fsm_guide.index.file import Contents
 from fsm_guide.index.index import Index, check_vocabulary
 from fsm_guide.index.store import DEFAULT_CACHE, CacheLocation, open_store
@@ -22,20 +23,21 @@ def compile(
     *,
     cache: CacheLocation = DEFAULT_CACHE,
     limits: Limits | None = None,
+    bundle: BundleLocation = None,
+    bundle_only: bool = False,
 ) -> Index:
     """Compute every state's mask for `vocabulary`, or find the result in the cache.
 
-    `cache` is a folder, by default the user's; with None no index is read or stored.
+    `cache` is a folder, by default the user's; with None no index is read or stored. `bundle`, a
+    `Bundle` or its path, is asked first; with `bundle_only`, what it lacks is a `ConstraintError`.
     """
-    if not isinstance(constraint, Constraint):
-        raise UsageError(
-            f"constraint is a {type(constraint).__name__}, but must be a Constraint. Wrap it, as "
-            "in JsonSchema(schema) or Regex(pattern)."
-        )
+    check_constraint(constraint, "constraint")
     check_vocabulary(vocabulary)
-    if limits is not None and not isinstance(limits, Limits):
-        raise UsageError(f"limits is a {type(limits).__name__}, but must be a Limits")
+    check_limits(limits)
     store = open_store(cache)
+    if (bundle := open_bundle(bundle, vocabulary, bundle_only)) is not None:
+        if index := bundle._require(constraint) if bundle_only else bundle.find(constraint):
+            return index  # Whoever made the bundle has had the warning below.
     found = cached.fetch(store, constraint._source, vocabulary) if store else None
     contents = found or build(constraint, vocabulary, limits)
     if store and not found:
@@ -49,6 +51,19 @@ def compile(
             stacklevel=2,
         )
     return Index(contents, vocabulary, constraint, found is not None)
+
+
+def check_constraint(constraint: object, name: str) -> None:
+    if not isinstance(constraint, Constraint):
+        raise UsageError(
+            f"{name} is a {type(constraint).__name__}, but must be a Constraint. Wrap it, as in "
+            "JsonSchema(schema) or Regex(pattern)."
+        )
+
+
+def check_limits(limits: object) -> None:
+    if limits is not None and not isinstance(limits, Limits):
+        raise UsageError(f"limits is a {type(limits).__name__}, but must be a Limits")
 
 
 def build(constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None) -> Contents:

@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
+from fsm_guide.cli.cache import cache_app
 from fsm_guide.cli.check import check_command
 from fsm_guide.cli.compile import compile_command
 from fsm_guide.cli.generate import generate_command
 from fsm_guide.cli.inspect import inspect_command
 from fsm_guide.cli.report import report_command
+from fsm_guide.cli.warm_up import warm_up_command
 
 app = typer.Typer(
     name="fsm-guide",
@@ -25,6 +27,8 @@ app.command("generate")(generate_command)
 app.command("check")(check_command)
 app.command("inspect")(inspect_command)
 app.command("report")(report_command)
+app.command("warm-up")(warm_up_command)
+app.add_typer(cache_app, name="cache")
 
 
 def _print_version(wanted: bool) -> None:

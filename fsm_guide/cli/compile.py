@@ -1,15 +1,22 @@
-"""`fsm-guide compile`: from a constraint to an index file."""
+"""`fsm-guide compile`: from one constraint to an index file, or from many to a bundle."""
 
-from typing import Annotated
+import contextlib
+import os
+import time
+from typing import Annotated, Any
 
 import typer
 from rich.filesize import decimal
 
 import fsm_guide as fg
+from fsm_guide.bulk.many import Job, listed
 from fsm_guide.cli import options
-from fsm_guide.cli.reporting import reporting
-from fsm_guide.index.store import open_store
+from fsm_guide.cli.reporting import FAILED, fail, reporting, say, warn
+from fsm_guide.files.inputs import Inputs
+from fsm_guide.index.bundle_file import Refusal
+from fsm_guide.index.store import CacheLocation, open_store
 from fsm_guide.limits import work_time
+from fsm_guide.printing import printable
 
 
 def compile_command(
@@ -22,14 +29,37 @@ def compile_command(
             help="A Hugging Face model's name, its folder, or a tokenizer or GGUF file.",
         ),
     ],
-    schema: options.Schema = None,
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SCHEMA]...",
+            help="Schemas in JSON or YAML (- is standard input), .lark, .gbnf and .regex files, "
+            "folders, globs, JSON Lines, OpenAPI documents, or module:Model.",
+        ),
+    ] = None,
     regex: options.Regex = None,
     regex_file: options.RegexFile = None,
     grammar: options.Grammar = None,
     choices: options.Choices = None,
     output: Annotated[
         str | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Where to write the index."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Where to write the index. Many inputs, or a name in .bundle, make a bundle.",
+        ),
+    ] = None,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Write nothing, but fail if the bundle is out of date."),
+    ] = False,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Processes for a bundle; by default, one a core."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Compile on this Dask cluster.")
     ] = None,
     eos: Annotated[
         list[int] | None,
@@ -42,24 +72,108 @@ def compile_command(
     no_cache: options.NoCache = False,
     limit: options.LimitSettings = None,
 ) -> None:
-    """Compile a constraint for a tokenizer, into the cache and, with --output, a file."""
+    """Compile constraints for a tokenizer, into the cache and, with --output, a file.
+
+    The exit status is 1 if any constraint is refused. The others are still written.
+    """
+    schema = paths[0] if paths else None
     sources = options.Sources(schema, regex, regex_file, grammar, choices)
     sources.require_one()
     style = options.schema_options(schema, whitespace, key_order, no_extra_keys)
     location = options.cache_location(cache, no_cache)
-    if output is not None:
-        options.check_output("--output", output, inputs=(*sources.paths, tokenizer))
+    if check and output is None:
+        raise typer.BadParameter("--check needs --output, the bundle to check.")
+    if workers is not None and scheduler is not None:
+        raise typer.BadParameter("give --workers or --scheduler, not both.")
     with reporting():
         limits = options.parse_limits(limit)
-        constraint = sources.read(style, limits)
-        vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
-        started = work_time()
-        index = fg.compile(constraint, vocabulary, cache=location, limits=limits)
-        seconds = work_time() - started
+        inputs = Inputs(style, limits)
+        for path in paths or ():
+            inputs.add(path)
+        is_bundle = inputs.has_collection or len(inputs.found) > 1
+        is_bundle |= check or workers is not None or scheduler is not None
+        is_bundle |= (output or "").endswith(".bundle")
+        if is_bundle and not paths:
+            raise typer.BadParameter("a bundle is made of files, which give the indexes names.")
         if output is not None:
-            index.save(output)
-        outcome = "off" if open_store(location) is None else "hit" if index.from_cache else "miss"
-        print(f"states  {index.n_states:,}")
-        print(f"size    {decimal(index.nbytes)}")
-        print(f"time    {seconds * 1000:,.1f} ms")
-        print(f"cache   {outcome}")
+            options.check_output("--output", output, (*sources.paths, *inputs.paths, tokenizer))
+        if not is_bundle:
+            (constraint,) = inputs.found.values() if paths else [sources.read(style, limits)]
+            if isinstance(constraint, fg.FsmGuideError):
+                raise constraint
+        if style and not inputs.has_schema:
+            raise typer.BadParameter("the options of schemas were given, but no input is one.")
+        vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
+        if not is_bundle:
+            assert isinstance(constraint, fg.Constraint)
+            _compile_one(constraint, vocabulary, output, location, limits)
+            return
+        entries = {
+            name: entry if isinstance(entry, fg.Constraint) else Refusal(str(entry), True)
+            for name, entry in inputs.found.items()
+        }
+        job = Job(entries, vocabulary, limits)
+        if check and output is not None:
+            _check(job, output)
+        else:
+            with _cluster(scheduler) as executor:
+                _compile_many(job, output, executor, workers, location)
+
+
+def _compile_one(
+    constraint: fg.Constraint,
+    vocabulary: fg.Vocabulary,
+    output: str | None,
+    cache: CacheLocation,
+    limits: fg.Limits,
+) -> None:
+    started = work_time()
+    index = fg.compile(constraint, vocabulary, cache=cache, limits=limits)
+    seconds = work_time() - started
+    if output is not None:
+        index.save(output)
+    outcome = "off" if open_store(cache) is None else "hit" if index.from_cache else "miss"
+    print(f"states  {index.n_states:,}")
+    print(f"size    {decimal(index.nbytes)}")
+    print(f"time    {seconds * 1000:,.1f} ms")
+    print(f"cache   {outcome}")
+
+
+def _compile_many(
+    job: Job, output: str | None, executor: Any, workers: int | None, cache: CacheLocation
+) -> None:
+    started = time.monotonic()
+    bundle = job.run(output, executor, workers, cache, progress=True)
+    if job.narrowed:
+        warn(
+            f"Some valid output is left out of {listed(job.narrowed)}. Compile one alone, or read "
+            "index.narrowed, to see what."
+        )
+    for name, message in bundle.refused.items():
+        say("refused", f"{name}: {message}", "bold red")
+    origins = [f"{job.origins[word]:,} {word}" for word in ("compiled", "cached", "unchanged")]
+    print(f"indexes  {len(bundle):,} ({', '.join(origins)})")
+    print(f"refused  {len(bundle.refused):,}")
+    print(f"size     {decimal(bundle.nbytes)}")
+    print(f"time     {time.monotonic() - started:,.1f} s")
+    if bundle.refused:
+        raise typer.Exit(FAILED)
+
+
+def _check(job: Job, path: str) -> None:
+    differences = job.differences(path) if os.path.exists(path) else ["it does not exist"]
+    for difference in differences:
+        print(printable(difference))
+    if differences:
+        fail(f"{path} is out of date. Run the same command without --check.")
+    print(printable(f"{path} is up to date."))
+
+
+def _cluster(address: str | None) -> contextlib.AbstractContextManager[Any]:
+    if address is None:
+        return contextlib.nullcontext()
+    try:
+        from fsm_guide.bulk.cluster import connect
+    except ImportError:
+        fail("--scheduler needs Dask: pip install 'fsm-guide[dask]'")
+    return contextlib.closing(connect(address))

@@ -11,6 +11,7 @@ from fsm_guide.index.store import Store
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 _COMPILER = ("automaton", "constraints", "grammar", "masks", "runtime", "schema", "text")
+_INDEX, _SHARED = "index-", "shared-"  # How keys start.
 
 
 @functools.cache
@@ -19,14 +20,16 @@ def compiler_version() -> str:
     root = Path(__file__).parent.parent
     digest = hashlib.sha256(f"{file.FORMAT_VERSION} {unicodedata.unidata_version}".encode())
     paths = [path for package in _COMPILER for path in (root / package).rglob("*.py")]
-    for path in sorted([*paths, root / "compiler.py", root / "vocabulary" / "tables.py"]):
+    for path in sorted(
+        [*paths, root / "compiler.py", root / "memory.py", root / "vocabulary" / "tables.py"]
+    ):
         digest.update(path.read_bytes() if path.is_file() else b"")
     return digest.hexdigest()
 
 
 def key_of(source: str, vocabulary: Vocabulary) -> str:
-    text = f"{compiler_version()} {vocabulary.fingerprint} {source}"
-    return "index-" + hashlib.sha256(text.encode()).hexdigest()
+    digest = hashlib.sha256(f"{vocabulary.fingerprint} {source}".encode()).hexdigest()
+    return f"{_INDEX}{compiler_version()}-{digest}"
 
 
 def fetch(store: Store, source: str, vocabulary: Vocabulary) -> file.Contents | None:
@@ -34,18 +37,74 @@ def fetch(store: Store, source: str, vocabulary: Vocabulary) -> file.Contents | 
     data = store.get(key_of(source, vocabulary))
     if data is None:
         return None
+
+    def fetch_shared(digest: str) -> bytes:
+        if (pool := store.get(_SHARED + digest)) is None:
+            raise _Evicted
+        return pool
+
     try:
-        contents = file.decode(data, vocabulary, "", lambda digest: store.get(f"shared-{digest}"))
-    except IndexFileError:
+        contents = file.decode(data, vocabulary, "an entry", fetch_shared)
+        if contents.source == source:
+            return contents
+    except _Evicted:
         return None
-    return contents if contents.source == source else None
+    except IndexFileError:
+        pass
+    store.warn("an entry was damaged")
+    return None
+
+
+class _Evicted(Exception):
+    """A shared table has had to make room. The next `keep` puts it back."""
 
 
 def keep(store: Store, contents: file.Contents, vocabulary: Vocabulary) -> None:
     for pool in contents.program.shared:
-        key, data = f"shared-{pool.digest}", file.pool_bytes(pool.words)
+        key, data = _SHARED + pool.digest, file.pool_bytes(pool.words)
         if store.get(key) != data:
             store.put(key, data)
     store.put(
         key_of(contents.source, vocabulary), file.encode(contents, vocabulary, embed_shared=False)
     )
+
+
+def count(store: Store) -> tuple[int, int]:
+    """Return the number of indexes, and how many of them another compiler made."""
+    keys = store.keys()
+    return sum(key.startswith(_INDEX) for key in keys), sum(map(_is_stale, keys))
+
+
+def prune(store: Store, max_bytes: int) -> int:
+    """Drop other compilers' indexes, then the oldest entries. Return how many entries went."""
+    keys = store.keys()
+    for key in filter(_is_stale, keys):
+        store.discard(key)
+    store.shrink(max_bytes)
+    return len(keys) - len(store.keys())
+
+
+def remove_damaged(store: Store) -> tuple[int, int]:
+    """Return how many of this compiler's entries there were, and how many failed their checks."""
+    keys = store.keys()
+    checked = [key for key in keys if not _is_stale(key)]
+    damaged = [key for key in checked if not _is_intact(key, store.get(key))]
+    for key in damaged:
+        store.discard(key)
+    return len(checked), len(damaged)
+
+
+def _is_stale(key: str) -> bool:
+    return key.startswith(_INDEX) and not key.startswith(_INDEX + compiler_version())
+
+
+def _is_intact(key: str, data: bytes | None) -> bool:
+    if data is None:  # It has gone since.
+        return True
+    if key.startswith(_SHARED):
+        return key == _SHARED + hashlib.sha256(data).hexdigest()
+    try:
+        file.split(data, key)
+    except IndexFileError:
+        return False
+    return True

@@ -76,7 +76,19 @@ class Database(diskcache.Cache):  # type: ignore[misc]
     def write(self, key: str, data: bytes) -> None:
         self.set(key, data, tag=key)
         if self.volume() > self.size_limit:
-            self.cull()
+            self.shrink(self.size_limit * 9 // 10)  # So that the next writes need not.
+
+    def shrink(self, max_bytes: int) -> None:
+        """Drop the oldest entries until the file fits. diskcache's `cull` drops ten at a time."""
+        for key in self.keys_by_age():
+            if self.volume() <= max_bytes:
+                break
+            self.start_clock()
+            self.delete(key)
+
+    def keys_by_age(self) -> list[str]:
+        rows = self._con.execute("SELECT key FROM Cache ORDER BY store_time").fetchall()
+        return [str(key) for (key,) in rows]
 
     def start_clock(self) -> None:
         """Give the next operation its time."""
@@ -149,6 +161,14 @@ def erase(folder: str) -> None:
     for name in _FILES:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(os.path.join(home, name))
+
+
+def size_on_disk(folder: str) -> int:
+    size = 0
+    for name in _FILES:
+        with contextlib.suppress(OSError):
+            size += os.lstat(os.path.join(folder, _SUBFOLDER, name)).st_size
+    return size
 
 
 def _check_home(home: str) -> None:

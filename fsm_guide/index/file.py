@@ -17,8 +17,10 @@ from fsm_guide.runtime.program import Program, SharedPool
 from fsm_guide.vocabulary.tables import per_vocabulary, token_tables
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
+# Of index files and bundles. It covers the layouts of code and pools, and constraints' sources.
 FORMAT_VERSION = 1
-MAGIC = b"FSMGUIDE"
+MAGIC, BUNDLE_MAGIC = b"FSMGUIDE", b"FSMGBNDL"
+_KINDS = {MAGIC: ("an index file", "Index.load"), BUNDLE_MAGIC: ("a bundle", "Bundle")}
 _PREAMBLE = struct.Struct("<8sIII")  # Magic, version, CRC-32 of the rest, the header's length.
 _CHECKED_FROM = 16
 
@@ -70,11 +72,7 @@ def decode(
 ) -> Contents:
     """Check and open a file's bytes, which must not change afterwards. `name` is for errors."""
     fields, sections = split(data, name)
-    if fields["vocabulary"] != vocabulary.fingerprint:
-        raise IndexFileError(
-            f"{name} was compiled for another vocabulary: its {fields['n_tokens']:,} tokens or "
-            f"its EOS ids differ from those of {vocabulary!r}. Compile it again for this one."
-        )
+    check_fingerprint(fields["vocabulary"], fields["n_tokens"], vocabulary, name)
     shared, known = [], _known_pools(vocabulary)
     for i, digest in enumerate(fields["shared"]):
         pool = known.get(digest)
@@ -101,16 +99,8 @@ def decode(
 def split(data: Buffer, name: str) -> tuple[dict[str, Any], list[memoryview]]:
     """Return a file's header and sections, once its checksum has been verified."""
     view = memoryview(data)
-    if view[: len(MAGIC)] != MAGIC:
-        raise IndexFileError(f"{name} is not an index file. Make one with `fsm-guide compile`.")
-    if len(view) < _PREAMBLE.size:
-        raise damaged(name, "it is cut short")
-    _, version, checksum, header_size = _PREAMBLE.unpack_from(view)
-    if version != FORMAT_VERSION:
-        raise IndexFileError(
-            f"{name} has format version {version}, but this release reads {FORMAT_VERSION}. "
-            "Upgrade fsm-guide, or compile it again."
-        )
+    check_start(view, MAGIC, _PREAMBLE.size, name)
+    _, _, checksum, header_size = _PREAMBLE.unpack_from(view)
     if zlib.crc32(view[_CHECKED_FROM:]) != checksum:
         raise damaged(name, "its checksum does not match")
     at = _PREAMBLE.size + header_size
@@ -125,6 +115,31 @@ def split(data: Buffer, name: str) -> tuple[dict[str, Any], list[memoryview]]:
         sections.append(view[at : at + size])
         at += size
     return fields, sections
+
+
+def check_start(view: memoryview, magic: bytes, preamble_size: int, name: str) -> None:
+    """Check the magic and the version that both kinds of file open with."""
+    found = bytes(view[: len(magic)])
+    if found != magic:
+        advice = "Make one with `fsm-guide compile`."
+        if found in _KINDS:
+            advice = "It is {}, which {}(path, vocabulary) opens.".format(*_KINDS[found])
+        raise IndexFileError(f"{name} is not {_KINDS[magic][0]}. {advice}")
+    if len(view) < preamble_size:
+        raise damaged(name, "it is cut short")
+    if (version := struct.unpack_from("<I", view, len(magic))[0]) != FORMAT_VERSION:
+        raise IndexFileError(
+            f"{name} has format version {version}, but this release reads {FORMAT_VERSION}. "
+            "Upgrade fsm-guide, or compile it again."
+        )
+
+
+def check_fingerprint(fingerprint: str, n_tokens: int, vocabulary: Vocabulary, name: str) -> None:
+    if fingerprint != vocabulary.fingerprint:
+        raise IndexFileError(
+            f"{name} was compiled for another vocabulary: its {n_tokens:,} tokens or its EOS ids "
+            f"differ from those of {vocabulary!r}. Compile it again for this one."
+        )
 
 
 def damaged(name: str, problem: str) -> IndexFileError:

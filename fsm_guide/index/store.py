@@ -7,6 +7,7 @@ import atexit
 import contextlib
 import enum
 import os
+import re
 import sys
 import threading
 import time
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 
-MAX_BYTES = 2**30
+MAX_BYTES = 10**9
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?")
 _PAUSE_SECONDS = 60.0  # After a fault, so that not every compile waits for a stuck lock.
 _OFF = frozenset({"0", "false", "no", "none", "off"})
 
@@ -48,7 +50,7 @@ class Store:
         self.max_bytes = max_bytes
         self._database: Database | None = None
         self._paused_until = {"read": 0.0, "write": 0.0}
-        self._warned = False
+        self.has_failed = False  # It warns only the first time.
 
     def get(self, key: str) -> bytes | None:
         """Return what was put under `key`, or None."""
@@ -56,15 +58,41 @@ class Store:
 
     def put(self, key: str, data: bytes) -> None:
         """Keep `data` under `key`, if possible."""
-        # Eviction takes ten entries at a time, and must not reach the newest.
-        if len(data) > self.max_bytes // 16:
-            self._warn(f"an entry of {len(data):,} bytes is too large for it")
+        if len(data) > self.max_bytes // 4:
+            self.warn(f"an entry of {len(data):,} bytes is too large for it")
         else:
             self._attempt("write", lambda database: database.write(key, data))
 
     def discard(self, key: str) -> None:
         """Forget `key`, if it is there."""
         self._attempt("write", lambda database: database.delete(key))
+
+    def keys(self) -> list[str]:
+        """Return every key, oldest first. Where there is no store yet, none is made."""
+        return (self._attempt("read", lambda d: d.keys_by_age()) or []) if self.nbytes else []
+
+    def shrink(self, max_bytes: int) -> None:
+        """Drop the oldest entries until the rest fit, and give the space back."""
+        if self.nbytes:
+            self._attempt("write", lambda database: database.shrink(max_bytes))
+            with _lock:
+                self._disconnect()  # The last connection to close folds in SQLite's log.
+
+    def clear(self) -> None:
+        """Delete the store's files, whatever state they are in. Raise `OSError` if that fails."""
+        from fsm_guide.index.database import erase
+
+        with _lock, contextlib.suppress(FileNotFoundError):
+            self._disconnect()
+            self._database = None
+            erase(self.folder)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its files."""
+        from fsm_guide.index.database import size_on_disk
+
+        return size_on_disk(self.folder)
 
     def _attempt(self, access: str, action: Callable[["Database"], _Result]) -> _Result | None:
         with _lock:
@@ -74,7 +102,7 @@ class Store:
                 return action(self._open())
             except Exception as error:  # A damaged database can make diskcache raise anything.
                 problem = self._recover(access, error)
-        self._warn(problem)
+        self.warn(problem)
         return None
 
     def _open(self) -> "Database":
@@ -107,9 +135,9 @@ class Store:
         if self._database is not None:
             self._database.disconnect()
 
-    def _warn(self, problem: str) -> None:
-        if not self._warned:
-            self._warned = True
+    def warn(self, problem: str) -> None:
+        if not self.has_failed:
+            self.has_failed = True
             warnings.warn(
                 f"The cache in {self.folder} could not be used: {problem}. This only costs "
                 "compile time. FSM_GUIDE_CACHE moves the cache to another folder, or turns it off.",
@@ -130,7 +158,19 @@ def open_store(cache: CacheLocation) -> Store | None:
     folder = os.path.expanduser(folder)
     with contextlib.suppress(OSError):  # The working folder may be gone.
         folder = os.path.abspath(folder)
-    return _stores.get(folder) or _stores.setdefault(folder, Store(folder))
+    if (store := _stores.get(folder)) is None:
+        cap = os.environ.get("FSM_GUIDE_CACHE_SIZE")
+        max_bytes = parse_size(cap, "FSM_GUIDE_CACHE_SIZE") if cap else MAX_BYTES
+        store = _stores.setdefault(folder, Store(folder, max_bytes))
+    return store
+
+
+def parse_size(text: str, name: str) -> int:
+    """Return the bytes in a size such as 500MB or 2GiB."""
+    if not (match := _SIZE.fullmatch(text.strip().lower())):
+        raise UsageError(f"{name} is {text!r}, but must be a size such as 500MB or 2GiB")
+    power = " kmgt".index(match[2] or " ")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
 def _default_folder() -> str | None:

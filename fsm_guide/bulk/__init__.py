@@ -1,0 +1,1 @@
+"""Compiles many constraints at once, into a bundle."""
