@@ -77,8 +77,20 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         self._function = function
 
     @functools.cached_property
-    def _disk(self) -> Any:
-        disk: Any = caching.FunctionCache(self._function)
+    def _disks(self) -> list[Any]:
+        """numba's folders up to the first writable one. numba itself would not read the others."""
+        disks = []
+        for locator in caching.CompileResultCacheImpl._locator_classes:
+            with contextlib.suppress(Exception):
+                disks.append(self._open(locator))
+                locator.ensure_cache_path(disks[-1]._impl.locator)
+                break
+        return disks
+
+    def _open(self, locator: Any) -> Any:
+        lenient = type("Locator", (locator,), {"ensure_cache_path": lambda self: None})
+        impl = type("Impl", (caching.CompileResultCacheImpl,), {"_locator_classes": [lenient]})
+        disk = type("Cache", (caching.FunctionCache,), {"_impl_class": impl})(self._function)
         stamp = _source_stamp(Path(self._function.__code__.co_filename))
         # The stamp is in the file name too, so that racing writers of two versions never mix.
         name = f"{disk._impl.filename_base}-{stamp}"
@@ -86,16 +98,30 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         return disk
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with contextlib.suppress(Exception):
-            if (found := self._disk.load_overload(sig, target_context)) is not None:
-                return found
+        for disk in self._disks:
+            with contextlib.suppress(Exception):
+                if (found := _load(disk, sig, target_context)) is not None:
+                    return found
         for listener in tuple(_listeners):
             listener()
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         with contextlib.suppress(Exception):
-            self._disk.save_overload(sig, cres)
+            self._disks[-1].save_overload(sig, cres)
+
+
+def _load(disk: Any, sig: Any, target_context: Any) -> Any:
+    """Load a kernel without importing numba's compiler, which would double a process's start.
+
+    Only code that calls numba's allocator (NRT) needs that import.
+    """
+    with contextlib.suppress(Exception):  # These names are private, and may go.
+        saved = disk._cache_file.load(disk._index_key(sig, target_context.codegen()))
+        _, kind, (machine_code, _) = saved[0]
+        if kind == "object" and b"NRT_" not in machine_code:
+            return disk._impl.rebuild(target_context, saved)
+    return disk.load_overload(sig, target_context)
 
 
 @functools.cache

@@ -26,7 +26,9 @@ SCHEMAS = {
     "pattern and bounds": {**STRING, "pattern": "^(a+é|b{5})$", "minLength": 3, "maxLength": 5},
     "many items": {"type": "array", "items": {"type": "integer"}, "minItems": 4, "maxItems": 9},
     "contains": {"type": "array", "contains": {"const": "name"}, "minContains": 2},
-    "unique": {"type": "array", "uniqueItems": True, "minItems": 3, "items": {"enum": [1, 2, 3, "aa"]}},
+    "unique": {
+        "type": "array", "uniqueItems": True, "minItems": 3, "items": {"enum": [1, 2, 3, "aa"]},
+    },
     "fresh keys": {"type": "object", "minProperties": 3, "additionalProperties": {"type": "null"}},
     "few fresh keys": {
         "type": "object", "minProperties": 2, "propertyNames": {"pattern": "^[ab]$"},
@@ -37,7 +39,7 @@ SCHEMAS = {
     },
     "union": {"anyOf": [
         {"type": "object", "properties": {"a": STRING}, "required": ["a", "name"]},
-        {"type": "object", "properties": {"a": {"type": "array", "minItems": 2}}, "required": ["a"]},
+        {"type": "object", "properties": {"a": {"minItems": 2}}, "required": ["a"]},
     ]},
     "date": {**STRING, "format": "date"},
 }  # fmt: skip

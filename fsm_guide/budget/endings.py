@@ -68,7 +68,7 @@ class Endings:
         return known[place]
 
     def _search(self, start: Place) -> _Search:
-        """Marking a member that nothing asks for is a last resort, or all subsets would be tried."""
+        """Marking a member that nothing asks for comes last, or all subsets would be tried."""
         ending = yield from self._best_first(start, False)
         return (yield from self._best_first(start, True)) if ending is NO_ENDING else ending
 

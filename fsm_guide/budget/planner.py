@@ -51,7 +51,7 @@ class Planner:
         return best
 
     def situation(self, guide: Guide) -> object:
-        """Return a value that stays the same while no token can gain a way on, or change its cost."""
+        """Return a value that stays the same while no token gains a way on or changes its cost."""
         moves, words, thread = self._endings.moves, guide._words, guide._now(r.THREADS)
         threads = []
         while thread:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import functools
 import json
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fsm_guide.budget.guide import BudgetGuide
-from fsm_guide.constraints.base import Constraint
-from fsm_guide.constraints.kinds import from_data
-from fsm_guide.constraints.text import Regular
 from fsm_guide.errors import FsmGuideError, IndexFileError, UsageError
 from fsm_guide.index import file
 from fsm_guide.index.flat import TokenFsm
-from fsm_guide.index.writing import write_whole
+from fsm_guide.index.writing import checked_path, write_whole
 from fsm_guide.runtime.bitmask import whole_number
 from fsm_guide.runtime.guide import Guide
 from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+# The compiler and the budget planner are imported where they are used: a process that only loads
+# indexes starts much sooner without them.
+if TYPE_CHECKING:
+    from fsm_guide.constraints.base import Constraint
 
 
 class Index:
@@ -50,6 +51,8 @@ class Index:
                 "a Reasoning with max_tokens cannot also have a budget. Drop one of the two: a "
                 "budget alone ends the thought in time for the answer."
             )
+        from fsm_guide.budget.guide import BudgetGuide
+
         return BudgetGuide(self, whole_number(max_tokens, "max_tokens", 1))
 
     @property
@@ -60,6 +63,8 @@ class Index:
     def constraint(self) -> Constraint:
         """What was compiled. A Python type comes back from a file as its schema."""
         if self._constraint is None:
+            from fsm_guide.constraints.kinds import from_data
+
             try:
                 self._constraint = from_data(json.loads(self._contents.source))
             except (FsmGuideError, ValueError, TypeError, LookupError, OverflowError) as error:
@@ -93,6 +98,8 @@ class Index:
     @functools.cached_property
     def fsm(self) -> TokenFsm:
         """The flat token-level automaton of a `Regex`, a `Choice` or an `Fsm`."""
+        from fsm_guide.constraints.text import Regular
+
         if not isinstance(self.constraint, Regular):
             raise UsageError(
                 f"the index of a {type(self.constraint).__name__} has a stack and registers, so it "
@@ -104,14 +111,14 @@ class Index:
         """Write a self-contained index file. A reader never sees it half written."""
         data = file.encode(self._contents, self._vocabulary)
         try:
-            write_whole(_checked_path(path), [data])
+            write_whole(checked_path(path), [data])
         except OSError as error:
             raise IndexFileError(f"cannot write {os.fspath(path)}: {error.strerror}") from error
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], vocabulary: Vocabulary) -> Index:
         """Read an index file that was compiled for `vocabulary`."""
-        name = _checked_path(path)
+        name = checked_path(path)
         check_vocabulary(vocabulary)
         try:
             with open(name, "rb") as stream:
@@ -138,13 +145,6 @@ def check_vocabulary(vocabulary: object) -> None:
             f"vocabulary is a {type(vocabulary).__name__}, but must be a Vocabulary. Make one with "
             "Vocabulary.from_pretrained(name_or_tokenizer)."
         )
-
-
-def _checked_path(path: object) -> str:
-    name = os.fspath(path) if isinstance(path, str | os.PathLike) else None
-    if not isinstance(name, str) or not name or "\0" in name:
-        raise UsageError(f"path is {path!r}, but must name a file")
-    return name
 
 
 def _received(data: bytes, vocabulary: Vocabulary) -> Index:

@@ -10,15 +10,14 @@ from fsm_guide.automaton import layout as c
 from fsm_guide.automaton import link as info
 from fsm_guide.automaton.builder import TWIN
 from fsm_guide.automaton.link import INFO_SIZE, Automaton
-from fsm_guide.errors import VocabularyError
 from fsm_guide.jit import bare_kernel, inline, subroutine
 from fsm_guide.masks import workspace as w
 from fsm_guide.masks.explore import unknown_thread
+from fsm_guide.masks.missing import cannot_spell, needed_character, unspellable
 from fsm_guide.masks.trie import END_CHILD, FIRST_CHILD, LABEL, NODE_SIZE, TOKEN, first_above
 from fsm_guide.memory import Directory, Words, length_of, longs_of, table
 from fsm_guide.runtime import layout as r
 from fsm_guide.runtime.step import KEEP, step
-from fsm_guide.vocabulary.tables import SPECIAL
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 
@@ -29,61 +28,18 @@ def mark_unsafe(automaton: Automaton, directory: Directory, vocabulary: Vocabula
     actions = code[code[c.ACTIONS_AT] : code[c.BITSETS_AT]].reshape(-1, c.ACTION_SIZE)
     if (actions[:, c.OP] == c.ALL_SEEN).any():  # A required key may hide among the extra ones.
         for text in automaton.texts:
-            if (missing := _unspellable(text, vocabulary)) is not None:
-                raise _cannot_spell(missing)
+            if text.startswith(b'"') and (missing := unspellable(text, vocabulary)):
+                raise cannot_spell(missing)
     if not n_unsafe:
         return
     # A register's test promises that the way behind it is open.
     tests = actions[np.isin(actions[:, c.OP], (c.COUNT_IN, c.TALLY, c.ANY_UNSEEN))]
     for state in (code[c.START], *tests[:, c.TARGET]):
         if code[state + c.FLAGS] & c.NO_REST:
-            raise _cannot_spell(_first_missing(code.tolist(), int(state), vocabulary))
+            raise cannot_spell(needed_character(code.tolist(), int(state), vocabulary))
     calls = np.flatnonzero(actions[:, c.OP] == c.CALL)
     actions[calls[code[actions[calls, c.A] + c.FLAGS] & c.NO_REST != 0], c.OP] = c.NEVER
     automaton.states[automaton.states[:, info.HINTS] & TWIN != 0, info.REFERENCE] = 0
-
-
-def _cannot_spell(character: str | None) -> VocabularyError:
-    what = "some of the text" if character is None else f"{character!r} (U+{ord(character):04X})"
-    return VocabularyError(
-        f"the vocabulary has no tokens that spell {what} where the constraint needs it. Use a "
-        "model whose tokenizer has them, or a constraint that does without."
-    )
-
-
-def _unspellable(text: bytes, vocabulary: Vocabulary) -> str | None:
-    """Return a character of `text` that no tokens spell by itself."""
-    for character in dict.fromkeys(text.decode(errors="ignore")):
-        try:
-            vocabulary.encode(character)
-        except VocabularyError:
-            return character
-    return None
-
-
-def _first_missing(code: list[int], start: int, vocabulary: Vocabulary) -> str | None:
-    """Search the unsafe states behind `start` for a character that cannot be spelt."""
-    queue, seen = [(start, b"")], {start}
-    for state, partial in queue:
-        shape, low = code[state + c.SHAPE], 0
-        for rank in range(code[shape + c.N_RANGES]):
-            entry, text = code[state + c.ENTRIES + rank], partial + bytes([low])
-            successors = []
-            while entry < 0:
-                successors.append((code[c.TARGET - entry], partial))
-                if code[c.OP - entry] == c.CALL:
-                    successors.append((code[c.A - entry], b""))
-                entry = code[c.OTHER - entry]
-            if entry and low != SPECIAL:
-                if (missing := _unspellable(text, vocabulary)) is not None:
-                    return missing
-                successors.append((entry, b"" if text.decode(errors="ignore") else text))
-            for successor in successors:
-                if successor[0] not in seen and code[successor[0] + c.FLAGS] & c.NO_REST:
-                    seen.add(successor[0])
-                    queue.append(successor)
-            low = code[shape + c.LAST_BYTES + rank] + 1
-    return None
 
 
 @inline
