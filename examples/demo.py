@@ -29,7 +29,7 @@ RECIPE = {
         },
         "steps": {
             "type": "array",
-            "items": {"type": "string", "minLength": 10, "maxLength": 240},
+            "items": {"type": "string", "minLength": 10, "maxLength": 400},
             "minItems": 3,
             "maxItems": 5,
         },
