@@ -11,6 +11,7 @@ from fsm_guide.limits import Allowance
 from fsm_guide.schema import dialects
 from fsm_guide.schema.documents import Place, malformed, pointer_to
 from fsm_guide.schema.form import Scalar
+from fsm_guide.schema.memo import remembered
 from fsm_guide.schema.scalars import Scalars, tightest
 from fsm_guide.schema.shapes import (
     ALL,
@@ -32,7 +33,7 @@ from fsm_guide.schema.shapes import (
     lowest,
 )
 from fsm_guide.schema.terms import ANYTHING, NOTHING, Sub, Term, Terms
-from fsm_guide.text import formats, regex
+from fsm_guide.text import analysis, formats, regex
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.numbers import Bound
 
@@ -143,7 +144,9 @@ class Keywords:
             raise malformed(place, pattern, "a regular expression in a string")
         if (translate, pattern) not in self._patterns:
             try:
-                self._patterns[translate, pattern] = translate(pattern, self._allowance)
+                self._patterns[translate, pattern] = remembered(
+                    translate, (pattern,), self._allowance
+                )
             except UnsupportedError as error:
                 return Flaw(place, error.message)
             except ConstraintError as error:
@@ -241,7 +244,8 @@ class Keywords:
         scalars = self._scalars
         matched: list[Region] = []
         unmatched = None
-        for names, term in patterns:
+        for language, term in patterns:
+            names = None if analysis.is_universal(language) else language
             split = [Region(scalars.meet(unmatched, names), term, True)]
             for old in matched:
                 common = scalars.meet(old.names, names)

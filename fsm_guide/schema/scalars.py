@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -10,6 +11,7 @@ from typing import Any
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.form import NumberRule, StringRule
+from fsm_guide.schema.memo import remembered
 from fsm_guide.schema.shapes import ANY_STRING, NumberShape, StringShape, Text, lowest
 from fsm_guide.text import algebra, analysis, formats
 from fsm_guide.text.dfa import START, CharDfa
@@ -21,6 +23,7 @@ _MAX_MODULUS_WITH_POINT = 200  # Above it, multiples of a whole number are spelt
 _MAX_MODULUS = 20_000
 
 
+@functools.lru_cache(maxsize=256, typed=True)
 def decimal(number: int | float) -> Fraction:
     """Return the number that the JSON text of `number` reads as in decimal."""
     return Fraction(number if isinstance(number, int) else repr(number))
@@ -109,6 +112,27 @@ def _modulus(shape: NumberShape) -> int:
     while (common := math.gcd(modulus, 10)) > 1:
         modulus //= common
     return modulus
+
+
+def _spellings(shape: NumberShape, _text: str, allowance: Allowance) -> CharDfa:
+    kind: Any = "fraction" if shape.kind == "float" else shape.kind
+    if kind != "integer" and (modulus := _modulus(shape)) > _MAX_MODULUS_WITH_POINT:
+        if any(step % 1 == 0 for step in shape.multiple_of):
+            kind = "integer" if kind == "number" else kind
+        elif modulus > _MAX_MODULUS:
+            raise LimitError(
+                'these values of "multipleOf" need too large an automaton. Use fewer '
+                'significant digits, or "type": "integer"'
+            )
+    return number_spellings(
+        allowance,
+        kind=kind,
+        lower=shape.lower,
+        upper=shape.upper,
+        multiple_of=shape.multiple_of,
+        not_multiple_of=shape.not_multiple_of,
+        excluded=sorted(shape.excluded),
+    )
 
 
 def meet_strings(left: StringShape, right: StringShape) -> StringShape | None:
@@ -221,24 +245,8 @@ class Scalars:
 
     def number_rule(self, shape: NumberShape) -> NumberRule | None:
         if shape not in self._numbers:
-            kind: Any = "fraction" if shape.kind == "float" else shape.kind
-            if kind != "integer" and (modulus := _modulus(shape)) > _MAX_MODULUS_WITH_POINT:
-                if any(step % 1 == 0 for step in shape.multiple_of):
-                    kind = "integer" if kind == "number" else kind
-                elif modulus > _MAX_MODULUS:
-                    raise LimitError(
-                        'these values of "multipleOf" need too large an automaton. Use fewer '
-                        'significant digits, or "type": "integer"'
-                    )
-            spellings = number_spellings(
-                self._allowance,
-                kind=kind,
-                lower=shape.lower,
-                upper=shape.upper,
-                multiple_of=shape.multiple_of,
-                not_multiple_of=shape.not_multiple_of,
-                excluded=sorted(shape.excluded),
-            )
+            # By the text too, since a large int and the float that equals it read differently.
+            spellings = remembered(_spellings, (shape, repr(shape)), self._allowance)
             rule = None if spellings.is_empty else NumberRule(spellings, shared_name(spellings))
             self._numbers[shape] = rule
         return self._numbers[shape]
@@ -290,5 +298,5 @@ class Scalars:
     def _once(self, operation: Callable[..., CharDfa], *arguments: Any) -> CharDfa:
         key = (operation, *arguments)
         if key not in self._languages:
-            self._languages[key] = operation(*arguments, self._allowance)
+            self._languages[key] = remembered(operation, arguments, self._allowance)
         return self._languages[key]

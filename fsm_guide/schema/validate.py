@@ -17,6 +17,7 @@ from fsm_guide.schema.dialects import REFERENCES
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.finite import identity
 from fsm_guide.schema.keywords import Keywords
+from fsm_guide.schema.memo import remembered
 from fsm_guide.schema.scalars import Scalars, decimal, has_format
 from fsm_guide.schema.shapes import ArrayShape, NumberShape, Values
 from fsm_guide.schema.terms import ANYTHING, Sub, Term, Terms, reference_loop
@@ -155,7 +156,9 @@ class _Validator:
     def _search(self, pattern: str, text: str, sub: Sub) -> bool:
         if pattern not in self._patterns:
             try:
-                self._patterns[pattern] = regex.ecma_bounded(pattern, self._allowance)
+                self._patterns[pattern] = remembered(
+                    regex.ecma_bounded, (pattern,), self._allowance
+                )
             except (UnsupportedError, LimitError):
                 self._patterns[pattern] = _backtracker(pattern, sub.place)
         matcher = self._patterns[pattern]

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from fsm_guide.automaton.builder import TWIN
-from fsm_guide.automaton.encode import JSON_CANONICAL, JSON_PLAIN_ASCII, encode
-from fsm_guide.automaton.json.scalars import QUOTE, key_body_module, quoted
+from fsm_guide.automaton.encode import JSON_CANONICAL, JSON_PLAIN_ASCII, Fragment
+from fsm_guide.automaton.json.open_keys import open_keys
+from fsm_guide.automaton.json.scalars import QUOTE, fragment_of, quoted
 from fsm_guide.automaton.json.site import Site
 from fsm_guide.automaton.layout import CALL, EXIT, FRESH_KEY, HASHED
 from fsm_guide.schema.form import ObjectRule
@@ -26,24 +26,23 @@ def extra_keys(
     """
     builder, module = site.builder, site.module
     names = [declared.name for declared in rule.properties]
-    if rule.extras[0].names is None and not distinct and _PLAIN.fullmatch("".join(names)):
-        return _any_key(site, colons[0]), 0
+    if not distinct and _PLAIN.fullmatch("".join(names)):
+        if base := open_keys(site, [extra.names for extra in rule.extras], colons):
+            return base, 0
     keys = []
     for extra, colon in zip(rule.extras, colons, strict=True):
         taken = [n for n in names if not _SURROGATE.search(n)]
         if extra.names is not None:
             taken = list(filter(extra.names.accepts, taken))
         if distinct:
-            fragment = encode(_without(site, extra.names, taken), JSON_CANONICAL, builder.allowance)
+            fragment = _keys(site, extra.names, taken, JSON_CANONICAL)
             shift = builder.fragment(module, fragment, HASHED)
             fresh = site.act(FRESH_KEY, site.byte(QUOTE, colon))
             keys.append(quoted(builder, module, fragment, shift, -fresh))
             continue
         key = (extra.names, *taken)
         if key not in site.memo:
-            fragment = encode(
-                _without(site, extra.names, taken), JSON_PLAIN_ASCII, builder.allowance
-            )
+            fragment = _keys(site, extra.names, taken, JSON_PLAIN_ASCII)
             callee = builder.module()
             end = builder.state(callee, EXIT)
             site.memo[key] = quoted(
@@ -53,19 +52,8 @@ def extra_keys(
     return 0, builder.either(module, keys)
 
 
-def _any_key(site: Site, colon: int) -> int:
-    """Keep plain ASCII in the object's own module, and call the shared one for the rest."""
-    builder = site.builder
-    body = site.memo.get(key_body_module) or site.memo.setdefault(
-        key_body_module, key_body_module(builder)
-    )
-    call = site.act(CALL, body, colon)
-    plain = builder.state(site.module, TWIN, body)
-    builder.edges += (plain, 0x20, 0x7F, plain, plain, 0x80, 0xFF, -call)
-    builder.edges += (plain, 92, 92, -call, plain, QUOTE, QUOTE, colon)
-    return site.byte(QUOTE, plain)
-
-
-def _without(site: Site, names: CharDfa | None, taken: list[str]) -> CharDfa:
+def _keys(site: Site, names: CharDfa | None, taken: list[str], spelling: int) -> Fragment:
     names, allowance = names or any_text(), site.builder.allowance
-    return subtract(names, from_strings(taken, allowance), allowance) if taken else names
+    if taken:
+        names = subtract(names, from_strings(taken, allowance), allowance)
+    return fragment_of(names, None, spelling, allowance)

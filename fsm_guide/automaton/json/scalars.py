@@ -1,5 +1,6 @@
 """Modules for literals, numbers and strings. None depends on where its value stands."""
 
+import dataclasses
 import functools
 import json
 from collections.abc import Callable, Hashable
@@ -12,6 +13,7 @@ from fsm_guide.automaton.encode import JSON_ANY, JSON_PLAIN_ASCII, UTF8, Fragmen
 from fsm_guide.automaton.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, METERED, UNBOUNDED
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.form import NumberRule, Scalar, StringRule
+from fsm_guide.schema.memo import remembered
 from fsm_guide.text.algebra import any_text
 from fsm_guide.text.analysis import distances
 from fsm_guide.text.dfa import CharDfa
@@ -33,7 +35,7 @@ def literal_module(builder: Builder, texts: tuple[bytes, ...]) -> int:
 
 
 def number_module(builder: Builder, rule: NumberRule) -> int:
-    fragment = _fragment(rule.spellings, rule.shared, UTF8, builder.allowance)
+    fragment = fragment_of(rule.spellings, rule.shared, UTF8, builder.allowance)
     key = rule.shared and ("number", rule.shared)
     return _share(builder, key, lambda target: target.language(target.module(), fragment))
 
@@ -42,7 +44,7 @@ def string_module(builder: Builder, rule: StringRule) -> int:
     name = "any" if rule.text is None else rule.shared
     least = min(rule.min_length, UNBOUNDED)  # No guide can hold a text as long as that.
     most = rule.max_length if (rule.max_length or 0) < UNBOUNDED else None
-    fragment = _fragment(rule.text, name, JSON_ANY, builder.allowance, most is not None)
+    fragment = fragment_of(rule.text, name, JSON_ANY, builder.allowance, most is not None)
     key = name and ("string", name, least > 0, most is not None)
     make = functools.partial(_string, fragment=fragment)
     # The masks do not depend on the bounds, so any will do for computing them.
@@ -52,7 +54,7 @@ def string_module(builder: Builder, rule: StringRule) -> int:
 
 def key_body_module(builder: Builder) -> int:
     """Return the inside of any string in which printable ASCII is never escaped."""
-    fragment = _fragment(None, "any", JSON_PLAIN_ASCII, builder.allowance)
+    fragment = fragment_of(None, "any", JSON_PLAIN_ASCII, builder.allowance)
 
     def make(target: Builder) -> int:
         module = target.module()
@@ -86,14 +88,19 @@ def _string(builder: Builder, fragment: Fragment, least: int, most: int | None) 
     return quoted(builder, module, fragment, shift, after)
 
 
-def _fragment(
+def fragment_of(
     dfa: CharDfa | None, name: str | None, spelling: int, allowance: Allowance, needs: bool = False
 ) -> Fragment:
     if name is not None and (name, spelling) in _named_fragments:
         return _named_fragments[name, spelling]
-    dfa = dfa or any_text()
-    fragment = encode(dfa, spelling, allowance, distances(dfa) if needs or name else None)
+    arguments = (dfa or any_text(), spelling, needs or name is not None)
+    fragment = remembered(_encoded, arguments, allowance)
     return fragment if name is None else _named_fragments.setdefault((name, spelling), fragment)
+
+
+def _encoded(dfa: CharDfa, spelling: int, needs: bool, allowance: Allowance) -> Fragment:
+    fragment = encode(dfa, spelling, allowance, distances(dfa) if needs else None)
+    return dataclasses.replace(fragment, edges=fragment.edges.copy())  # Less the spare room.
 
 
 def _share(
