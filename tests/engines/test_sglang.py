@@ -42,7 +42,8 @@ def ask(client, method="create", **options):
 
 class TestServer:
     @pytest.fixture(scope="class")
-    def client(self, tmp_path_factory):
+    @classmethod
+    def client(cls, tmp_path_factory):
         with launch(tmp_path_factory.mktemp("sglang"), "--tool-call-parser", "hermes") as client:
             yield client
 
@@ -80,7 +81,7 @@ class TestServer:
         assert choice.finish_reason == "stop"
 
     def test_structural_tags_in_both_forms(self, client):
-        schema = {"enum": [1, 2]}
+        schema = {"type": "boolean"}
         content = {"type": "json_schema", "json_schema": schema}
         new = {"format": {"type": "tag", "begin": "<n>", "content": content, "end": "</n>"}}
         old = {
@@ -90,7 +91,7 @@ class TestServer:
         }
         for tag in (new, old):
             choice = ask(client, response_format={"type": "structural_tag", **tag}, max_tokens=10)
-            assert re.match("<n>[12]</n>", choice.message.content)
+            assert re.match("<n>(true|false)</n>", choice.message.content)
 
     def test_an_impossible_schema_is_a_bad_request_that_says_where(self, client):
         schema = {"properties": {"a": {"type": "text"}}}
