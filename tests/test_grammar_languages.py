@@ -32,7 +32,8 @@ SAMPLES = {
     ],
     "c": [
         "int x = 1;",
-        'int main(int n, char **v) {\n  // add (all)\n  for (int i = 0; i < n; i++) s += f(v[i], "é");'
+        "int main(int n, char **v) {\n  // add (all)\n"
+        '  for (int i = 0; i < n; i++) s += f(v[i], "é");'
         "\n  if (a) if (!b) return; else { x = y = -1; }\n  while (1) break;\n}",
     ],
 }

@@ -9,6 +9,7 @@ from char_walks import random_texts
 from naive import accepts, after, assert_mask_is_walk, toy_vocabulary
 
 import fsm_guide as fg
+from benchmarks.workloads import everyday
 from fsm_guide.grammar.lark_syntax import _COMMON
 from fsm_guide.limits import Allowance
 from fsm_guide.text.regex import python_regex
@@ -43,7 +44,8 @@ LARK = [
     ("%import common (INT, WS)\n%import common.CNAME -> N\n%ignore WS\nstart: N N INT",
      [" a b\n1 ", "a1 b1 2"], ["ab 1", "a b1", "a b 1 2"]),
     ('start: PAIR\nPAIR: D "-" D\nD: "0".."9"+\n%ignore " "', [" 1-22 "], ["1 -2"]),
-    ('start: "(" start? ")"\n%ignore /#.*/\n%ignore "\\n"', ["(#)\n)#(", "(())"], ["(#)", "(#(\n))"]),
+    ('start: "(" start? ")"\n%ignore /#.*/\n%ignore "\\n"',
+     ["(#)\n)#(", "(())"], ["(#)", "(#(\n))"]),
     ('start: /".*?"/ /<.*?>[a-z]*/', ['"a"<b>cd'], ['"a"b"<>', '""<>>']),
     ('start: S\nS: /".*?(?<!\\\\)"/ | /\'.*?\'/', ['"\\""', "'\"'"], ['"""', "'''"]),
     ('start: /a\\/b/ /. x/sx /(?!0)[0-9]+/', ["a/b\nx10"], ["a/b\nx01"]),
@@ -57,14 +59,28 @@ EXTENDED = [
     ('start: item+\nitem: %json {"type": "array",\n "maxItems": 1} "!"\n%ignore " "',
      ['[{"a": 1}]! [] !'], ["[1, 2]!", "{}!", "[  1]!"]),
     ('start: "k"i', ["K"], ["\u212a"]),
+    ('start: N+\nN: (/[a-z]+/ & ~K) "."\nK: "if" | "do"', ["i.iff.", "a."], ["if.", "a.do.", "."]),
+    ('start: A "!"\nA: /a*/ & /(aa)*/ & ~"" | (~/.*b.*/s & /../){2} "b"',
+     ["aa!", "cdefb!"], ["!", "a!", "cbefb!"]),
+    ('start: (~/.*,.*/s) "," x\nx[capture="x", suffix=";"]: /.*/', ["é,;", ",a;"], ["a,;,;"]),
+    ('%llguidance {"ignore_once": true, "no_forcing": true}\n%ignore / {1,2}/\n'
+     'start: "(" start* ")"',
+     ["(  ( )()  ) ", " ()"], ["(   )", "(   ())", "(()   )", "()   "]),
+    ("root: 'a\"' 'b'..'c' \"\\ud83d\\ude00\"", ['a"b😀'], ['a"d😀']),
+    ("%import unicode.WS\nstart: /\\p{Greek}+/ WS /\\pN/", ["αβ\xa0٣"], ["a 1"]),
 ]  # fmt: skip
 GBNF = [
-    ('# why\nroot ::= "a" |\n  "b" item-2\nitem-2 ::= | [^a-c\\]\\n-]', ["a", "b", "bé"], ["b]", "b-"]),
+    ('# why\nroot ::= "a" |\n  "b" item-2\nitem-2 ::= | [^a-c\\]\\n-]',
+     ["a", "b", "bé"], ["b]", "b-"]),
     ('root ::= (\n "a" # why\n "#"\n)+\n  | .', ["a#a#", "\n"], ["a#a"]),
     ('root ::= [0-9]{2} "x"{1,} "y"{0,2} "\\x41\\u00e9\\U0001F600\\"\\t"', ['12xAé😀"\t'], ["1x"]),
     ('root ::= "[" root? "]" ws\nws ::= [ ]*', ["[[] ] "], ["[ ]", " []"]),
+    ('root ::= (a.b "y"{1, -1})\na.b ::= (Regex("x\\\\d")) (=("z" | [ ]*))',
+     ["x1yy"], ["x1", "x1z"]),
+    ('start ::= "a"', ["a"], [""]),
     ("root ::= word word\nword ::= [a-z]+", ["ab"], ["a"]),
-    ('root ::= c{3,300} "."\nc ::= [a-z] | "\\\\" c', ["a\\\\bc.", "a" * 300 + "."], ["a" * 301 + "."]),
+    ('root ::= c{3,300} "."\nc ::= [a-z] | "\\\\" c',
+     ["a\\\\bc.", "a" * 300 + "."], ["a" * 301 + "."]),
 ]  # fmt: skip
 
 
@@ -116,6 +132,25 @@ def test_any_tokens_but_one():
     assert not takes(index, A, B, PLAIN, PLAIN, ".")
 
 
+@pytest.mark.parametrize("source", ["root ::= <a> (!<b>)+ <b>", "start: <a> <[^259]>+ <b>"])
+def test_some_tokens_but_one(source):
+    index = compiled(source)
+    assert takes(index, A, "hm", B)
+    assert not takes(index, A, B)
+
+
+def test_grammars_that_xgrammar_and_llguidance_write():
+    xgrammar = pytest.importorskip("xgrammar")
+    from llguidance.gbnf_to_lark import gbnf_to_lark
+
+    for case in everyday.SCHEMAS[:4]:
+        index = compiled(str(xgrammar.Grammar.from_json_schema(case.source)))
+        assert [text for text in case.valid + case.invalid if accepts(index, text)] == case.valid
+    source, valid, invalid = GBNF[3]
+    index = compiled(gbnf_to_lark(source))
+    assert [text for text in valid + invalid if accepts(index, text)] == valid
+
+
 def test_syntax_and_start():
     assert fg.Grammar('// a ::= b\nstart: "::="').syntax == "lark"
     assert fg.Grammar('# a: b\n\nroot\n  ::= ":"').syntax == "gbnf"
@@ -153,6 +188,11 @@ def test_syntax_and_start():
         ("%import python.NAME\nstart: NAME", fg.UnsupportedError, (1, 1), "only 'common'"),
         ("%import common.NOPE", fg.ConstraintError, (1, 1), "no 'NOPE'"),
         ("%declare INDENT", fg.UnsupportedError, (1, 1), "%declare"),
+        ('%llguidance {"allow_invalid_utf8": true}', fg.UnsupportedError, (1, 1), "invalid_utf8"),
+        ("start: %regex {}", fg.UnsupportedError, (1, 8), "%regex cannot"),
+        ('start: a & "x"\na: "x"', fg.ConstraintError, (1, 8), "cannot use the rule"),
+        ("start: " + "~" * 50_000, fg.LimitError, (1, 136), "max_depth"),
+        ("start: " + "[" * 50_000, fg.LimitError, (1, 136), "max_depth"),
         ("start[max_tokens=3]: /a+/", fg.UnsupportedError, (1, 7), "attributes"),
         ('start: %json {"a":\n  1,}', fg.ConstraintError, (2, 5), "not JSON"),
         ('start: %json {"type": "text"}', fg.ConstraintError, (1, 8), "#/type"),

@@ -8,6 +8,7 @@ import sys
 import interegular
 import pytest
 import regress
+from random_patterns import all_texts, random_ecma, random_pattern, random_python
 
 from fsm_guide.limits import Allowance
 from fsm_guide.text.algebra import from_interegular, with_length
@@ -17,55 +18,7 @@ from fsm_guide.text.regex import ecma_bounded, ecma_search, python_regex
 from fsm_guide.text.translate import tree_to_dfa
 from fsm_guide.text.tree import Repeat, concat, either, literal
 
-SETS = ["a", "a", "b", "b", " ", r"\n", ".", "[ab]", "[^a]", r"\w", r"\W", r"\s"]
-REPEATS = ["*", "+", "?", "*?", "{2}", "{0,2}", "{1,4}", "{2,}", "{0,5}", "{2,5}?"]
-
-
-def all_texts(alphabet, longest):
-    return ["".join(t) for n in range(longest + 1) for t in itertools.product(alphabet, repeat=n)]
-
-
 TEXTS = [*all_texts("ab \n", 3), *all_texts("ab", 7)[15:], "A", "aB", "ab a", "a\nb\n", "b ab "]
-
-
-def random_pattern(rng, depth, anchors, groups, behind, empty_loops=True):
-    """`behind` makes the body of a lookbehind, from a function that makes any pattern."""
-
-    def part():
-        return random_pattern(rng, depth - 1, anchors, groups, behind, empty_loops)
-
-    roll = rng.random()
-    if depth == 0 or roll < 0.1:
-        return rng.choice(anchors if anchors and rng.random() < 0.25 else SETS)
-    if roll < 0.45:
-        return part() + part()
-    if roll < 0.6:
-        return f"(?:{part()}|{part() if rng.random() < 0.8 else ''})"
-    if roll < 0.8:
-        body = part()
-        if not empty_loops and body not in SETS:
-            body += rng.choice(SETS)
-        return f"(?:{body}){rng.choice(REPEATS)}"
-    if roll < 0.93 or not behind:
-        return f"({rng.choice(groups)}{part()})"
-    return f"(?<{rng.choice('=!')}{behind(part)})"
-
-
-def random_python(rng):
-    def fixed_width(part):
-        return rng.choice(SETS) + rng.choice(["", "a", r"\b", f"(?={part()})", f"(?!{part()})"])
-
-    anchors = ["^", "$", r"\A", r"\Z", r"\b", r"\B"]
-    groups = ["", "?=", "?!", "?=", "?!", "?i:", "?m:", "?s:"]
-    return rng.choice(["", "", "(?m)"]) + random_pattern(rng, 4, anchors, groups, fixed_width)
-
-
-def random_ecma(rng):
-    groups = ["", "?=", "?!", "?=", "?!", "?i:", "?m:", "?s:"]
-    # regress runs out of memory on nested repeats of the empty text, such as ((.|){0,5}){0,2}$.
-    anchors = ["^", "$", r"\b", r"\B"]
-    body = random_pattern(rng, 3, anchors, groups, lambda part: part(), empty_loops=False)
-    return rng.choice(["", "^"]) + body + rng.choice(["", "$"])
 
 
 def check_python(pattern, texts, spelt_out=None):
@@ -161,6 +114,20 @@ def test_python_syntax(pattern, texts):
 @pytest.mark.parametrize("pattern", [r"\d", r"\w", r"\s", r"[^\W]", r"\S", r"(?i)\w", r".\b"])
 def test_python_shorthands_are_ascii(pattern):
     check_python(pattern, "a1 _é٣\u2003\x1c\u212a", "(?a)" + pattern)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "ecma"),
+    [
+        (r"(?<name>\pL)", r"\p{L}"),
+        (r"[\P{Lu}]", r"\P{Lu}"),
+        (r"\p{Han}", r"\p{Script=Han}"),
+        (r"[\x{e9}-\u{1F600}]", r"[\xe9-\u{1F600}]"),
+    ],
+)
+def test_rusts_spellings(pattern, ecma):
+    dfa, oracle = python_regex(pattern, Allowance()), regress.Regex(ecma, "u")
+    assert list(filter(dfa.accepts, ODD_CHARS)) == list(filter(oracle.find, ODD_CHARS))
 
 
 def test_case_folding_is_that_of_re():

@@ -6,21 +6,13 @@ import warnings
 
 import pytest
 import regress
+from random_patterns import RUST_SPELLING, scrambled
 
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
 from fsm_guide.limits import Allowance, Limits
 from fsm_guide.text.regex import ecma_bounded, ecma_search, python_regex
 
-PIECES = r"""
-    a b A 1 0 8 - , : < > = ! # _ é 😀 . ^ $ | * + ? { } [ ] [ ] [^ ( ) ( ) (?: (? (?= (?<! (?i)
-    (?i: (?-i: (?P<n> (?<n> (?# {2} {1,2} {,2} {2,1} \ \\ \d \W \b \B \x \x41 \u \u0041 \u{41} \c
-    \p{L} \p{ \N \0 \1 \Z \- \] (?x)
-""".split()  # noqa: SIM905
 TEXTS = ["", "a", "A", "b", "aa", "ab", "1", "-", ",", " ", "]", "{", "é", "a1", "a-", "\\", "a\n"]
-
-
-def scrambled(rng):
-    return "".join(rng.choices([*PIECES, " ", "\n"], k=rng.randint(1, 6)))
 
 
 def outcome(compile_pattern, pattern):
@@ -38,7 +30,8 @@ def check_scrambled_python(pattern):
             warnings.simplefilter("error", DeprecationWarning)
             oracle = re.compile(pattern, re.ASCII if "(?i" not in pattern else 0)
     except (re.error, DeprecationWarning) as error:
-        assert isinstance(ours, ConstraintError) or "fixed-width" in str(error), pattern
+        is_extension = "fixed-width" in str(error) or RUST_SPELLING.search(pattern)
+        assert isinstance(ours, ConstraintError) or is_extension, pattern
         return
     if not isinstance(ours, UnsupportedError):
         assert not isinstance(ours, ConstraintError), pattern
@@ -94,7 +87,9 @@ def test_malformed(compile_pattern, pattern, position):
         compile_pattern(pattern, Allowance())
 
 
-@pytest.mark.parametrize("pattern", [r"(a)\1", "(?P<a>a)(?P=a)", "(a)?(?(1)b)", "(?>a)", "a*+"])
+@pytest.mark.parametrize(
+    "pattern", [r"(a)\1", "(?P<a>a)(?P=a)", "(a)?(?(1)b)", "(?>a)", "a*+", "[[:alpha:]]"]
+)
 def test_unsupported_python(pattern):
     with pytest.raises(UnsupportedError, match="at position"):
         python_regex(pattern, Allowance())

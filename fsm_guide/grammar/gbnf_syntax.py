@@ -1,4 +1,4 @@
-"""The syntax of llama.cpp's GBNF. A rule runs on until the next one begins."""
+"""llama.cpp's GBNF, with XGrammar's additions. A rule runs on until the next one begins."""
 
 import re
 from typing import ClassVar
@@ -8,16 +8,21 @@ from fsm_guide.grammar.rules import (
     CharClass,
     Definition,
     Expression,
+    Intersection,
     Name,
+    Repetition,
     Rules,
     Text,
-    TextWithout,
 )
 from fsm_guide.limits import Allowance
-from fsm_guide.text.charset import EVERYTHING, from_ranges, invert
+from fsm_guide.text.charset import EVERYTHING, from_chars, from_ranges, invert, unite
 
-_NAME = re.compile(r"[A-Za-z0-9_-]+")
-_HEAD = re.compile(r"([A-Za-z0-9_-]+)\s*::=")
+_NAME = re.compile(r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)*")
+_HEAD = re.compile(rf"({_NAME.pattern})\s*::=")
+_NEGATED_GROUP = re.compile(r"\(\s*!(<[^<>\s]+>)\s*\)")
+_REGEX = re.compile(r'Regex\(\s*"')
+_REGEX_END = re.compile(r"(?:,\s*json_string\s*=\s*(true|false)\s*)?\)")
+_UNESCAPED = Repetition(CharClass(invert(unite((0, 32), from_chars('"\\')))), 0, None)
 
 
 def is_gbnf(source: str) -> bool:
@@ -29,29 +34,34 @@ def is_gbnf(source: str) -> bool:
 
 
 def read_gbnf(source: str, start: str | None, allowance: Allowance) -> Rules:
-    return _GbnfReader(source, start or "root", allowance).read()
+    return _GbnfReader(source, allowance).read(start)
 
 
 class _GbnfReader(Reader):
     blanks = re.compile(r"\s+|#.*")
     escapes: ClassVar = dict(zip("abefnrtv0", "\a\b\x1b\f\n\r\t\v\0", strict=True))
+    starts = ("root", "start")
 
     def statement(self) -> None:
         head = self.take_match(_HEAD)
         if not head:
             raise self.expected("a rule such as 'name ::= ...'")
         self.define(head[1], Definition(self.options(), head.start()))
+        if self.take("(="):  # XGrammar's hint at what follows the rule. It refuses no text there.
+            self.group(")")
 
     def at_rule_end(self) -> bool:
-        return bool(_HEAD.match(self.source, self.at))
+        return self.source.startswith("(=", self.at) or bool(_HEAD.match(self.source, self.at))
 
     def atom(self) -> Expression:
         if self.take('"'):
             return Text(self.quoted())
         if self.take("["):
             return self._class()
-        if self.take("(="):
-            raise self.unsupported("lookahead cannot be enforced. Remove it", self.at - 2)
+        if match := self.take_match(_NEGATED_GROUP):
+            return self.text_without(self.named_token(match[1], match.start(1)), match.start())
+        if match := self.take_match(_REGEX):
+            return self._regex(match.start())
         if self.take("("):
             return self.group(")")
         if self.take("."):
@@ -60,9 +70,7 @@ class _GbnfReader(Reader):
             return self.token()
         if self.take("!"):
             token = self.token()
-            if not self.take("*"):
-                raise self.unsupported("a negated token must be repeated with '*'", token.at - 1)
-            return TextWithout(token)
+            return self.text_without(token, token.at - 1)
         if match := self.take_match(_NAME):
             return Name(match[0], (), match.start())
         raise self.expected("a name, a \"string\", a [class] or '('")
@@ -71,6 +79,12 @@ class _GbnfReader(Reader):
         if char.isalnum():
             raise self.error(f"\\{char} is no escape in GBNF. Write the characters", self.at - 2)
         return char
+
+    def _regex(self, at: int) -> Expression:
+        pattern = self.pattern(self.quoted(), "", at)
+        if not (end := self.take_match(_REGEX_END)):
+            raise self.unsupported("the only option of Regex(...) is json_string", at)
+        return Intersection((pattern, _UNESCAPED)) if end[1] == "true" else pattern
 
     def _class(self) -> CharClass:
         source, opened = self.source, self.at - 1

@@ -1,6 +1,6 @@
-"""Lark's syntax, with llguidance's additions: `%json`, tokens, `{m,n}` and lazy rules.
+"""Lark's syntax, with llguidance's additions: `%json`, tokens, `{m,n}`, `&`, `~` and lazy rules.
 
-Aliases, priorities and the marks `?`, `!` and `_` shape Lark's tree or choose between parses.
+Aliases, priorities, captures and the marks `?`, `!` and `_` shape a tree or choose between parses.
 They have no bearing on which texts parse, so they are read and dropped.
 """
 
@@ -9,12 +9,13 @@ import re
 from dataclasses import replace
 from typing import ClassVar
 
-from fsm_guide.errors import ConstraintError
 from fsm_guide.grammar.reader import Bounds, Reader
 from fsm_guide.grammar.rules import (
     CharClass,
+    Complement,
     Definition,
     Expression,
+    Intersection,
     Json,
     Name,
     Options,
@@ -26,7 +27,6 @@ from fsm_guide.grammar.rules import (
     Text,
 )
 from fsm_guide.limits import Allowance
-from fsm_guide.text.python_syntax import at_text_end, parse_python
 
 _NAME = re.compile(r"_*[A-Za-z](?:[A-Za-z0-9_]|-(?!>))*")
 _MODIFIERS = re.compile(r"[?!]{1,2}")
@@ -35,6 +35,8 @@ _DIRECTIVE = re.compile(r"%([a-z_]*)")
 _REGEX = re.compile(r"/((?:[^\\/]|\\.)+)/([imslux]*)", re.DOTALL)
 _TILDE = re.compile(r"~ *([0-9]{1,18})(?: *\.\. *([0-9]{1,18}))?")
 _TEMPLATE = re.compile(r"\{(?! *[0-9,])")
+_NEGATED_TOKEN = re.compile(r"<\[\^([0-9,-]+)\]>")
+_UNSUPPORTED = re.compile(r"[%@][a-z_]+")
 _IMPORT = re.compile(r"[A-Za-z0-9_.]+")
 
 _DECIMAL = r"[0-9]+\.[0-9]*|\.[0-9]+"
@@ -65,15 +67,17 @@ _COMMON = {
     "C_COMMENT": r"/\*[^*]*\*+(?:[^*/][^*]*\*+)*/",
     "SQL_COMMENT": "--.*",
 }
+_LIBRARIES = {"common": _COMMON, "unicode": {"WS_INLINE": r"[ \t\xa0]+", "WS": r"[ \t\xa0\f\r\n]+"}}
 
 
 def read_lark(source: str, start: str | None, allowance: Allowance) -> Rules:
-    return _LarkReader(source, start or "start", allowance).read()
+    return _LarkReader(source, allowance).read(start)
 
 
 class _LarkReader(Reader):
     blanks = re.compile(r"[^\S\n]+|(?://|#).*|\\ *\n")
     escapes: ClassVar = {"n": "\n", "f": "\f", "t": "\t", "r": "\r", '"': '"', "\\": "\\"}
+    starts = ("start", "root")
 
     def other_escape(self, char: str) -> str:
         return "\\" + char
@@ -106,8 +110,7 @@ class _LarkReader(Reader):
         elif directive[1] in ("override", "extend"):
             self._redefine(directive[1] == "extend")
         elif directive[1] == "llguidance":
-            if self._json() != {}:
-                raise self.unsupported("%llguidance can have no options", directive.start())
+            self._settings(directive.start())
         else:
             raise self.unsupported(
                 f"{directive[0]} cannot be enforced. The directives are %ignore, %import, "
@@ -118,10 +121,12 @@ class _LarkReader(Reader):
             raise self.expected("the end of the line")
 
     def sequence(self) -> Expression:
-        sequence = super().sequence()
+        parts = [super().sequence()]
+        while self.take("&"):
+            parts.append(super().sequence())
         if self.take("->"):
             self._name()
-        return sequence
+        return parts[0] if len(parts) == 1 else Intersection(tuple(parts))
 
     def repeat(self) -> Bounds | None:
         if match := self.take_match(_TILDE):
@@ -134,14 +139,23 @@ class _LarkReader(Reader):
             return self.group(")")
         if self.take("["):
             return Repetition(self.group("]"), 0, 1)
-        if self.take('"'):
+        if self.take('"') or self.take("'"):
             return self._string(at)
+        if self.take("~"):
+            self.descend()
+            part = self.atom()
+            self.depth -= 1
+            return Complement(part)
         if char == "/":
             return self._regex(at)
+        if match := self.take_match(_NEGATED_TOKEN):
+            return self.text_without(self.named_token(f"<[{match[1]}]>", at), at)
         if char == "<":
             return self.token()
         if self.take("%json"):
             return Json(json.dumps(self._json()), at)
+        if match := self.take_match(_UNSUPPORTED):
+            raise self.unsupported(f"{match[0]} cannot be enforced. Write it out as rules", at)
         if not (match := self.take_match(_NAME)):
             raise self.expected("a name, a \"string\", a /regex/ or '('")
         arguments: list[Expression] = []
@@ -191,11 +205,33 @@ class _LarkReader(Reader):
                 suffix = suffix or Sequence(())
             elif name == "suffix" and self.take("="):
                 suffix = self.atom()
+            elif name in ("capture", "stop_capture"):
+                if self.take("="):
+                    self.atom()
             else:
-                raise self.unsupported("a rule's attributes are lazy and suffix=...", at)
+                raise self.unsupported(
+                    "a rule's attributes are lazy, suffix and capture. End a text with "
+                    "suffix=... in place of stop, and bound it with {m,n} in place of max_tokens",
+                    at,
+                )
             if not self.take(","):
                 self._expect("]")
                 return suffix
+
+    def _settings(self, at: int) -> None:
+        """Read llguidance's options. Two of them say what is done here in any case."""
+        settings = self._json()
+        if not isinstance(settings, dict):
+            raise self.error("%llguidance takes a JSON object", at)
+        for name, value in settings.items():
+            if name == "ignore_once" and isinstance(value, bool):
+                self.rules.ignores_once = value
+            elif name != "no_forcing" and (name, value) != ("allow_initial_skip", True):
+                raise self.unsupported(
+                    f"{name!r:.40} cannot be enforced. The options are ignore_once, no_forcing "
+                    'and "allow_initial_skip": true',
+                    at,
+                )
 
     def _redefine(self, extend: bool) -> None:
         name, new = self._definition()
@@ -214,12 +250,14 @@ class _LarkReader(Reader):
         else:
             library, _, name = path[0].rpartition(".")
             aliases = {self._name() if self.take("->") else name: name}
-        if library != "common":
-            raise self.unsupported("only 'common' can be imported. Paste other rules in", at)
+        if not (patterns := _LIBRARIES.get(library)):
+            raise self.unsupported(
+                "only 'common' and 'unicode' can be imported. Paste other rules in", at
+            )
         for alias, name in aliases.items():
-            if name not in _COMMON:
-                raise self.error(f"common has no {name!r}. It has {', '.join(_COMMON)}", at)
-            body = Pattern(f"/{_COMMON[name]}/", parse_python(_COMMON[name], self.allowance))
+            if name not in patterns:
+                raise self.error(f"{library} has no {name!r}. It has {', '.join(patterns)}", at)
+            body = self.pattern(patterns[name], "", at)
             known = self.rules.definitions.get(alias)
             if known is None or known.body != body:
                 self.define(alias, Definition(body, at, True))
@@ -231,7 +269,7 @@ class _LarkReader(Reader):
             return Text(text, caseless=True)
         if not self.take(".."):
             return Text(text)
-        self._expect('"')
+        self._expect(self.source[at])
         last = self.quoted()
         if len(text) != 1 or len(last) != 1 or last < text:
             raise self.error('a range runs upwards between two characters: "a".."z"', at)
@@ -241,10 +279,7 @@ class _LarkReader(Reader):
         match = self.take_match(_REGEX)
         if not match or ("\n" in match[1] and "x" not in match[2]):
             raise self.error("this '/' is not closed on its line", at)
-        try:
-            return Pattern(match[0], at_text_end(parse_python(match[1], self.allowance, match[2])))
-        except ConstraintError as error:
-            raise self.rules.error(at, error.message, type(error)) from None
+        return self.pattern(match[1], match[2], at)
 
     def _json(self) -> object:
         while self.take("\n"):

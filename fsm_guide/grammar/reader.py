@@ -9,18 +9,21 @@ from fsm_guide.grammar.rules import (
     Definition,
     Expression,
     Options,
+    Pattern,
     Repetition,
     Rules,
     Sequence,
+    TextWithout,
     Token,
 )
 from fsm_guide.limits import Allowance
 from fsm_guide.text.charset import CODE_POINTS
+from fsm_guide.text.python_syntax import at_text_end, parse_python
 
 Bounds = tuple[int, int | None]
 
 _SIMPLE_REPEATS: dict[str, Bounds] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-_COUNTS = re.compile(r"\{ *(?=[0-9,])([0-9]{0,18}) *(?:(,) *([0-9]{0,18}) *)?\}")
+_COUNTS = re.compile(r"\{ *(?=[0-9,])([0-9]{0,18}) *(?:(,) *(?:-1|([0-9]{0,18})) *)?\}")
 _TOKEN = re.compile(r"<[^<>\s]+>")
 _ID_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _HEX = re.compile(r"x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}")
@@ -31,9 +34,10 @@ class Reader(ABC):
 
     blanks: ClassVar[re.Pattern[str]]  # One stretch of what may stand between two items.
     escapes: ClassVar[dict[str, str]]  # What a character means after a backslash.
+    starts: ClassVar[tuple[str, ...]]  # The first of these that is defined is the start rule.
 
-    def __init__(self, source: str, start: str, allowance: Allowance) -> None:
-        self.rules = Rules(source, start)
+    def __init__(self, source: str, allowance: Allowance) -> None:
+        self.rules = Rules(source, self.starts[0])
         self.source = source
         self.allowance = allowance
         self.at = 0
@@ -56,10 +60,13 @@ class Reader(ABC):
     def other_escape(self, char: str) -> str:
         """Return the meaning of a backslash and a `char` that is not among the `escapes`."""
 
-    def read(self) -> Rules:
+    def read(self, start: str | None) -> Rules:
         while self.peek():
+            self.allowance.check_time("Reading the grammar")
             if not self.take("\n"):
                 self.statement()
+        defined = (name for name in self.starts if name in self.rules.definitions)
+        self.rules.start = start or next(defined, self.rules.start)
         return self.rules
 
     def error(self, problem: str, at: int | None = None) -> ConstraintError:
@@ -103,7 +110,7 @@ class Reader(ABC):
 
     def sequence(self) -> Expression:
         parts = []
-        while self.peek() not in ("", "|", ")", "]") and not self.at_rule_end():
+        while self.peek() not in ("", "|", ")", "]", "&") and not self.at_rule_end():
             self.allowance.check_time("Reading the grammar")
             part, depth = self.atom(), self.depth
             while bounds := self.repeat():
@@ -140,7 +147,7 @@ class Reader(ABC):
             return self.bounds(low or "0", high if comma else low, match.start())
         return None
 
-    def bounds(self, low: str, high: str, at: int) -> Bounds:
+    def bounds(self, low: str, high: str | None, at: int) -> Bounds:
         if high and int(high) < int(low):
             raise self.error("the repeat's minimum is above its maximum", at)
         return int(low), int(high) if high else None
@@ -149,7 +156,9 @@ class Reader(ABC):
         match = self.take_match(_TOKEN)
         if not match:
             raise self.expected("a token such as <|end|> or <[7]>")
-        name, at = match[0], match.start()
+        return self.named_token(match[0], match.start())
+
+    def named_token(self, name: str, at: int) -> Token:
         if name.startswith(("<[^", "<[*")):
             raise self.unsupported("list the token ids that are allowed, as in <[3,7-9]>", at)
         if not (name.startswith("<[") and name.endswith("]>")):
@@ -162,13 +171,27 @@ class Reader(ABC):
             raise self.error("a range of token ids is backwards", at)
         return Token(name, ranges, at)
 
+    def text_without(self, token: Token, at: int) -> TextWithout:
+        """Read the repeat that must follow a negated token, which starts at `at`."""
+        if (bounds := self.repeat()) not in ((0, None), (1, None)):
+            raise self.unsupported("a negated token must be repeated with '*' or '+'", at)
+        return TextWithout(token, may_be_empty=bounds == (0, None))
+
+    def pattern(self, source: str, flags: str, at: int) -> Pattern:
+        try:
+            tree = at_text_end(parse_python(source, self.allowance, flags))
+        except ConstraintError as error:
+            raise self.rules.error(at, error.message, type(error)) from None
+        return Pattern(f"/{source}/{flags}", tree)
+
     def quoted(self) -> str:
         """Read the rest of a string whose quote has just been taken."""
         opened, chars = self.at - 1, []
-        while not self.source.startswith('"', self.at):
+        while not self.source.startswith(self.source[opened], self.at):
             chars.append(self.char(opened))
         self.at += 1
-        return "".join(chars)
+        # JSON writers escape a character past U+FFFF as two surrogates.
+        return "".join(chars).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
     def char(self, opened: int) -> str:
         """Read one character or escape of the string or class that starts at `opened`."""

@@ -50,6 +50,7 @@ class TextWithout:
     """Any text in which a token does not occur."""
 
     token: Token
+    may_be_empty: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +83,22 @@ class Shortest:
     part: Expression
 
 
+@dataclass(frozen=True, slots=True)
+class Intersection:
+    """A terminal that matches what all of its parts do."""
+
+    parts: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Complement:
+    """A terminal that matches what `part` does not."""
+
+    part: Expression
+
+
 Leaf = Text | CharClass | Pattern | Name | Token | TextWithout | Json
-Expression = Leaf | Sequence | Options | Repetition | Shortest
+Expression = Leaf | Sequence | Options | Repetition | Shortest | Intersection | Complement
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +115,7 @@ class Rules:
     start: str
     definitions: dict[str, Definition] = field(default_factory=dict)
     ignored: list[Expression] = field(default_factory=list)
+    ignores_once: bool = False  # Then a gap between two terminals is one ignored text at most.
 
     def error(
         self, at: int, problem: str, kind: type[ConstraintError] = ConstraintError
@@ -114,9 +130,9 @@ def leaves(expression: Expression) -> Iterator[Leaf]:
     pending = [expression]
     while pending:
         item = pending.pop()
-        if isinstance(item, Sequence | Options):
+        if isinstance(item, Sequence | Options | Intersection):
             pending += reversed(item.parts)
-        elif isinstance(item, Repetition | Shortest):
+        elif isinstance(item, Repetition | Shortest | Complement):
             pending.append(item.part)
         else:
             yield item

@@ -14,8 +14,8 @@ from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import Machine, capped, identity
 from fsm_guide.grammar.symbols import Network
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import edges_of, reduce
-from fsm_guide.text.charset import CODE_POINTS, CharSet, partition
+from fsm_guide.text.algebra import class_sets, edges_of, reduce
+from fsm_guide.text.charset import partition
 from fsm_guide.text.dfa import START, CharDfa
 from fsm_guide.text.minimise import Table
 from fsm_guide.text.subsets import FREE, Ints, Nfa
@@ -50,10 +50,10 @@ class Speller:
 
     def __init__(self, network: Network, allowance: Allowance) -> None:
         self.allowance = allowance
-        self.ignored = network.ignored
+        self.ignored, self.ignores_once = network.ignored, network.ignores_once
         used = {symbol for rule in network.rules.values() for symbol in rule.symbols}
         terminals = {s: t for s, t in network.terminals.items() if s in used or s in self.ignored}
-        sets = dict.fromkeys(chars for each in terminals.values() for chars in _sets(each.dfa))
+        sets = {chars: None for t in terminals.values() for chars in class_sets(t.dfa).values()}
         self.starts, self.classes, members = partition(list(sets), allowance)
         self.n_classes = members.shape[1]
         self.bans = [np.zeros(self.n_classes, np.bool_)]
@@ -130,9 +130,9 @@ class _Graph:
         self.joints: list[tuple[int, int]] = []  # A terminal's end, and the place after it.
         self.symbols: dict[int, int] = {}  # Each one's label.
         self._rows = machine.outgoing()
-        self._copies: dict[tuple[int, int, bool], int] = {}
-        self._places: dict[tuple[int, int, bool], int] = {}
-        self._pending: list[tuple[int, int, bool]] = []
+        self._copies: dict[tuple[int, int, bool, bool], int] = {}
+        self._places: dict[tuple[int, int, bool, bool], int] = {}
+        self._pending: list[tuple[int, int, bool, bool]] = []
         self._machine, self._is_root = machine, is_root
         if is_root:
             self._place(0, _NOTHING, 0 in machine.finals)
@@ -140,11 +140,11 @@ class _Graph:
             self.n_states = 1
             self._leave(0, 0, _NOTHING, ignoring=False)
         for key in self._pending:
-            self._leave(self._places[key], key[0], key[1], ignoring=True)
+            self._leave(self._places[key], key[0], key[1], ignoring=key[3])
 
-    def _place(self, state: int, ban: int, final: bool) -> int:
+    def _place(self, state: int, ban: int, final: bool, ignoring: bool = True) -> int:
         """Return the node between two terminals, where the machine stands in `state`."""
-        key = (state, ban, final)
+        key = (state, ban, final, ignoring)
         if key not in self._places:
             self._places[key] = self.n_states
             self.finals += [self.n_states] * final
@@ -152,28 +152,28 @@ class _Graph:
             self._pending.append(key)
         return self._places[key]
 
-    def _copy(self, terminal: int, target: int, final: bool) -> int:
-        key = (terminal, target, final)
+    def _copy(self, terminal: int, target: int, final: bool, ignoring: bool) -> int:
+        key = (terminal, target, final, ignoring)
         if key not in self._copies:
             lexeme = self.speller.lexemes[terminal]
             shift = self._copies[key] = self.n_states
             self.n_states += lexeme.n_states
             self._add(lexeme.edges + np.array([shift, 0, shift], np.int32))
             for end, ban in lexeme.ends:
-                self.joints.append((end + shift, self._place(target, ban, final)))
+                self.joints.append((end + shift, self._place(target, ban, final, ignoring)))
         return self._copies[key]
 
     def _leave(self, node: int, state: int, ban: int, ignoring: bool) -> None:
         speller, finals = self.speller, self._machine.finals
         banned = speller.bans[ban]
-        steps = [(symbol, to, to in finals) for symbol, to in self._rows[state].items()]
+        steps = [(symbol, to, to in finals, True) for symbol, to in self._rows[state].items()]
         if ignoring and (steps or self._is_root):
             final = self._is_root and state in finals
-            steps += [(symbol, state, final) for symbol in speller.ignored]
-        for symbol, target, final in steps:
+            steps += [(each, state, final, not speller.ignores_once) for each in speller.ignored]
+        for symbol, target, final, then_ignoring in steps:
             if lexeme := speller.lexemes.get(symbol):
                 edges = lexeme.first[~banned[lexeme.first[:, 1]]]
-                shift = self._copy(symbol, target, final)
+                shift = self._copy(symbol, target, final, then_ignoring)
                 self._add(edges + np.array([node, 0, shift], np.int32))
             elif not banned[list(speller.openings[symbol])].all():
                 label = self.symbols.setdefault(symbol, speller.n_classes + len(self.symbols))
@@ -210,18 +210,6 @@ class _Graph:
         ]
         targets = np.ascontiguousarray(table.targets[:, : speller.n_classes])
         return Spelt(CharDfa(speller.starts, speller.classes, targets, table.accepting), links)
-
-
-def _sets(dfa: CharDfa) -> list[CharSet]:
-    """Return the characters of each class that the automaton reads."""
-    starts = dfa.starts.tolist()
-    is_read = dfa.targets.max(axis=0).tolist()
-    bounds: dict[int, list[int]] = {}
-    ends = [*starts[1:], CODE_POINTS]
-    for first, end, char_class in zip(starts, ends, dfa.classes.tolist(), strict=True):
-        if is_read[char_class]:
-            bounds.setdefault(char_class, []).extend((first, end))
-    return [tuple(each) for each in bounds.values()]
 
 
 def _recast(dfa: CharDfa, samples: NDArray[np.int32]) -> Table:

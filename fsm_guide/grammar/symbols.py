@@ -7,7 +7,9 @@ from fsm_guide.errors import LimitError, UnsatisfiableError
 from fsm_guide.grammar.machine import Machine, finishing, from_tree, symbol_node
 from fsm_guide.grammar.rules import (
     CharClass,
+    Complement,
     Expression,
+    Intersection,
     Json,
     Name,
     Options,
@@ -23,7 +25,7 @@ from fsm_guide.grammar.rules import (
 )
 from fsm_guide.grammar.terminals import Terminals
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import complement
+from fsm_guide.text.algebra import complement, with_length
 from fsm_guide.text.dfa import START, CharDfa
 from fsm_guide.text.translate import tree_to_dfa
 from fsm_guide.text.tree import EMPTY, Concat, Either, Node, Repeat, literal
@@ -54,6 +56,7 @@ class Network:
     tokens: dict[int, tuple[list[int], Token]] = field(default_factory=dict)  # Special ids.
     schemas: dict[int, Json] = field(default_factory=dict)
     ignored: list[int] = field(default_factory=list)  # Terminals.
+    ignores_once: bool = False
     brackets: set[int] = field(default_factory=set)  # Rules that open and close with a delimiter.
     n_symbols: int = ROOT + 1
 
@@ -75,7 +78,7 @@ class _Numbering:
         self.lookup = lookup
         self.allowance = allowance
         self.terminals = Terminals(rules, allowance)
-        self.network = Network()
+        self.network = Network(ignores_once=rules.ignores_once)
         self.symbols: dict[Hashable, int] = {}
         self.queue: list[tuple[int, Expression, int]] = []  # Rule, body, offset of its definition.
         self.names: dict[int, str] = {}
@@ -149,7 +152,7 @@ class _Numbering:
         if isinstance(expression, Token):
             return self._token(expression)
         if isinstance(expression, TextWithout):
-            return self._text_without(expression.token)
+            return self._text_without(expression)
         if isinstance(expression, Json):
             symbol = self._symbol(expression)
             self.network.schemas.setdefault(symbol, expression)
@@ -256,11 +259,12 @@ class _Numbering:
             options.append(symbol_node(symbol))
         return Either(tuple(options))
 
-    def _text_without(self, token: Token) -> Node:
-        symbol = self._symbol(TextWithout(token))
+    def _text_without(self, text: TextWithout) -> Node:
+        symbol = self._symbol(text)
         if symbol not in self.network.terminals:
-            banned = Either(tuple(map(literal, self.lookup(token)[1])))
+            banned = Either(tuple(map(literal, self.lookup(text.token)[1])))
             dfa = complement(tree_to_dfa(banned, self.allowance, search=True), self.allowance)
+            dfa = dfa if text.may_be_empty else with_length(dfa, 1, None, self.allowance)
             self.network.terminals[symbol] = Terminal(dfa, False)
         return self._terminal_node(symbol)
 
@@ -283,8 +287,8 @@ def _filled(expression: Expression, values: Mapping[str, Expression]) -> Express
             return values.get(expression.name, expression)
         arguments = tuple(_filled(argument, values) for argument in expression.arguments)
         return replace(expression, arguments=arguments)
-    if isinstance(expression, Sequence | Options):
+    if isinstance(expression, Sequence | Options | Intersection):
         return replace(expression, parts=tuple(_filled(part, values) for part in expression.parts))
-    if isinstance(expression, Repetition | Shortest):
+    if isinstance(expression, Repetition | Shortest | Complement):
         return replace(expression, part=_filled(expression.part, values))
     return expression

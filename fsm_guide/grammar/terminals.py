@@ -3,7 +3,9 @@
 from fsm_guide.errors import UnsupportedError
 from fsm_guide.grammar.rules import (
     CharClass,
+    Complement,
     Expression,
+    Intersection,
     Name,
     Options,
     Pattern,
@@ -14,10 +16,28 @@ from fsm_guide.grammar.rules import (
     Text,
 )
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import any_text, concatenate, from_table, subtract, union
+from fsm_guide.text.algebra import (
+    any_text,
+    complement,
+    concatenate,
+    from_table,
+    intersect,
+    subtract,
+    union,
+)
 from fsm_guide.text.dfa import DEAD, CharDfa
 from fsm_guide.text.translate import tree_to_dfa
-from fsm_guide.text.tree import ANY_CHAR, Assertion, Chars, Concat, Either, Node, Repeat, literal
+from fsm_guide.text.tree import (
+    ANY_CHAR,
+    Assertion,
+    Automaton,
+    Chars,
+    Concat,
+    Either,
+    Node,
+    Repeat,
+    literal,
+)
 from fsm_guide.text.unicode import fold_case
 
 _LAZY, _LOOKS_AROUND = 1, 2
@@ -59,11 +79,21 @@ class Terminals:
         if isinstance(expression, Sequence | Options):
             parts = tuple(self._tree(part, at) for part in expression.parts)
             return Concat(parts) if isinstance(expression, Sequence) else Either(parts)
+        if isinstance(expression, Intersection | Complement):
+            return self._combined(expression, at)
         if isinstance(expression, Name):
             return self._named(expression)
         raise self._rules.error(
             at, "a token, a schema or a lazy rule cannot be part of a terminal. Use it in a rule"
         )
+
+    def _combined(self, expression: Intersection | Complement, at: int) -> Node:
+        if isinstance(expression, Complement):
+            return Automaton(complement(self.automaton(expression.part, at), self._allowance))
+        dfa = any_text()
+        for part in expression.parts:
+            dfa = intersect(dfa, self.automaton(part, at), self._allowance)
+        return Automaton(dfa)
 
     def _named(self, use: Name) -> Node:
         definition = self._rules.definitions.get(use.name)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fsm_guide.errors import ConstraintError, UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.text.analysis import longest
-from fsm_guide.text.charset import CODE_POINTS, SURROGATES
+from fsm_guide.text.charset import CODE_POINTS, SURROGATES, CharSet
 from fsm_guide.text.dfa import DEAD, START, CharDfa
 from fsm_guide.text.minimise import Table, minimise, to_dfa
 from fsm_guide.text.subsets import FREE, Ints, Nfa, determinise
@@ -195,6 +195,18 @@ def edges_of(targets: NDArray[np.integer[Any]], shift: int) -> Ints:
     edges[:, 1] = symbols
     edges[:, 2] = targets[sources, symbols].astype(np.int32, copy=False) + shift
     return edges
+
+
+def class_sets(dfa: CharDfa) -> dict[int, CharSet]:
+    """Return the characters of each class that the automaton reads."""
+    starts = dfa.starts.tolist()
+    is_read = dfa.targets.max(axis=0).tolist()
+    bounds: dict[int, list[int]] = {}
+    ends = [*starts[1:], CODE_POINTS]
+    for first, end, char_class in zip(starts, ends, dfa.classes.tolist(), strict=True):
+        if is_read[char_class]:
+            bounds.setdefault(char_class, []).extend((first, end))
+    return {char_class: tuple(each) for char_class, each in bounds.items()}
 
 
 def _side_by_side(

@@ -4,7 +4,7 @@ import re
 
 from fsm_guide.limits import Allowance
 from fsm_guide.text.charset import CODE_POINTS, CharSet, from_chars, invert, unite
-from fsm_guide.text.parser import CONTROL_ESCAPES, DIGITS, WORD, Parser, Wrapper, plain
+from fsm_guide.text.parser import CONTROL_ESCAPES, DIGITS, POSIX_CLASS, WORD, Parser, Wrapper, plain
 from fsm_guide.text.tree import (
     ANY_CHAR,
     Chars,
@@ -37,11 +37,7 @@ _GROUP_NAME = re.compile(r"P?<(?![0-9])[\w$]+>")
 _MODIFIERS = re.compile(r"([ims]*)(?:-([ims]*))?:")
 _GLOBAL_FLAGS = re.compile(r"([ims]+)\)")
 _OPEN_COUNT = re.compile(r",[0-9]+\}")
-_FOREIGN_CLASS = re.compile(
-    r"(?:[^\\\]]|\\.)*?\[:\^?(?:alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space"
-    r"|upper|word|xdigit):\]|\](?:[^\\\[\]]|\\.)*\]",
-    re.DOTALL,
-)
+_LEADING_BRACKET = re.compile(r"\](?:[^\\\[\]]|\\.)*\]", re.DOTALL)
 _PROPERTY = re.compile(r"\{([^}]*)\}")
 _HEX_2 = re.compile(r"[0-9a-fA-F]{2}")
 _HEX_4 = re.compile(r"([0-9a-fA-F]{4})|\{([0-9a-fA-F]+)\}")
@@ -113,7 +109,7 @@ class _EcmaParser(Parser):
         )
 
     def open_class(self) -> bool:
-        if _FOREIGN_CLASS.match(self.pattern, self.at):
+        if any(each.match(self.pattern, self.at) for each in (POSIX_CLASS, _LEADING_BRACKET)):
             raise self.unsupported(
                 "dialects disagree on '[:name:]' and on a leading ']' in a class. "
                 "List the characters, and write '\\[' and '\\]' for brackets"

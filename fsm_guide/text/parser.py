@@ -14,6 +14,11 @@ from fsm_guide.text.tree import Chars, Node, Repeat, concat, either, lookahead, 
 DIGITS: CharSet = (ord("0"), ord("9") + 1)
 WORD = unite(DIGITS, from_chars("_"), (ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1))
 CONTROL_ESCAPES = {"f": 12, "n": 10, "r": 13, "t": 9, "v": 11}
+POSIX_CLASS = re.compile(  # A class that holds one, from after its "[".
+    r"(?:[^\\\]]|\\.)*?\[:\^?(?:alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space"
+    r"|upper|word|xdigit):\]",
+    re.DOTALL,
+)
 
 Wrapper = Callable[[Node], Node]
 

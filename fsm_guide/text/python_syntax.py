@@ -1,4 +1,4 @@
-"""The syntax of Python's `re` module."""
+"""The syntax of Python's `re` module, and those spellings of Rust's that `re` has no use for."""
 
 import functools
 import re
@@ -6,7 +6,7 @@ import unicodedata
 
 from fsm_guide.limits import Allowance
 from fsm_guide.text.charset import CODE_POINTS, CharSet, from_chars, invert
-from fsm_guide.text.parser import CONTROL_ESCAPES, DIGITS, WORD, Parser, Wrapper, plain
+from fsm_guide.text.parser import CONTROL_ESCAPES, DIGITS, POSIX_CLASS, WORD, Parser, Wrapper, plain
 from fsm_guide.text.tree import (
     ANY_CHAR,
     Assertion,
@@ -20,7 +20,7 @@ from fsm_guide.text.tree import (
     lookbehind,
     word_boundary,
 )
-from fsm_guide.text.unicode import fold_case, python_shorthand
+from fsm_guide.text.unicode import fold_case, property_chars, python_shorthand
 
 _BLANKS = " \t\n\r\f\v"
 _SHORTHANDS = {"d": DIGITS, "s": from_chars(_BLANKS), "w": WORD}
@@ -31,14 +31,16 @@ _LINE_END = lookahead(_DOT, negated=True)
 _DOLLAR = lookahead(Concat((Repeat(_NEWLINE, 0, 1), Position.END)))
 
 _FLAGS = re.compile(r"([aiLmsux]*)(?:-([imsx]+))?([:)])")
-_GROUP_NAME = re.compile(r"P<([^>]*)>")
+_GROUP_NAME = re.compile(r"P?<([^>]*)>")
 _CHAR_NAME = re.compile(r"\{([^}]+)\}")
+_PROPERTY = re.compile(r"\{([^}]*)\}|([A-Z])")
+_BRACED_HEX = re.compile(r"\{([0-9a-fA-F]{1,8})\}")
 _COMMENT = re.compile(r"(?:[^\\)]|\\.)*\)", re.DOTALL)
 _LINE_COMMENT = re.compile(r"(?:[^\\\n]|\\.)*", re.DOTALL)
 _OCTAL = re.compile(r"0[0-7]{0,2}|[0-7]{3}")
 _CLASS_OCTAL = re.compile(r"[0-7]{1,3}")
 _HEX = {
-    letter: re.compile(f"[0-9a-fA-F]{{{n}}}") for letter, n in zip("xuU", (2, 4, 8), strict=True)
+    letter: re.compile(f"([0-9a-fA-F]{{{n}}})") for letter, n in zip("xuU", (2, 4, 8), strict=True)
 }
 
 
@@ -127,10 +129,12 @@ class _PythonParser(Parser):
         if char == "a":
             return ord("\a")
         if char in _HEX:
-            match = self.take_match(_HEX[char])
-            if not match or int(match[0], 16) >= CODE_POINTS:
+            match = self.take_match(_HEX[char]) or self.take_match(_BRACED_HEX)
+            if not match or int(match[1], 16) >= CODE_POINTS:
                 raise self.malformed(f"\\{char} must be followed by a code point in hexadecimal")
-            return int(match[0], 16)
+            return int(match[1], 16)
+        if char in "pP" and (match := self.take_match(_PROPERTY)):
+            return self._property(match[1] or match[2] or "", negated=char == "P")
         if char == "N":
             return self._named_char()
         if char.isdigit():
@@ -141,6 +145,8 @@ class _PythonParser(Parser):
         pass
 
     def open_class(self) -> bool:
+        if POSIX_CLASS.match(self.pattern, self.at):
+            raise self.unsupported("dialects disagree on '[:name:]'. List the characters")
         return True
 
     def check_set_in_range(self) -> None:
@@ -170,6 +176,15 @@ class _PythonParser(Parser):
     def _check_flags(self, flags: frozenset[str]) -> None:
         if not flags <= set("aimsux") or flags >= {"a", "u"}:
             raise self.malformed("the flags are i, m, s, x, and one of a and u")
+
+    def _property(self, name: str, negated: bool) -> CharSet:
+        self.allowance.check_time("Reading the pattern")
+        if (chars := property_chars(name) or property_chars(f"Script={name}")) is None:
+            raise self.malformed(
+                "there is no such property. Name a general category, a binary property or a script"
+            )
+        chars = self.fold(chars) if "i" in self.flags else chars
+        return invert(chars) if negated else chars
 
     def _named_char(self) -> int:
         match = self.take_match(_CHAR_NAME)

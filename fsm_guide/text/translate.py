@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import edges_of, reduce
+from fsm_guide.text.algebra import class_sets, edges_of, reduce
 from fsm_guide.text.charset import EVERYTHING, CharSet, partition
 from fsm_guide.text.dfa import DEAD, START, CharDfa
 from fsm_guide.text.minimise import Table, minimise, to_dfa
@@ -18,6 +18,7 @@ from fsm_guide.text.subsets import AT_END, AT_START, FINAL, FREE, Ints, Nfa, det
 from fsm_guide.text.tree import (
     EMPTY,
     Assertion,
+    Automaton,
     Chars,
     Concat,
     Either,
@@ -106,6 +107,8 @@ class _Graph:
             for option in node.options:
                 self._add(option, source, target)
             self._check(0, 0)
+        elif isinstance(node, Automaton):
+            self._add_automaton(node.dfa, source, target)
         elif node is Position.START:
             self.edges += (source, AT_START, target)
         elif node is Position.END:
@@ -114,6 +117,20 @@ class _Graph:
             if isinstance(node, Assertion):
                 self.assertions[node] = None
             self.edges += (source, self.labels.setdefault(node, len(self.labels)), target)
+
+    def _add_automaton(self, dfa: CharDfa, source: int, target: int) -> None:
+        if dfa.is_empty:
+            return
+        edges, shift = edges_of(dfa.targets, self.n_states), self.n_states
+        self._check(len(dfa.accepting), edges.size)
+        self.n_states += len(dfa.accepting)
+        labels = np.zeros(dfa.targets.shape[1], np.int32)
+        for char_class, chars in class_sets(dfa).items():
+            labels[char_class] = self.labels.setdefault(chars, len(self.labels))
+        edges[:, 1] = labels[edges[:, 1]]
+        self.edges += (source, FREE, START + shift, *edges.ravel().tolist())
+        for state in np.flatnonzero(dfa.accepting).tolist():
+            self.edges += (state + shift, FREE, target)
 
     def _add_repeat(self, node: Repeat, source: int, target: int) -> None:
         """Chain copies of the part. Each has its own entry state, followed by its inner states."""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fsm_guide.text.charset import EVERYTHING, CharSet, invert
+from fsm_guide.text.dfa import CharDfa
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,7 +60,14 @@ class Assertion:
     negated: bool = False
 
 
-Node = Chars | Concat | Either | Repeat | Position | Assertion
+@dataclass(frozen=True, slots=True, eq=False)
+class Automaton:
+    """What `dfa` accepts."""
+
+    dfa: CharDfa
+
+
+Node = Chars | Concat | Either | Repeat | Position | Assertion | Automaton
 
 EMPTY = Concat(())
 ANY_CHAR = Chars(EVERYTHING)
