@@ -221,3 +221,30 @@ def test_bad_options_are_refused_at_once(options):
 def test_a_bare_schema_is_refused_at_once(compiler):
     with pytest.raises(fg.UsageError, match="JsonSchema"):
         compiler.submit({"type": "object"})
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    path = tmp_path_factory.mktemp("bundle") / "all.bundle"
+    with pytest.warns(fg.FsmGuideWarning, match="Refused"):
+        fg.compile_many([fg.Regex("yes"), fg.JsonSchema(False)], VOCABULARY, output=path, workers=1)
+    return path
+
+
+def test_a_bundle_is_looked_in_first(bundle, gate):
+    with fg.BackgroundCompiler(VOCABULARY, cache=None, bundle=bundle) as compiler:
+        assert accepts(compiler.submit(fg.Regex("yes")).result(0), "yes")
+        assert accepts(index_of(compiler, fg.Regex("other")), "other")
+    assert gate.sources == [fg.Regex("other")._source]
+
+
+def test_with_bundle_only_a_miss_fails_and_no_process_starts(bundle):
+    threads = set(threading.enumerate())
+    with fg.BackgroundCompiler(VOCABULARY, bundle=bundle, bundle_only=True) as compiler:
+        assert accepts(compiler.submit(fg.Regex("yes")).result(0), "yes")
+        for constraint, why in [(fg.Regex("other"), "not in"), (fg.JsonSchema(False), "refused")]:
+            with pytest.raises(fg.ConstraintError, match=why):
+                compiler.submit(constraint).result(0)
+        assert set(threading.enumerate()) <= threads
+    with pytest.raises(fg.UsageError, match="closed"):
+        compiler.submit(fg.Regex("yes"))
