@@ -2,9 +2,9 @@
 
 import re
 
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, but for tabs and newlines, and lone surrogates."""
+    """Spell out lone surrogates, and controls but for tabs and newlines: bidirectional ones too."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -280,6 +280,8 @@ def test_a_seed_repeats_a_sample(tiny):
         (7, TICKET, {}, "a prompt is 7"),
         ([[1, 2]], TICKET, {}, "a prompt is"),
         ([{"role": "user", "content": "Hi"}], TICKET, {"chat": False}, "chat template"),
+        ([{"text": "Hi"}], TICKET, {}, "chat messages such as"),
+        ("Hi", TICKET, {"record": "no"}, "True or False"),
         ("Hi", "[a-z]+", {}, "say which"),
         (PROMPTS, [TICKET], {}, "3 prompts and 1 constraints"),
         ("Hi", TICKET, {"num_beams": 2}, "num_beams is not an option"),
@@ -293,6 +295,11 @@ def test_a_seed_repeats_a_sample(tiny):
 def test_misuse(tiny, prompt, constraint, options, message):
     with pytest.raises(fg.UsageError, match=message):
         generate(*tiny, prompt, constraint, **options)
+
+
+def test_limits_reach_the_compiler(tiny):
+    with pytest.raises(fg.LimitError, match="max_states=5"):
+        generate(*tiny, "Hi", fg.Regex("a{77}"), limits=fg.Limits(max_states=5))
 
 
 def test_an_index_for_another_tokenizer_is_refused(tiny, gpt2):

@@ -110,6 +110,31 @@ def test_a_pipeline(smollm2_model, digits):
     assert all(re.fullmatch("[0-9]{1,3}", answer[0]["generated_text"]) for answer in answers)
 
 
+def test_finished_rows_and_reuse(smollm2_model, index, digits):
+    processor = LogitsProcessor([digits, index])
+    for prompts in (PROMPTS, ["2+2=", "Rome:"]):
+        texts, results = run(smollm2_model, processor, prompts)
+        assert re.fullmatch("[0-9]{1,3}", texts[0])
+        assert_valid(texts[1:], results[1:])
+        assert len(results[0].token_ids) < len(results[1].token_ids)
+
+
+@pytest.mark.parametrize(
+    "options", [{"do_sample": True, "temperature": 3.0, "top_k": 2}, {"num_beams": 3}], ids=str
+)
+def test_recorded_values_equal_a_plain_softmax(tiny, index, options):
+    model, tokenizer = tiny
+    _, results = run(tiny, LogitsProcessor(index, record=True), PROMPTS, **options)
+    for prompt, result in zip(tokenizer(PROMPTS)["input_ids"], results, strict=True):
+        with torch.no_grad():
+            logits = model(torch.tensor([[*prompt, *result.token_ids[:-1]]])).logits[0]
+        guide = index.guide()
+        for token, row in zip(result.tokens, logits[len(prompt) - 1 :], strict=True):
+            kept = float(row.double().softmax(dim=0)[guide.allowed_tokens()].sum())
+            assert token.kept == pytest.approx(kept, rel=1e-2)
+            guide.advance(token.id)
+
+
 def test_each_prompt_has_its_own_index_or_none(tiny, index, digits):
     prompts = [*PROMPTS, "Hi"]
     options = {"do_sample": True, "num_return_sequences": 2}

@@ -83,6 +83,17 @@ def test_a_result_describes_its_fields():
     assert "".join(token.text for token in result.tokens) == result.text
 
 
+def test_a_field_keeps_its_lowest_and_names_the_first_wish_that_was_refused():
+    guide = fg.compile(fg.Regex("abc"), BYTES).guide()
+    for token_id in [*b"abc", 256]:
+        guide.advance(token_id)
+    seen = [*map(Observation, (0.6, 0.4, 0.1, 1.0), b"xyz!")]
+    field = fg.Result(guide, seen).fields[""]
+    assert (field.kept, field.flagged, field.wanted) == (0.1, True, "y")
+    field = fg.Result(guide, seen, threshold=0.05).fields[""]
+    assert (field.kept, field.flagged, field.wanted) == (0.1, False, None)
+
+
 def test_a_text_that_fits_is_still_cut_off_without_eos():
     result = result_of({"level": 1}, cut=-1)
     assert (result.status, result.error.partial_text) == ("truncated", '{"level": 1}')
@@ -125,7 +136,7 @@ def test_a_log_without_values_holds_nothing_that_the_model_wrote(tmp_path):
 def log_path(tmp_path):
     path = tmp_path / "log.jsonl"
     log = fg.ResultLog(path)
-    log.write(result_of({"level": "Unknown", "tags": ["x", MARKUP]}, doubted=b"x"))
+    log.write(result_of({"level": "Unknown", "tags": ["x", MARKUP + "\u202e"]}, doubted=b"x"))
     good = path.read_text()
     with path.open("ab") as file:
         file.write(b"\xff\n[]\n\n" + good.replace("0.9", '"x"').encode() + good[:50].encode())
@@ -166,7 +177,7 @@ def test_markup_stays_text_on_the_page(log_path, tmp_path):
             text.append(data)
 
     Reader().feed(page.read_text())
-    assert MARKUP in "".join(text)
+    assert MARKUP + r"\u202e" in "".join(text)
     assert "<b>Ticket" in "".join(text)
     assert not tags & {"script", "img", "b", "link"}
     assert attributes <= {"class", "title", "lang", "charset", "name", "content", "http-equiv"}

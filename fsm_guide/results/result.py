@@ -51,7 +51,7 @@ class Field:
     text: str  # As it is spelt, with any quotes.
     kept: float | None  # The lowest over its tokens; None if nothing was recorded.
     flagged: bool  # Whether `kept` is under the threshold.
-    wanted: str | None  # If it is flagged: the likeliest forbidden token, where `kept` was lowest.
+    wanted: str | None  # If flagged: the likeliest forbidden token where it was first overruled.
     budget_shaped: bool
 
 
@@ -167,11 +167,12 @@ class Result:
         shaped = pointer in self.budget_shaped
         if self._observations is None:
             return Field(pointer, text, None, False, None, shaped)
-        observations = filter(None, map(self._observed, attribution.positions))
-        kept, wanted_id = min(observations, key=lambda seen: seen.kept, default=(1.0, None))
-        flagged = kept < self._threshold
-        wanted = _name(self._vocabulary, wanted_id) if flagged else None
-        return Field(pointer, text, kept, flagged, wanted, shaped)
+        observations = list(filter(None, map(self._observed, sorted(attribution.positions))))
+        kept = min((seen.kept for seen in observations), default=1.0)
+        # Once it has been overruled, a model's wishes are about a text that it did not choose.
+        wishes = (seen.wanted_id for seen in observations if seen.kept < self._threshold)
+        wanted = _name(self._vocabulary, next(wishes, None))
+        return Field(pointer, text, kept, kept < self._threshold, wanted, shaped)
 
 
 def checked_threshold(threshold: Any) -> float:

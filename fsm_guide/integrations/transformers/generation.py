@@ -51,7 +51,7 @@ def generate(
         skip_forced: False asks the model about every token, even where it has no choice.
         record, threshold: whether to record kept probability, and under what a field is flagged.
         log: a `ResultLog` or a path, to which every result is added, cut-off ones too.
-        cache: as in `fsm_guide.compile`.
+        cache, limits: as in `fsm_guide.compile`.
     """
     settings = Options.of(options)
     if isinstance(prompt, list | tuple) and not prompts.is_prompt(prompt):

@@ -10,6 +10,7 @@ from typing import Any
 
 from fsm_guide.errors import UsageError
 from fsm_guide.index.store import DEFAULT_CACHE, CacheLocation
+from fsm_guide.limits import Limits
 from fsm_guide.results.log import ResultLog
 from fsm_guide.results.result import DEFAULT_THRESHOLD, checked_threshold
 
@@ -24,6 +25,12 @@ _RANGES = {
     "top_p": (numbers.Real, 0, 1),
     "min_p": (numbers.Real, 0, 1),
     "repetition_penalty": (numbers.Real, 1e-6, 1e6),
+}
+_TYPES: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("chat", "skip_forced", "record"), (bool, "True or False")),
+    "do_sample": (bool | None, "True or False"),
+    "chat_template_kwargs": (Mapping | None, "a dict"),
+    "format_request": (str | None, "a str"),
 }
 
 
@@ -49,6 +56,7 @@ class Options:
     threshold: float = DEFAULT_THRESHOLD
     log: ResultLog | str | os.PathLike[str] | None = None
     cache: CacheLocation = DEFAULT_CACHE
+    limits: Limits | None = None
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Options":
@@ -69,6 +77,9 @@ class Options:
                 noun = "an integer" if kind is numbers.Integral else "a number"
                 bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
                 raise UsageError(f"{name} is {value!r}, but must be {noun} {bounds}")
+        for name, (kinds, noun) in _TYPES.items():
+            if not isinstance(value := getattr(self, name), kinds):
+                raise UsageError(f"{name} is {value!r:.60}, but must be {noun}")
         checked_threshold(self.threshold)
         if self.format_request is not None and self.free_text_tokens is None:
             raise UsageError("format_request follows a free answer, so it needs free_text_tokens")

@@ -19,7 +19,7 @@ def is_prompt(value: Any) -> bool:
 
 
 def encode_prompt(tokenizer: Any, prompt: Prompt, options: Options) -> list[int]:
-    if not is_prompt(prompt):
+    if not is_prompt(prompt) or not all("role" in message for message in _messages(prompt)):
         raise UsageError(
             f"a prompt is {prompt!r:.60}, but must be a str or a list of chat messages such as "
             '{"role": "user", "content": "..."}'
@@ -73,7 +73,8 @@ def index_for(model: Any, tokenizer: Any, constraint: Any, options: Options) -> 
         raise UsageError("the constraint is None. For free text, call model.generate.")
     if not isinstance(constraint, fg.Constraint):
         constraint = fg.JsonSchema(constraint)
-    return fg.compile(constraint, vocabulary_of(model, tokenizer), cache=options.cache)
+    vocabulary = vocabulary_of(model, tokenizer)
+    return fg.compile(constraint, vocabulary, cache=options.cache, limits=options.limits)
 
 
 _VOCABULARIES: "weakref.WeakKeyDictionary[Any, tuple[object, fg.Vocabulary]]" = (
