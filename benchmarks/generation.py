@@ -20,6 +20,7 @@ import fsm_guide as fg
 from fsm_guide.integrations.transformers import LogitsProcessor, generate
 
 MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
+TARGETS = {"speed_up": ("at least", 1.3), "processor_percent": ("at most", 1.0)}
 FIELDS = {
     "customer_name": {"type": "string", "maxLength": 24},
     "order_number": {"type": "integer", "minimum": 0, "maximum": 99999},
@@ -87,7 +88,11 @@ def measure(name: str, whitespace: str | int, rounds: int) -> dict[str, Any]:
         result, ours = timed(generate, model, tokenizer, prompt, constraint, do_sample=False)
         n_tokens, n_passes = len(result.token_ids), len(passes)
         same = {"do_sample": False, "max_new_tokens": n_tokens}
-        _, free = timed(model.generate, **inputs, **same, eos_token_id=None)
+        rows, free = timed(model.generate, **inputs, **same, eos_token_id=None)
+        if rows.shape[1] != inputs["input_ids"].shape[1] + n_tokens:
+            raise RuntimeError(
+                "unconstrained generation stopped early, so the times do not compare"
+            )
         processor = TimedProcessor(index)
         _, masked = timed(model.generate, **inputs, **same, logits_processor=[processor])
         runs.append(
@@ -107,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", action="append", help="A name or a folder. May be repeated.")
     parser.add_argument("--whitespace", default="spaced", help="compact, spaced or an indent.")
-    parser.add_argument("--rounds", type=int, default=1, help="Runs of each prompt.")
+    parser.add_argument("--rounds", type=int, default=3, help="Runs of each prompt.")
     parser.add_argument("--json", type=Path, help="Also write the medians to this file.")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
@@ -121,7 +126,12 @@ def main() -> None:
         measured[name] = measure(name, int(style) if style.isdigit() else style, arguments.rounds)
         print(name)
         for key, value in measured[name].items():
-            print(f"  {key.replace('_', ' '):<28}{value:8.2f}", flush=True)
+            line = f"  {key.replace('_', ' '):<28}{value:8.2f}"
+            if key in TARGETS:
+                side, bound = TARGETS[key]
+                is_met = value >= bound if side == "at least" else value <= bound
+                line += f"   target: {side} {bound}, {'met' if is_met else 'MISSED'}"
+            print(line, flush=True)
     if arguments.json:
         arguments.json.write_text(json.dumps(measured, indent=2) + "\n")
 

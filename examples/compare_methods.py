@@ -129,6 +129,7 @@ def main() -> None:
     parser.add_argument("--log", type=Path, help="Log the constrained results, for a report.")
     arguments = parser.parse_args()
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     model = transformers.AutoModelForCausalLM.from_pretrained(arguments.model).float()
     tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model, padding_side="left")
     labels = [json.loads(line) for line in CASES.read_text(encoding="utf-8").splitlines()]
