@@ -67,9 +67,7 @@ def _matches_object(rule, value, ordered):
         if name in ranks:
             node = rule.properties[ranks[name]].value
         else:
-            node = next(
-                (e.value for e in rule.extras if not e.names or e.names.accepts(name)), None
-            )
+            node = next((e.value for e in rule.extras if _is_extra_name(e, name)), None)
         if node is None or not matches(node, inner, ordered):
             return False
     return True
@@ -104,6 +102,11 @@ def sample(node, rng, depth=6):
     if kind == "strings":
         return _sample_text(rule.text, rule.min_length, rule.max_length, rng)
     return (_sample_array if kind == "arrays" else _sample_object)(rule, rng, depth - 1)
+
+
+def _is_extra_name(extra, name):
+    fits = extra.max_length is None or len(name) <= extra.max_length
+    return fits and (not extra.names or extra.names.accepts(name))
 
 
 def _sample_text(dfa, least, most, rng):
@@ -154,7 +157,7 @@ def _sample_object(rule, rng, depth):
         count = len(nodes)
         for _ in range(rng.randint(0, rule.min_properties + 1) if rule.extras else 0):
             extra = rng.choice(rule.extras)
-            if (name := _sample_text(extra.names, 0, None, rng)) not in declared:
+            if (name := _sample_text(extra.names, 0, extra.max_length, rng)) not in declared:
                 nodes[name] = extra.value
         counted = len(nodes) if rule.endless_extras else min(len(nodes), count + 1)
         if counted >= rule.min_properties and _within(len(nodes), 0, rule.max_properties):

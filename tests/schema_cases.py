@@ -123,6 +123,16 @@ MEANING = {
         '{"ab": 1} | {"ab": 6} | {"ax": "y"} | {"x": 1}',
     ),
     "property names": ({"propertyNames": {"maxLength": 2}}, '{"ab": 1}', '{"abc": 1}'),
+    "bounded names": (
+        {"propertyNames": {"pattern": "^[^b]", "maxLength": 2}, "additionalProperties": INT},
+        r'{"a😀": 1, "\n\u00e9": 2}',
+        r'{"abc": 1} | {"b": 1} | {"\u0062": 1} | {"": 1} | {"a": "x"}',
+    ),
+    "patterns in an open object": (
+        {"properties": {"x-a": {"minimum": 2}}, "patternProperties": {"^x-": INT, "^\\d+$": STR}},
+        r'{"x-a": 2, "x-é\n": 1, "x": [], "12": "a", "12é": 1, "": null}',
+        r'{"x-é": "a"} | {"x-a": 1} | {"x\u002da": 1} | {"12": 1} | {"\u0031": 1}',
+    ),
     "repeated keys are one": (
         {"minProperties": 2, "maxProperties": 3},
         '{"a": 1, "b": 1}',

@@ -131,6 +131,7 @@ def test_a_deep_value_is_validated_without_the_stack():
     [
         lambda n: {**STR, "maxLength": n},
         lambda n: {**STR, "pattern": "^[a-z]+@[a-z]+$", "maxLength": n},
+        lambda n: {"type": "object", "propertyNames": {"minLength": 1, "maxLength": n}},
         lambda n: {"type": "array", "items": INT, "maxItems": n},
         lambda n: {"type": "array", "items": {**STR, "maxLength": 80}, "maxItems": n},
     ],

@@ -100,6 +100,16 @@ def test_what_no_automaton_holds_is_refused_or_deferred(inner, keyword, good, ba
         index.constraint.parse(bad)
 
 
+def test_a_minimum_of_keys_with_bounded_names():
+    few = index_of({"propertyNames": {"pattern": "^[A-Z]{2}$"}, "minProperties": 2})
+    assert taken(few, ['{"DE": 1, "FR": 1}', '{"DE": 1, "DE": 1}']) == ['{"DE": 1, "FR": 1}']
+    schema = {"type": "object", "propertyNames": {"maxLength": 3}, "minProperties": 2}
+    with pytest.raises(fg.LimitError, match="^#/minProperties: .*defer=True"):
+        index_of(schema)
+    index = index_of(schema, defer=True)
+    assert index.deferred == ("/minProperties",) and accepts(index, '{"a": 1, "b": 1}')
+
+
 def test_an_unenforceable_keyword_that_cannot_apply_is_harmless():
     assert accepts(index_of({**UNIQUE, "maxItems": 1}), '["a"]')
     assert accepts(index_of({**INT, "$defs": {"unused": UNIQUE}}), "1")

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime as dt
 import enum
+import ipaddress
 import json
 import random
 import typing
@@ -56,6 +57,10 @@ class Open(BaseModel, extra="allow"):
     a: int
 
 
+class Budget(BaseModel):
+    most: float = float("inf")
+
+
 class Odd(BaseModel):
     n: int
 
@@ -92,6 +97,13 @@ CASES = [
     (Price, Decimal("999.99"), "1000"),
     (Annotated[Decimal, Field(max_digits=3, gt=0)], Decimal("1.25"), '"0.0"'),
     (dt.date, dt.date(2024, 2, 29), '"2023-02-29"'),
+    (Annotated[dt.date, Field(ge=dt.date(2020, 3, 9))], dt.date(2020, 3, 9), '"2020-03-08"'),
+    (Annotated[dt.date, Field(lt=dt.date(2020, 3, 9))], dt.date(1999, 12, 31), '"2020-03-09"'),
+    (Annotated[int, pydantic.AfterValidator(int), Field(gt=3)], 4, "3"),
+    (Annotated[str | list[int], Field(max_length=1)], [7], "[1, 2]"),
+    (pydantic.IPvAnyAddress, ipaddress.ip_address("::1"), '"localhost"'),
+    (pydantic.FileUrl, pydantic.FileUrl("file:///a/b"), '"https://example.com"'),
+    (Budget, Budget(most=5.0), '{"most": "x"}'),
     (dt.datetime, dt.datetime(2024, 2, 29, 1, 2, 3), '"2023-02-29T01:02:03"'),
     (
         pydantic.AwareDatetime,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.checks.coverage import check_coverage, read_reports
 from benchmarks.checks.outcome import Outcome
+from benchmarks.checks.scale import check_scale
 from benchmarks.checks.suite import check_suite
 from benchmarks.checks.walks import check_walks
 from benchmarks.options import (
@@ -32,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     add_corpus_options(command("coverage", "count the schemas that pass; list failures by cause"))
     command("suite", "run the JSON Schema Test Suite").add_argument("folder", type=Path)
     command("reports", "run a JSON Lines file of cases").add_argument("file", type=Path)
+    command("scale", "compile schemas with large bounds and long lists, each within a second")
     walks = command("walks", "validate random outputs and mutated instances; look for dead ends")
     add_corpus_options(walks)
     add = walks.add_argument
@@ -59,6 +61,8 @@ def _run(options: argparse.Namespace) -> Outcome:
         return check_coverage(plan, plan.cases)
     if options.check == "reports":
         return check_coverage(plan, read_reports(options.file), must_all_pass=True)
+    if options.check == "scale":
+        return check_scale(plan)
     if options.check == "suite":
         return check_suite(plan, options.folder)
     counts = {"n_walks": options.walks, "n_mutants": options.mutants}

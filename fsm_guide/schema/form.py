@@ -90,6 +90,7 @@ class Property:
 class ExtraKeys:
     names: CharDfa | None  # None: any name. Declared names are left out by the builder.
     value: Node
+    max_length: int | None = None  # Counted in a register. Only where no name is declared.
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -109,7 +109,7 @@ class _Builder:
         self._equal_nodes: dict[object, Node] = {}
         self._rules: Rules = {
             (((((anything, 0),), True),), 0, None): anything.arrays[0],
-            ((), ((None, anything),), 0, None): anything.objects[0],
+            ((), ((None, anything, None),), 0, None): anything.objects[0],
         }
 
     def run(self) -> NormalForm:
@@ -255,7 +255,7 @@ class _Builder:
 def _distinct_but_for_order(rules: tuple[ObjectRule, ...]) -> tuple[ObjectRule, ...]:
     def content(rule: ObjectRule) -> object:
         properties = frozenset((p.name, p.value, p.required) for p in rule.properties)
-        extras = tuple((extra.names, extra.value) for extra in rule.extras)
+        extras = tuple((extra.names, extra.value, extra.max_length) for extra in rule.extras)
         return properties, extras, rule.min_properties, rule.max_properties
 
     return tuple({content(rule): rule for rule in rules}.values())

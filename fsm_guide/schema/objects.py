@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterator
 from itertools import combinations
 
 from fsm_guide.schema.documents import Place
-from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property
+from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property, StringRule
 from fsm_guide.schema.plans import Plan, Rules
 from fsm_guide.schema.scalars import example, is_writable
 from fsm_guide.schema.sets import miscounted
@@ -16,11 +16,16 @@ from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
 from fsm_guide.text import analysis
 from fsm_guide.text.dfa import CharDfa
 
-_MAX_NAMED_EXTRAS = 64  # So few possible extra keys are named, where they have to be counted.
+_MAX_NAMED_EXTRAS = 1024  # So few possible extra keys are named, where they have to be counted.
 _MAX_SPLIT_KEYS = 3  # Optional keys whose subsets each get a rule, where an extra key must follow.
 _MAX_NAMED_WITNESSES = 16
 _MAX_WITNESS_STEPS = 64
 _FEWER_WITNESSES = "some objects that fail this schema only by an extra key are left out"
+
+_UNCOUNTED = (
+    "extra keys of a bounded length cannot be kept distinct, so only one counts towards "
+    '"minProperties" (defer=True checks it after generation)'
+)
 
 
 class ObjectPlanner:
@@ -46,25 +51,50 @@ class ObjectPlanner:
                 return []
             shape = shape._replace(named={n: t for n, t in shape.named.items() if is_writable(n)})
         if shape.names is not ANYTHING:
+            if plan := self._with_counted_names(shape):
+                return [plan]
             shape = self._with_names(shape)
         if shape.regions and shape.regions[0].names is not None:
             shape = shape._replace(regions=self._usable(shape, shape.regions))
         if not shape.witnesses:
-            return [self._plan(shape, place)]
+            return self._plans(shape, place)
         return [
-            self._plan(found._replace(regions=self._usable(found, found.regions)), place)
+            plan
             for found in self._witnessed(shape)
+            for plan in self._plans(
+                found._replace(regions=self._usable(found, found.regions)), place
+            )
         ]
 
-    def _plan(self, shape: ObjectShape, place: Place) -> Plan:
+    def _plans(self, shape: ObjectShape, place: Place) -> list[Plan]:
         if shape.min_properties <= len(shape.required) + 1 or not shape.regions:
-            return _ObjectPlan(shape, False)
+            return [_ObjectPlan(shape)]
         if all(names is None or analysis.is_endless(names) for names, _, _ in shape.regions):
-            return _ObjectPlan(shape, True)
-        if (listed := _listed(shape.regions, shape, _MAX_NAMED_EXTRAS)) is None:
-            self._narrow(place, 'only one extra key of these names counts towards "minProperties"')
-            return _ObjectPlan(shape, False)
-        return _ObjectPlan(shape._replace(named={**shape.named, **listed}, regions=()), False)
+            return [_ObjectPlan(shape, endless=True)]
+        if (listed := _listed(shape.regions, shape, _MAX_NAMED_EXTRAS)) is not None:
+            return [_ObjectPlan(shape._replace(named={**shape.named, **listed}, regions=()))]
+        flaws = (*shape.flaws, Flaw((place, "minProperties"), _UNCOUNTED, refuse=False))
+        loose = shape._replace(min_properties=len(shape.required) + 1, flaws=flaws)
+        return [_ObjectPlan(shape), _ObjectPlan(loose)]
+
+    def _with_counted_names(self, shape: ObjectShape) -> Plan | None:
+        """Return the plan of a plain map whose keys have a maximum length, if `shape` is one."""
+        if shape.named or shape.witnesses or shape.min_properties > 1:
+            return None
+        if len(shape.regions) != 1 or shape.regions[0].names is not None:
+            return None
+        values = self._solver.values(shape.names)
+        if len(values.strings) != 1 or any(isinstance(key, str) for key in values.literals):
+            return None
+        rule = self._scalars.string_rule(values.strings[0])
+        if rule is None or rule.max_length is None:
+            return None
+        names = self._scalars.language(StringRule(rule.text, rule.min_length))
+        shape = shape._replace(
+            regions=(shape.regions[0]._replace(names=names),),
+            flaws=shape.flaws + values.strings[0].flaws,
+        )
+        return _ObjectPlan(shape, longest_name=rule.max_length)
 
     def _language(self, term: Term) -> tuple[CharDfa | None, tuple[Flaw, ...]]:
         """Return the strings in `term`."""
@@ -189,11 +219,14 @@ def _listed(regions: tuple[Region, ...], shape: ObjectShape, limit: int) -> dict
 
 
 class _ObjectPlan:
-    def __init__(self, shape: ObjectShape, endless: bool) -> None:
+    def __init__(
+        self, shape: ObjectShape, endless: bool = False, longest_name: int | None = None
+    ) -> None:
         self.terms = [*shape.named.values(), *[region.term for region in shape.regions]]
         self.flaws = shape.flaws
         self._shape = shape
         self._endless = endless
+        self._longest_name = longest_name
 
     def is_live(self, live: Container[Term]) -> bool:
         shape = self._shape
@@ -228,7 +261,9 @@ class _ObjectPlan:
         if most == len(required):
             named = {name: term for name, term in named.items() if name in required}
             regions, most = (), None
-        extras = tuple([(names, node(term)) for names, term, _ in regions if term in live])
+        extras = tuple(
+            [(names, node(term), self._longest_name) for names, term, _ in regions if term in live]
+        )
         properties = tuple(
             [
                 (name, node(term) if term in live else None, name in required)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import json
 import re
 from typing import Any
 
@@ -30,12 +32,45 @@ _KEYS = {
     "float": r"^-?(?:0|[1-9]\d{0,15})(?:\.\d{1,16})?$",
     "bool": "^(?:true|false)$",
 }
-_BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
+_BOUNDS = {
+    "gt": "exclusiveMinimum",
+    "ge": "minimum",
+    "lt": "exclusiveMaximum",
+    "le": "maximum",
+    "multiple_of": "multipleOf",
+}
+_SIZES = {"minLength": ("minItems", "minProperties"), "maxLength": ("maxItems", "maxProperties")}
+# Pydantic's own formats, which JSON Schema would take for annotations.
+_FORMATS: dict[str, Schema] = {
+    "ipvanyaddress": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
+    "base64": {"pattern": "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9+/]")},
+}
 _MOST_DIGITS = 20
 _MOST_FREE_PLACES = 6  # Where `max_digits` comes without `decimal_places`.
 
 
 class StrictSchemas(GenerateJsonSchema):
+    def generate_inner(self, schema: Any) -> Schema:
+        found = super().generate_inner(schema)
+        for name, keyword in _BOUNDS.items():  # So named where they follow a validator.
+            if type(found.get(name)) in (int, float):
+                found[keyword] = found.pop(name)
+        for keyword, others in _SIZES.items():  # On a union, only that for strings is given.
+            for kind, other in zip(("array", "object"), others, strict=True):
+                if keyword in found and any(b.get("type") == kind for b in found.get("anyOf", ())):
+                    found[other] = found[keyword]
+        if found.get("format") in _FORMATS:
+            found.update(copy.deepcopy(_FORMATS[found.pop("format")]))
+        return found
+
+    def default_schema(self, schema: Any) -> Schema:
+        found = super().default_schema(schema)
+        try:
+            json.dumps(found.get("default"), allow_nan=False)
+        except ValueError:  # An infinite default is no JSON, and constrains nothing.
+            del found["default"]
+        return found
+
     def model_schema(self, schema: Any) -> Schema:
         return _closed(super().model_schema(schema))
 
@@ -62,6 +97,13 @@ class StrictSchemas(GenerateJsonSchema):
             found["required"] = [found["discriminator"]["propertyName"]]
         return found
 
+    def date_schema(self, schema: Any) -> Schema:
+        found = super().date_schema(schema)
+        bounds = [(name, schema[name]) for name in _BOUNDS if schema.get(name) is not None]
+        if bounds:
+            found["pattern"] = "^" + "".join(_day_bound(name, str(day)) for name, day in bounds)
+        return found
+
     def datetime_schema(self, schema: Any) -> Schema:
         return _with_zone_or_without(super().datetime_schema(schema), schema)
 
@@ -81,7 +123,7 @@ class StrictSchemas(GenerateJsonSchema):
     def url_schema(self, schema: Any) -> Schema:
         schemes = "|".join(map(re.escape, schema.get("allowed_schemes") or ()))
         if schemes == "file":
-            return super().url_schema(schema)
+            return {**super().url_schema(schema), "pattern": "^file:///"}
         return {**super().url_schema(schema), "pattern": f"^(?:{schemes or '[a-z]+'}){_AUTHORITY}"}
 
     def decimal_schema(self, schema: Any) -> Schema:
@@ -113,6 +155,16 @@ def _with_zone_or_without(aware: Schema, schema: Any) -> Schema:
     naive = {"type": "string", "pattern": _NAIVE[schema["type"]]}
     zone = schema.get("tz_constraint")
     return {"anyOf": [aware, naive]} if zone is None else naive if zone == "naive" else aware
+
+
+def _day_bound(name: str, day: str) -> str:
+    """Return a lookahead that compares an ISO date with `day`, digit by digit."""
+    options = [day] * name.endswith("e")
+    for i, char in enumerate(day):
+        digits = "".join(d for d in "0123456789" if (d > char if name[0] == "g" else d < char))
+        if char != "-" and digits:
+            options.append(f"{day[:i]}[{digits}]")
+    return f"(?={'|'.join(options)})"
 
 
 def _decimal_number(before: int, after: int) -> Schema:

@@ -5,6 +5,7 @@ spells, and as the int or float that `json.loads` makes of it.
 """
 
 import functools
+import itertools
 import math
 import sys
 from collections.abc import Sequence
@@ -107,7 +108,7 @@ def _between_points(
         return language
     cuts = [None, *(Bound(value, True) for value in sorted(set(excluded))), None]
     gaps = []
-    for low, high in zip(cuts, cuts[1:], strict=False):
+    for low, high in itertools.pairwise(cuts):
         allowance.check_time("a list of excluded numbers")
         gaps.append(_between(low, high, integers))
     while len(gaps) > 1:  # In pairs, so that the work grows as n log n.

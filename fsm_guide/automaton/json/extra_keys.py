@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from fsm_guide.automaton.encode import JSON_CANONICAL, JSON_PLAIN_ASCII, Fragment
 from fsm_guide.automaton.json.open_keys import open_keys
-from fsm_guide.automaton.json.scalars import QUOTE, fragment_of, quoted
+from fsm_guide.automaton.json.scalars import QUOTE, fragment_of, quoted, string_module
 from fsm_guide.automaton.json.site import Site
 from fsm_guide.automaton.layout import CALL, EXIT, FRESH_KEY, HASHED
-from fsm_guide.schema.form import ObjectRule
+from fsm_guide.schema.form import ObjectRule, StringRule
 from fsm_guide.text.algebra import any_text, from_strings, subtract
 from fsm_guide.text.dfa import CharDfa
 
@@ -25,6 +25,11 @@ def extra_keys(
     second takes none. With `distinct`, no key is taken twice.
     """
     builder, module = site.builder, site.module
+    if (first := rule.extras[0]).max_length is not None:
+        bounded = first.names, 0, first.max_length
+        if bounded not in site.memo:
+            site.memo[bounded] = string_module(builder, StringRule(*bounded))
+        return 0, site.act(CALL, site.memo[bounded], colons[0])
     names = [declared.name for declared in rule.properties]
     if not distinct and _PLAIN.fullmatch("".join(names)):
         if base := open_keys(site, [extra.names for extra in rule.extras], colons):
