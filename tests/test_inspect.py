@@ -53,6 +53,26 @@ def test_an_index_file_is_described_with_or_without_its_tokenizer(toy):
     assert inspect("index -t toy.json") == inspect("schema.json -t toy.json") == (0, output)
 
 
+def test_a_bundle_is_listed_and_its_indexes_are_inspected_by_name(toy, folder):
+    constraints = {"pin": fg.Regex("[0-9]{4}"), "never": fg.JsonSchema(False)}
+    with pytest.warns(fg.FsmGuideWarning):
+        bundle = fg.compile_many(constraints, toy, output="all", workers=1, progress=False)
+    status, output = inspect("all")
+    assert status == 0
+    assert re.search(f"\n {bundle['pin'].n_states} .*B? pin\n", output)
+    assert f"refused never: {bundle.refused['never']}" in output
+    assert inspect("all --name pin") == inspect("--regex [0-9]{4} -t toy.json")
+    assert inspect("all --name pin -t toy.json --text 1234") == (0, "accepted\n")
+    for line, message in [
+        ("all --text 1", "with --name"),
+        ("all --name pen", "no index named 'pen'"),
+        ("all --name never", "was refused"),
+        ("schema.json --name pin", "only to a bundle"),
+    ]:
+        status, output = inspect(line)
+        assert (status > 0, message in output) == (True, True), output
+
+
 def test_a_small_automaton_is_drawn():
     _, output = inspect("--regex (yes|no)[0-9]é?")
     assert "shape flat" in output

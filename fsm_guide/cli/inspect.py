@@ -15,6 +15,8 @@ from fsm_guide.cli import options
 from fsm_guide.cli.reporting import FAILED, fail, reporting
 from fsm_guide.constraints.kinds import from_data
 from fsm_guide.index import file
+from fsm_guide.index.bundle import open_file
+from fsm_guide.index.bundle_file import BundleFile
 from fsm_guide.inspection.drawing import graph_of, shape_of
 from fsm_guide.inspection.verdict import Speller
 from fsm_guide.printing import printable
@@ -28,12 +30,17 @@ _LEGEND = "(0) is the start. At ((n)), the text may end or a call may return."
 def inspect_command(
     source: Annotated[
         str | None,
-        typer.Argument(metavar="[FILE]", help="An index, or a JSON Schema; - is standard input."),
+        typer.Argument(
+            metavar="[FILE]", help="An index, a bundle or a schema; - is standard input."
+        ),
     ] = None,
     regex: options.Regex = None,
     regex_file: options.RegexFile = None,
     grammar: options.Grammar = None,
     choices: options.Choices = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="One index of a bundle.")
+    ] = None,
     tokenizer: Annotated[
         str | None,
         typer.Option("--tokenizer", "-t", metavar="NAME", help="As for `compile`. Optional."),
@@ -63,7 +70,12 @@ def inspect_command(
     """
     sources = options.Sources(source, regex, regex_file, grammar, choices)
     sources.require_one()
-    index_path = source if source is not None and _is_index(source) else None
+    magic = _magic_of(source)
+    index_path = source if magic in (file.MAGIC, file.BUNDLE_MAGIC) else None
+    if magic != file.BUNDLE_MAGIC and name is not None:
+        raise typer.BadParameter("--name applies only to a bundle.")
+    if magic == file.BUNDLE_MAGIC and name is None and (text, text_file, dot) != (None,) * 3:
+        raise typer.BadParameter("say which of the bundle's indexes is meant, with --name.")
     style = options.schema_options(
         None if index_path else source, whitespace, key_order, no_extra_keys
     )
@@ -83,7 +95,15 @@ def inspect_command(
         if tokenizer is not None:
             vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
         index = stored = None
-        if index_path is not None:
+        if index_path is not None and magic == file.BUNDLE_MAGIC:
+            bundle = None if vocabulary is None else fg.Bundle(index_path, vocabulary)
+            if name is None:
+                _list(open_file(index_path))
+                return
+            index = None if bundle is None else bundle[name]
+            stored = _member(open_file(index_path), name)
+            constraint = _constraint_in(stored, index_path)
+        elif index_path is not None:
             stored = Path(index_path).read_bytes()
             constraint = _constraint_in(stored, index_path)
             if vocabulary is not None:
@@ -106,11 +126,33 @@ def inspect_command(
             raise typer.Exit(FAILED)
 
 
-def _is_index(path: str) -> bool:
-    if path == "-" or not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
+def _magic_of(path: str | None) -> bytes:
+    if path is None or path == "-" or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return b""
     with open(path, "rb") as stream:
-        return stream.read(len(file.MAGIC)) == file.MAGIC
+        return stream.read(len(file.MAGIC))
+
+
+def _member(bundle: BundleFile, name: str) -> bytes:
+    """Return one of a bundle's indexes, as a file without its shared tables."""
+    if name not in bundle.keys:
+        fail(f"{bundle.label} has no index named {name!r}. Leave --name out for a list.")
+    if refusal := bundle.refusals.get(bundle.keys[name]):
+        fail(f"{name!r} was refused when the bundle was made: {refusal.message}")
+    return bytes(bundle._body[bundle._indexes[bundle.keys[name]]])
+
+
+def _list(bundle: BundleFile) -> None:
+    _row("vocabulary", f"{bundle.n_tokens:,} tokens, fingerprint {bundle.fingerprint:.16}")
+    _row("size", decimal(len(bundle.data)))
+    print(f"\n{'states':>9} {'size':>10}  name")
+    for name, key in bundle.keys.items():
+        if refusal := bundle.refusals.get(key):
+            print(printable(f"{'refused':>20}  {name}: {refusal.message}"))
+        else:
+            header, (code, masks, *_) = file.split(_member(bundle, name), bundle.label)
+            size = decimal(len(code) + len(masks))
+            print(printable(f"{header['n_states']:>9,} {size:>10}  {name}"))
 
 
 def _constraint_in(stored: bytes, name: str) -> fg.Constraint:
