@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import pydantic
 import pytest
 import yaml
 from pydantic import BaseModel, Field
@@ -188,3 +189,9 @@ def test_the_hook_picks_schema_files_and_the_manual_lists_every_rule():
     assert [name for name in names if re.search(hook["files"], name)] == names[:3]
     manual = (ROOT / "docs" / "lint.md").read_text(encoding="utf-8")
     assert re.findall(r"^\| `([a-z-]+)` \|", manual, re.MULTILINE) == list(RULES)
+
+
+@pytest.mark.parametrize("name", ["UUID4", "HttpUrl", "NaiveDatetime", "IPvAnyAddress"])
+def test_what_pydantic_generates_is_not_blamed_on_the_author(name):
+    model = pydantic.create_model("Model", field=(getattr(pydantic, name), ...))
+    assert fg.check_schema(model) == []

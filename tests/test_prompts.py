@@ -1,5 +1,7 @@
 """`instructions`: what a model is told, and what the author of the examples is told."""
 
+import datetime
+import decimal
 import json
 from typing import Literal
 
@@ -32,8 +34,9 @@ def test_every_field_is_described_in_order():
         "Answer with JSON and nothing else: an object.",
         "A shopping list.",
         '- "items": a list of 1 to 5 items.',
-        '  - "name": a string of at most 20 characters. What to buy.',
-        '  - "grams": a number (above 0) or null. Use null if there is no right value.',
+        "  - each item: an object.",
+        '    - "name": a string of at most 20 characters. What to buy.',
+        '    - "grams": a number (above 0) or null. Use null if there is no right value.',
         '- "urgency": one of "now", "later", "unknown". Use "unknown" if there is no right value.',
         '- "code" (optional): a string that matches ^[A-Z][0-9]$.',
     ]
@@ -101,3 +104,8 @@ def test_bad_arguments():
     ):
         with pytest.raises(fg.UsageError):
             call()
+
+
+def test_generated_patterns_are_put_into_words():
+    text = fg.instructions(tuple[datetime.datetime, datetime.timedelta, decimal.Decimal])
+    assert "YYYY-MM-DDThh:mm:ss" in text and "ISO 8601 duration" in text and "^" not in text

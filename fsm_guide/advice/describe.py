@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 
 from fsm_guide.advice.outline import Field
+from fsm_guide.schema.dialects import IN_WORDS
 from fsm_guide.schema.shapes import ArrayShape, NumberShape, ObjectShape, StringShape
 
 _MAX_LISTED = 100
@@ -44,11 +45,9 @@ class _Lister:
         for extra in field.extras():
             yield from self._line(extra, "any other key", f"{path}.*".lstrip("."), indent)
         for item in items:
-            if item.name == "*" and len(items) == 1 and _is_plain_object(item):
-                yield from self.inside(item, f"{path}[]", indent)
-            else:
-                label = "each item" if item.name == "*" else f"item {int(item.name) + 1}"
-                yield from self._line(item, label, f"{path}[]", indent)
+            label = "each item" if items[0].name == "*" else "any further item"
+            label = label if item.name == "*" else f"item {int(item.name) + 1}"
+            yield from self._line(item, label, f"{path}[]", indent)
 
     def _lines(self, fields: list[Field], path: str, indent: str) -> Iterator[str]:
         for field in fields:
@@ -63,10 +62,6 @@ class _Lister:
 def _is_tagged(field: Field, forms: tuple[ObjectShape, ...]) -> bool:
     """Whether the forms differ in their fields, and not only in which are required."""
     return len({tuple(f.terms for f in field.properties([form])) for form in forms}) > 1
-
-
-def _is_plain_object(field: Field) -> bool:
-    return not any(field.values[:4]) and not _notes(field)
 
 
 def _notes(field: Field) -> str:
@@ -118,8 +113,9 @@ def _string(shape: StringShape, field: Field) -> str:
     text = "a string" + _span(shape.min_length, shape.max_length, "character")
     text += "".join(f" in {t.format} format" for t in shape.texts if t.format and not t.negated)
     if any(t.format is None for t in shape.texts):
-        patterns = dict.fromkeys(field.annotations("pattern"))
-        text += f" that matches {' or '.join(patterns)}" if patterns else ""
+        raws = [sub.raw for sub in field.schemas if "pattern" in sub.keywords]
+        forms = [str(raw.get(IN_WORDS) or f"that matches {raw['pattern']}") for raw in raws]
+        text += f" {' or '.join(dict.fromkeys(forms))}" if forms else ""
     return text
 
 

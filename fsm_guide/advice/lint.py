@@ -11,6 +11,7 @@ from fsm_guide.advice.outline import Field, as_constraint, outline, words
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import LimitError, UnsatisfiableError, UnsupportedError, UsageError
 from fsm_guide.limits import Allowance
+from fsm_guide.schema.dialects import WAIVER
 from fsm_guide.schema.documents import pointer_to
 from fsm_guide.schema.finite import list_members
 from fsm_guide.schema.normalize import normalize
@@ -18,7 +19,6 @@ from fsm_guide.schema.shapes import ArrayShape, StringShape
 from fsm_guide.schema.terms import ANYTHING, NOTHING
 from fsm_guide.text import analysis
 
-WAIVER = "x-lint-ignore"
 RULES = (
     *("no-way-out", "unbounded-string", "unbounded-array", "answer-before-reasoning"),
     *("forced-pattern", "missing-type", "open-object", "misspelt-keyword", "ignored-keyword"),

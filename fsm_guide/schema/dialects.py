@@ -26,6 +26,8 @@ OBJECT_KEYWORDS = frozenset(
     | {"required", "minProperties", "maxProperties"}
 )
 REFERENCES = frozenset({"$ref", "$dynamicRef", "$recursiveRef"})
+IN_WORDS = "x-pattern-in-words"  # An annotation: what a prompt says in place of the `pattern`.
+WAIVER = "x-lint-ignore"  # An annotation: the rules of the lint that do not apply here.
 DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
 LOGIC_KEYWORDS = REFERENCES.union({"allOf", "anyOf", "oneOf", "not", "if"}, DEPENDENCIES)

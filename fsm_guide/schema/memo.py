@@ -4,7 +4,6 @@ Schemas differ, but their patterns and numeric ranges recur. What is kept is imm
 what would be built again, so no index depends on what was compiled before it.
 """
 
-import dataclasses
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -18,6 +17,7 @@ _T = TypeVar("_T")
 _MAX_BYTES = 8 * 2**20
 _MAX_ENTRY_BYTES = _MAX_BYTES // 32
 _OVERHEAD = 128  # Of any Python object, roughly.
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class _Memo:
@@ -43,19 +43,17 @@ def remembered(build: Callable[..., _T], arguments: tuple[Any, ...], allowance: 
     result: _T | None = _MEMO.results.get(key)
     if result is None:
         result = build(*arguments, allowance)
-        if (nbytes := _nbytes((arguments, result))) <= _MAX_ENTRY_BYTES:
+        if (nbytes := _nbytes(arguments) + _nbytes(result)) <= _MAX_ENTRY_BYTES:
             _MEMO.keep(key, result, nbytes)
     return result
 
 
 def _nbytes(value: Any) -> int:
-    """Return about how much memory `value` keeps alive."""
-    if isinstance(value, tuple) and set(map(type, value)) <= {str, int}:
-        return sum(map(sys.getsizeof, value), _OVERHEAD)
-    if isinstance(value, np.ndarray):
-        return _OVERHEAD + (value.base if isinstance(value.base, np.ndarray) else value).nbytes
+    """Return about how much memory a scalar, a dataclass of arrays or a tuple of those holds."""
     if isinstance(value, tuple | frozenset):
-        return sum(map(_nbytes, value), _OVERHEAD)
-    if dataclasses.is_dataclass(value):
-        return _nbytes(tuple([getattr(value, name) for name in value.__dataclass_fields__]))
-    return sys.getsizeof(value)
+        is_flat = _SCALARS.issuperset(map(type, value))
+        return sum(map(sys.getsizeof if is_flat else _nbytes, value), _OVERHEAD)
+    fields = map(value.__getattribute__, getattr(value, "__dataclass_fields__", ()))
+    return sys.getsizeof(value) + sum(
+        [_OVERHEAD + field.nbytes for field in fields if type(field) is np.ndarray]
+    )

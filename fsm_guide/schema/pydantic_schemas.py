@@ -9,6 +9,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from fsm_guide.schema.dialects import IN_WORDS, WAIVER
+
 Schema = dict[str, Any]
 
 _DATE = (
@@ -17,7 +19,10 @@ _DATE = (
     r"|(?:0[48]|[2468][048]|[13579][26])00)-02-29"
 )
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
-_NAIVE = {"datetime": f"^(?:{_DATE})T{_CLOCK}$", "time": f"^{_CLOCK}$"}
+_NAIVE = {
+    "datetime": (f"^(?:{_DATE})T{_CLOCK}$", "in the form YYYY-MM-DDThh:mm:ss"),
+    "time": (f"^{_CLOCK}$", "in the form hh:mm:ss"),
+}
 # Short runs of digits keep the sum within a `timedelta`.
 _DURATION = (
     r"^-?P(?!$)(?:\d{1,4}Y)?(?:\d{1,4}M)?(?:\d{1,4}W)?(?:\d{1,6}D)?"
@@ -42,8 +47,12 @@ _BOUNDS = {
 _SIZES = {"minLength": ("minItems", "minProperties"), "maxLength": ("maxItems", "maxProperties")}
 # Pydantic's own formats, which JSON Schema would take for annotations.
 _FORMATS: dict[str, Schema] = {
+    **{f"uuid{version}": {"format": "uuid"} for version in range(1, 9)},
     "ipvanyaddress": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
-    "base64": {"pattern": "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9+/]")},
+    "base64": {
+        "pattern": "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9+/]"),
+        IN_WORDS: "in Base64",
+    },
 }
 _MOST_DIGITS = 20
 _MOST_FREE_PLACES = 6  # Where `max_digits` comes without `decimal_places`.
@@ -101,7 +110,9 @@ class StrictSchemas(GenerateJsonSchema):
         found = super().date_schema(schema)
         bounds = [(name, schema[name]) for name in _BOUNDS if schema.get(name) is not None]
         if bounds:
-            found["pattern"] = "^" + "".join(_day_bound(name, str(day)) for name, day in bounds)
+            pattern = "^" + "".join(_day_bound(name, str(day)) for name, day in bounds)
+            words = {"gt": "after", "ge": "from", "lt": "before", "le": "up to"}
+            found |= _string(pattern, " and ".join(f"{words[name]} {day}" for name, day in bounds))
         return found
 
     def datetime_schema(self, schema: Any) -> Schema:
@@ -111,20 +122,22 @@ class StrictSchemas(GenerateJsonSchema):
         return _with_zone_or_without(super().time_schema(schema), schema)
 
     def timedelta_schema(self, schema: Any) -> Schema:
-        return {"type": "string", "pattern": _DURATION}
+        return _string(_DURATION, "with an ISO 8601 duration, such as P2DT3H")
 
     def uuid_schema(self, schema: Any) -> Schema:
         found = {"type": "string", "format": "uuid"}
-        if version := schema.get("version"):  # Pydantic renames the format, to an unknown one.
+        if version := schema.get("version"):
             pattern = f"^H{{8}}-H{{4}}-{version}H{{3}}-[89abAB]H{{3}}-H{{12}}$"
-            found["pattern"] = pattern.replace("H", "[0-9a-fA-F]")
+            found |= _string(pattern.replace("H", "[0-9a-fA-F]"), f"(version {version})")
         return found
 
     def url_schema(self, schema: Any) -> Schema:
         schemes = "|".join(map(re.escape, schema.get("allowed_schemes") or ()))
         if schemes == "file":
             return {**super().url_schema(schema), "pattern": "^file:///"}
-        return {**super().url_schema(schema), "pattern": f"^(?:{schemes or '[a-z]+'}){_AUTHORITY}"}
+        names = " or ".join(schema.get("allowed_schemes") or ["any"])
+        pattern = f"^(?:{schemes or '[a-z]+'}){_AUTHORITY}"
+        return super().url_schema(schema) | _string(pattern, f"({names} scheme, and a host)")
 
     def decimal_schema(self, schema: Any) -> Schema:
         bounds = {name: float(schema[name]) for name in _BOUNDS if schema.get(name) is not None}
@@ -142,7 +155,12 @@ class StrictSchemas(GenerateJsonSchema):
         if sign is None:
             return number
         pattern = f"^{sign}(?:{'|'.join(_decimal_text(*split) for split in splits)})$"
-        return {"anyOf": [number, {"type": "string", "pattern": pattern}]}
+        return {"anyOf": [number, _string(pattern, "with such a number")]}
+
+
+def _string(pattern: str, in_words: str) -> Schema:
+    # The pattern stands for a format, and the lint asks for no way out of those.
+    return {"type": "string", "pattern": pattern, IN_WORDS: in_words, WAIVER: ["forced-pattern"]}
 
 
 def _closed(schema: Schema) -> Schema:
@@ -152,7 +170,7 @@ def _closed(schema: Schema) -> Schema:
 
 
 def _with_zone_or_without(aware: Schema, schema: Any) -> Schema:
-    naive = {"type": "string", "pattern": _NAIVE[schema["type"]]}
+    naive = _string(*_NAIVE[schema["type"]])
     zone = schema.get("tz_constraint")
     return {"anyOf": [aware, naive]} if zone is None else naive if zone == "naive" else aware
 

@@ -11,7 +11,7 @@ import marshal
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from fsm_guide.errors import ConstraintError
+from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import DEFAULT, REFERENCES
 from fsm_guide.schema.documents import Documents, Place, Resource, malformed, pointer_to
@@ -247,8 +247,8 @@ def _clash(parts: tuple[Term, ...]) -> bool:
     return any(isinstance(term, Sub) and term.content in held for term in negated)
 
 
-def reference_loop(place: Place) -> ConstraintError:
-    return ConstraintError(
+def reference_loop(place: Place) -> LimitError:
+    return LimitError(
         "this schema refers back to itself without going into a property or an item, so it "
         "defines nothing. Break the loop of references",
         pointer_to(place),

@@ -31,12 +31,12 @@ _MAX_STATES = 2048
 class _State(NamedTuple):
     """A prefix of plain ASCII. A kind is the number of a language of names."""
 
-    edges: tuple[tuple[int, int, int], ...]  # First byte, last byte, target.
+    edges: tuple[int, ...]  # For each edge in turn: first byte, last byte, target.
     kind: int  # Of the name, if it ends here.
     other_kind: int  # Of every name that goes on with a character that is not plain.
 
 
-_ONE_KIND: tuple[_State, ...] = (_State(((0x20, 0x7F, 0),), 0, 0),)
+_ONE_KIND: tuple[_State, ...] = (_State((0x20, 0x7F, 0), 0, 0),)
 
 
 def open_keys(site: Site, languages: Sequence[CharDfa | None], colons: Sequence[int]) -> int:
@@ -58,8 +58,8 @@ def open_keys(site: Site, languages: Sequence[CharDfa | None], colons: Sequence[
     start = builder.n_states
     for edges, kind, other_kind in states:
         state, call = builder.state(site.module, TWIN, body), calls[other_kind]
-        for first, last, target in edges:
-            builder.edges += (state, first, last, start + target)
+        for i in range(0, len(edges), 3):
+            builder.edges += (state, edges[i], edges[i + 1], start + edges[i + 2])
         builder.edges += (state, 0x80, 0xFF, call, state, _BACKSLASH, _BACKSLASH, call)
         builder.edges += (state, QUOTE, QUOTE, colons[kind])
     return site.byte(QUOTE, start)
@@ -78,16 +78,16 @@ def _sorted_names(languages: tuple[CharDfa, ...], _allowance: Allowance) -> tupl
         if not kinds or not others or len(pending) > _MAX_STATES:
             return ()
         targets = zip(*[rows[i][state] for i, state in enumerate(position)], strict=True)
-        edges: list[tuple[int, int, int]] = []
+        edges: list[int] = []
         previous = None
         for byte, target in zip(_PLAIN, targets, strict=True):
             if target == previous:
-                edges[-1] = (edges[-1][0], byte, edges[-1][2])
+                edges[-2] = byte
                 continue
             if target not in numbers:
                 numbers[target] = len(pending)
                 pending.append(target)
-            edges.append((byte, byte, numbers[previous := target]))
+            edges += (byte, byte, numbers[previous := target])
         states.append(_State(tuple(edges), kinds[0], others[0]))
     return tuple(states)
 

@@ -100,7 +100,8 @@ def fragment_of(
 
 def _encoded(dfa: CharDfa, spelling: int, needs: bool, allowance: Allowance) -> Fragment:
     fragment = encode(dfa, spelling, allowance, distances(dfa) if needs else None)
-    return dataclasses.replace(fragment, edges=fragment.edges.copy())  # Less the spare room.
+    # Copies, since the originals are views that keep much spare room alive.
+    return dataclasses.replace(fragment, edges=fragment.edges.copy(), needs=fragment.needs.copy())
 
 
 def _share(
