@@ -54,8 +54,10 @@ def refusal(error: BaseException) -> Refusal:
     """Running out of time, and any failure that is not the constraint's, may pass."""
     if not isinstance(error, FsmGuideError):
         return Refusal(f"the compile failed: {error!r:.500}", False)
-    is_late = isinstance(error, LimitError) and "max_seconds" in error.message
-    return Refusal(str(error), type(error) is not FsmGuideError and not is_late)
+    if isinstance(error, LimitError) and "max_seconds" in error.message:
+        # Where the time ran out is left unsaid, since it differs from run to run.
+        return Refusal("Compiling passes the limit max_seconds. Raise it, or simplify.", False)
+    return Refusal(str(error), type(error) is not FsmGuideError)
 
 
 def compile_batch(sources: list[str], packed: PackedVocabulary, limits: Limits) -> Reply:
