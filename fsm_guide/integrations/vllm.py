@@ -1,0 +1,198 @@
+"""The processor for `vllm serve --logits-processors fsm_guide.integrations.vllm:LogitsProcessor`.
+
+vLLM lets a processor refuse a request only in the front end, and cannot hold one back in the
+engine. So the front end compiles, which decoding does not wait for, and the engine's processes
+then find the index in the cache or in the bundle.
+"""
+
+import itertools
+import logging
+import threading
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from vllm.v1.worker.gpu.sample import logits_processor
+
+from fsm_guide import (
+    BackgroundCompiler,
+    Constraint,
+    Guide,
+    Reasoning,
+    allocate_bitmask,
+    apply_bitmask,
+    from_request,
+)
+from fsm_guide.errors import FsmGuideError, TokenError, UsageError
+from fsm_guide.integrations.callers import calling_method
+from fsm_guide.integrations.histories import _allow_only
+from fsm_guide.integrations.servers import served_vocabulary, start_compiler
+from fsm_guide.memory import Int32s
+
+__all__ = ["LogitsProcessor"]
+
+_KEY = "fsm_guide"
+_TOOL_FORMAT, _THINK_END, _BUDGET = _OPTIONS = [
+    f"{_KEY}_{name}" for name in ("tool_format", "think_end", "max_tokens")
+]
+_logger = logging.getLogger(f"vllm.{_KEY}")  # vLLM shows only the loggers under its own.
+_front_ends: weakref.WeakKeyDictionary[Any, BackgroundCompiler] = weakref.WeakKeyDictionary()
+_front_ends_lock = threading.Lock()
+
+
+class LogitsProcessor(logits_processor.LogitsProcessor):  # type: ignore[misc]
+    """Constrains each request that has `fsm_guide` among its extra arguments, and no other."""
+
+    def __init__(self, vllm_config: Any, req_states: Any) -> None:
+        self._compiler, self._eos = _start(vllm_config.model_config)
+        self._states = req_states
+        self._width = max(req_states.vocab_size, len(self._compiler.vocabulary))
+        self._requests: dict[int, _Request] = {}  # By slot.
+
+    @classmethod
+    def validate_params(cls, sampling_params: Any) -> None:
+        if (constraint := _constraint_of(sampling_params)) is not None:
+            index = _front_end_compiler().submit(constraint).result()
+            index.guide(max_tokens=sampling_params.extra_args.get(_BUDGET))
+
+    def add_request(self, req_idx: int, sampling_params: Any) -> bool:
+        self._requests.pop(req_idx, None)
+        if _KEY not in (sampling_params.extra_args or {}):
+            return False
+        self._requests[req_idx] = _Request(self._compiler, sampling_params)
+        return True
+
+    def apply(self, logits: Any, ctx: Any) -> Any:
+        if self._requests.keys().isdisjoint(ctx.idx_mapping_np.tolist()):
+            return logits
+        # This is where the host waits for the device. A request's rows are adjacent: one for its
+        # last token, and then one for each draft.
+        columns = (ctx.expanded_idx_mapping, ctx.pos, ctx.input_ids)
+        slots, positions, tokens = torch.stack([column.long() for column in columns]).tolist()
+        bitmask = allocate_bitmask(len(slots), self._width)
+        for slot, group in itertools.groupby(range(len(slots)), slots.__getitem__):
+            first, *others = group
+            length = positions[first] + 1
+            # Nothing is sampled from a chunk of the prompt, or of an output that is being resumed.
+            if slot in self._requests and length >= self._states.prefill_len.np[slot]:
+                rows = slice(first, first + 1 + len(others))
+                self._fill(slot, length, tokens[rows], bitmask[rows])
+        apply_bitmask(logits, bitmask)
+        # Where bad_words or min_tokens have banned every legal token, the constraint wins.
+        for row in logits.amax(1).isneginf().nonzero().flatten().tolist():
+            if slots[row] in self._requests:
+                apply_bitmask(logits[row].zero_(), bitmask[row : row + 1])
+        return logits
+
+    def _fill(self, slot: int, length: int, inputs: list[int], rows: Int32s) -> None:
+        request = self._requests[slot]
+        start = int(self._states.prompt_len.np[slot]) + request.n_taken
+        new = inputs[: length - start]
+        if length - start > 1:
+            new = self._states.all_token_ids.gpu[slot, start:length].tolist()
+        for row in range(request.fill(new, inputs[1:], rows), len(rows)):
+            _allow_only(rows[row], self._eos)
+
+
+class _Request:
+    """A request's guide. Nothing here may raise, since that would stop the engine."""
+
+    def __init__(self, compiler: BackgroundCompiler, sampling_params: Any) -> None:
+        self.n_taken = 0
+        self._guide: Guide | None = None
+        self._budget, self._has_failed = sampling_params.extra_args.get(_BUDGET), False
+        try:
+            constraint = _constraint_of(sampling_params)
+            assert constraint is not None
+            self._future = compiler.submit(constraint)  # It loads while the prompt is read.
+        except FsmGuideError as error:
+            self._fail(error)
+
+    def fill(self, new: list[int], drafts: list[int], rows: Int32s) -> int:
+        """Take the `new` tokens, and fill a row for them and for each draft, as far as it can go.
+
+        Return how many rows are filled. In the rest the output is over, or will not be used.
+        """
+        self.n_taken += len(new)
+        if self._has_failed:
+            return 0
+        try:
+            if self._guide is None:
+                self._guide = self._future.result().guide(max_tokens=self._budget)
+            for token_id in new:
+                if not self._guide.is_finished:
+                    self._guide.advance(token_id)
+            return _fill_drafts(self._guide, drafts, rows)
+        except FsmGuideError as error:
+            self._fail(error)
+            return 0
+
+    def _fail(self, error: FsmGuideError) -> None:
+        _logger.error("Ending a constrained request before its output is complete: %s", error)
+        self._has_failed = True
+
+
+def _fill_drafts(guide: Guide, drafts: list[int], rows: Int32s) -> int:
+    n_filled = n_taken = 0
+    while not guide.is_finished:
+        guide.fill_bitmask(rows, n_filled)
+        n_filled += 1
+        if n_taken == len(drafts):
+            break
+        try:
+            guide.advance(drafts[n_taken])
+        except TokenError:
+            break
+        n_taken += 1
+    guide.rollback(n_taken)
+    return n_filled
+
+
+def _constraint_of(sampling_params: Any) -> Constraint | None:
+    arguments = sampling_params.extra_args or {}
+    for name in arguments:
+        if name.startswith(_KEY) and (name not in (_KEY, *_OPTIONS) or _KEY not in arguments):
+            raise UsageError(
+                f"{name} has no use here. Give {_KEY}, and with it any of {', '.join(_OPTIONS)}."
+            )
+    if _KEY not in arguments:
+        return None
+    for name in ("structured_outputs", "thinking_token_budget"):
+        if getattr(sampling_params, name) is not None:
+            raise UsageError(f"the request has both {_KEY} and vLLM's own {name}. Keep one.")
+    constraint = None
+    if isinstance(body := arguments[_KEY], str | Mapping):
+        constraint = from_request(body, arguments.get(_TOOL_FORMAT, "hermes"))
+    if constraint is None:
+        raise UsageError(
+            f"{_KEY} names no constraint. It must be a JSON object with json_schema, regex, "
+            'grammar, structural_tag, response_format or tools, as in {"json_schema": SCHEMA}.'
+        )
+    if _THINK_END in arguments:
+        return Reasoning(constraint, end=arguments[_THINK_END])
+    return constraint
+
+
+def _start(model_config: Any) -> tuple[BackgroundCompiler, list[int]]:
+    """Return a compiler for the model, and the ids at which vLLM stops."""
+    from vllm.tokenizers import cached_tokenizer_from_config
+
+    if (tokenizer := cached_tokenizer_from_config(model_config)) is None:
+        raise UsageError("fsm_guide needs the model's tokenizer. Drop --skip-tokenizer-init.")
+    more = model_config.try_get_generation_config().get("eos_token_id")
+    eos = [tokenizer.eos_token_id, *(more if isinstance(more, list) else [more])]
+    eos = [token_id for token_id in eos if token_id is not None]
+    vocabulary = served_vocabulary(tokenizer, model_config.get_vocab_size(), eos)
+    return start_compiler(vocabulary), eos or list(vocabulary.eos_token_ids)
+
+
+def _front_end_compiler() -> BackgroundCompiler:
+    from vllm.v1.engine.input_processor import InputProcessor
+
+    if (variables := calling_method(InputProcessor)) is None:  # `validate_params` gets no config.
+        raise FsmGuideError("fsm_guide cannot tell which model this version of vLLM is serving")
+    with _front_ends_lock:
+        if (front_end := variables["self"]) not in _front_ends:
+            _front_ends[front_end] = _start(front_end.model_config)[0]
+        return _front_ends[front_end]
