@@ -199,6 +199,7 @@ def test_syntax_and_start():
         ("start: <nope>", fg.ConstraintError, (1, 8), "no token <nope>"),
         ("start: <[9999]>", fg.ConstraintError, (1, 8), "range"),
         ('start: <eos> "a"', fg.UnsupportedError, (1, 8), "nothing may follow"),
+        ('root ::= "a" (="b"', fg.ConstraintError, (1, 14), "'(' is never closed"),
         ("root ::= [z-a]", fg.ConstraintError, (1, 10), "backwards"),
         ("root ::= [\\d]", fg.ConstraintError, (1, 11), "no escape"),
         ("root ::= !<a>", fg.UnsupportedError, (1, 10), "negated"),
@@ -228,9 +229,11 @@ def doubling(name, n):
         "start: A0\n" + "".join(f"A{i}: A{i + 1}\n" for i in range(5000)) + 'A5000: "a"',
         'start: (("a"~1000)~1000)~1000',
         'root ::= [ab]* "a" [ab]{40}',
+        "start: /[ab]*a[ab]{40}/",
+        "start: %json " + "[" * 50_000,
         'start: (a | b)* a (a | b)~40\na: "(" [a] ")"\nb: "[" [b] "]"',
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_limits(source):
     with pytest.raises(fg.LimitError):

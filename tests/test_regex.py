@@ -216,6 +216,16 @@ def test_lifted_maximum_keeps_the_language(pattern, maximum):
     assert tables(whole) == tables(ecma_search(pattern, Allowance()))
 
 
+@pytest.mark.parametrize(
+    ("pattern", "minimum"), [("^x[ab]{200,}$", 201), (r"^(?=.*a)(?=.*\d).{8,20}$", 8), ("^a+$", 0)]
+)
+def test_lifted_minimum_keeps_the_language(pattern, minimum):
+    dfa, low, high = ecma_bounded(pattern, Allowance())
+    assert (low, len(dfa.accepting) < 9) == (minimum, True)
+    whole = with_length(dfa, low, high, Allowance())
+    assert tables(whole) == tables(ecma_search(pattern, Allowance()))
+
+
 def test_lifted_maximum_is_not_unrolled():
     dfa, _, high = ecma_bounded(f"^.{{1,{sys.maxsize // 100}}}$", Allowance())
     assert (len(dfa.accepting), high) == (3, sys.maxsize // 100)

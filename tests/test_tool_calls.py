@@ -1,5 +1,6 @@
 """Tool calls in every format and under every choice, and their parser."""
 
+import functools
 import json
 import random
 import re
@@ -149,6 +150,13 @@ def test_python_functions():
     assert [accepts(index, text) for text in texts] == [True, False, False]
 
 
+def test_a_pydantic_model_is_a_tool():
+    index = compiled([Place], tool_choice="required")
+    assert accepts(index, written("hermes", ("Place", {"city": "Oslo"})))
+    assert not accepts(index, written("hermes", ("Place", {})))
+    assert "description" not in index.constraint.definitions[0]["function"]
+
+
 def test_each_tool_keeps_its_own_definitions():
     def tool(name, kind):
         schema = {"properties": {"x": {"$ref": "#/$defs/X"}}, "$defs": {"X": {"type": kind}}}
@@ -222,6 +230,7 @@ def positional(a: int, /): ...
         ([function("f", a=False)], {}, fg.UnsatisfiableError, "in 'f'"),
         ([{"name": "f", "parameters": {"type": "array"}}], {}, fg.UnsatisfiableError, "an object"),
         ([positional], {}, fg.ConstraintError, "by position"),
+        ([functools.partial(weather, unit="F")], {}, fg.UsageError, "has no name"),
         ([], {"tool_choice": "required"}, fg.UnsatisfiableError, "no tool"),
         (TOOLS, {"tool_choice": "add"}, fg.ConstraintError, "To force a tool"),
         (TOOLS, {"tool_choice": allowed("auto", "sub")}, fg.ConstraintError, "'sub'"),

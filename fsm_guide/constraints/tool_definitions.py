@@ -1,4 +1,4 @@
-"""Tools and tool choices, as either of OpenAI's APIs or a Python function defines them."""
+"""Tools and tool choices, as either of OpenAI's APIs or a Python function or class defines them."""
 
 import inspect
 import re
@@ -17,7 +17,7 @@ def read_tools(tools: object) -> dict[str, Definition]:
     """Return the definitions by name, in order."""
     if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
         raise UsageError(f"tools is a {type(tools).__name__}, but must be a list of tools")
-    listed = [_from_function(tool) if inspect.isroutine(tool) else tool for tool in tools]
+    listed = [_from_function(tool) if callable(tool) else tool for tool in tools]
     definitions: dict[str, Definition] = {}
     for number, tool in enumerate(as_data(listed, "A tool")):
         kind, body = _unwrap(Fields(tool, f"/tools/{number}"))
@@ -61,13 +61,16 @@ def _input_format(form: Fields) -> dict[str, Any]:
 def _from_function(function: Any) -> Definition:
     from fsm_guide.schema.python_types import schema_of
 
+    if not (inspect.isroutine(function) or inspect.isclass(function)):
+        raise UsageError(f"the tool {function!r:.60} has no name. Wrap it in a typed function")
     schema = schema_of(function)
     if schema.get("type") != "object":
         raise ConstraintError(
             f"{function.__name__} takes arguments by position, but a tool gets them by name. "
             "Remove '/' and '*args' from its signature."
         )
-    fields = {"name": function.__name__, "description": inspect.getdoc(function)}
+    description = function.__doc__ and inspect.cleandoc(function.__doc__)
+    fields = {"name": function.__name__, "description": description}
     return {"type": "function", "function": {**fields, "parameters": schema}}
 
 

@@ -30,10 +30,10 @@ _ID_LENGTH = 9  # Mistral's chat templates take no other length, and only letter
 class ToolCalls(Constraint):
     """An assistant's turn in which it can call tools.
 
-    `tools` holds OpenAI-style definitions or typed Python functions, and `tool_choice` is as in
-    OpenAI's APIs. `format` is "hermes", "llama3", "mistral", "json" or a `ToolFormat`. Without
-    `parallel`, the output ends after one call. With an `answer`, there is no free text: a turn
-    that calls no tool satisfies that constraint. `key_order` is as for `JsonSchema`.
+    `tools` holds OpenAI-style definitions, typed Python functions or Pydantic models, and
+    `tool_choice` is as in OpenAI's APIs. `format` is "hermes", "llama3", "mistral", "json" or a
+    `ToolFormat`. Without `parallel`, the output ends after one call. With an `answer`, there is no
+    free text: a turn that calls no tool satisfies it. `key_order` is as for `JsonSchema`.
     """
 
     _kind = "tool_calls"

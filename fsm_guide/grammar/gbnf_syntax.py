@@ -48,7 +48,7 @@ class _GbnfReader(Reader):
             raise self.expected("a rule such as 'name ::= ...'")
         self.define(head[1], Definition(self.options(), head.start()))
         if self.take("(="):  # XGrammar's hint at what follows the rule. It refuses no text there.
-            self.group(")")
+            self.group(")", opener_size=2)
 
     def at_rule_end(self) -> bool:
         return self.source.startswith("(=", self.at) or bool(_HEAD.match(self.source, self.at))

@@ -120,9 +120,9 @@ class Reader(ABC):
             self.depth = depth
         return parts[0] if len(parts) == 1 else Sequence(tuple(parts))
 
-    def group(self, closer: str) -> Expression:
+    def group(self, closer: str, opener_size: int = 1) -> Expression:
         """Read the rest of a group whose bracket has just been taken."""
-        opened = self.at - 1
+        opened = self.at - opener_size
         self.descend()
         self.n_open += 1
         body = self.options()

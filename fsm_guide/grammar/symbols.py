@@ -139,7 +139,7 @@ class _Numbering:
             if isinstance(use, Name) and (use.arguments or use.name not in parameters):
                 if (definition := self.rules.definitions.get(use.name)) is None:
                     raise self.rules.error(
-                        use.at, f"{use.name!r} is undefined. Define or import it"
+                        use.at, f"{use.name!r:.80} is undefined. Define or import it"
                     )
                 if len(use.arguments) != (count := len(definition.parameters)):
                     raise self.rules.error(use.at, f"{use.name!r} takes {count} arguments")

@@ -26,17 +26,17 @@ def ecma_search(pattern: str, allowance: Allowance) -> CharDfa:
 def ecma_bounded(pattern: str, allowance: Allowance) -> tuple[CharDfa, int, int | None]:
     """Return the language of `ecma_search` as an automaton, a least and a greatest length.
 
-    Where one long counted repeat alone decides the length, its maximum is not unrolled.
+    Where one long counted repeat alone decides the length, its bounds are not unrolled.
     """
     tree = parse_ecma(pattern, allowance)
     try:
-        lifted, maximum = _lift_maximum(tree) or (tree, None)
+        lifted, minimum, maximum = _lift_bounds(tree) or (tree, 0, None)
     except RecursionError:
         raise too_deep() from None
-    return tree_to_dfa(lifted, allowance, search=True), 0, maximum
+    return tree_to_dfa(lifted, allowance, search=True), minimum, maximum
 
 
-def _lift_maximum(tree: Node) -> tuple[Node, int] | None:
+def _lift_bounds(tree: Node) -> tuple[Node, int, int | None] | None:
     if not isinstance(tree, Concat) or len(tree.parts) < 3:
         return None
     first, *parts, last = tree.parts
@@ -49,10 +49,12 @@ def _lift_maximum(tree: Node) -> tuple[Node, int] | None:
     repeat = parts[at]
     if not isinstance(repeat, Repeat) or _width(repeat.part) != 1:
         return None
-    if repeat.maximum is None or repeat.maximum <= _MAX_UNROLLED:
+    if repeat.maximum is not None and repeat.maximum <= _MAX_UNROLLED:
         return None
-    parts[at] = Repeat(repeat.part, repeat.minimum, None)
-    return Concat((first, *parts, last)), repeat.maximum + sum(filter(None, widths))
+    others, lifts_minimum = sum(filter(None, widths)), repeat.minimum > 1
+    parts[at] = Repeat(repeat.part, 0 if lifts_minimum else repeat.minimum, None)
+    minimum = repeat.minimum + others if lifts_minimum else 0
+    return Concat((first, *parts, last)), minimum, repeat.maximum and repeat.maximum + others
 
 
 def _width(node: Node) -> int | None:
