@@ -69,13 +69,14 @@ class LogitsProcessor:
         eos, self._has_run = self._vocabulary.eos_token_ids[0], True
         try:
             call = calling_method(llama_cpp.Llama) or {}
-            if call.get("idx") is not None:
+            if in_generate := call.get("idx") is not None:
                 eos = call["self"].token_eos()
                 input_ids = input_ids[: call["idx"] + 1]  # Unverified drafts may follow.
                 self._notice_new_call(call["self"])
             outputs = self._histories.outputs_of(np.array([input_ids], np.int64))
-            if self.error is None or not (outputs.size or call):
+            if not in_generate and not outputs.size:
                 self.error = None
+            if self.error is None:
                 return self._masked(outputs, scores)
         except BaseException as error:  # Ctrl-C would be dropped too.
             self.error, self._unreported = error, self._unreported or error

@@ -35,6 +35,17 @@ def attend(
             ).swapaxes(0, 1)
 
 
+def with_boolean_mask(method, position):
+    """Triton's interpreter makes some masks int32, and then refuses them."""
+
+    def converting(*arguments):
+        mask = copy.copy(arguments[position])
+        mask.data = mask.data != 0
+        return method(*arguments[:position], mask, *arguments[position + 1 :])
+
+    return converting
+
+
 def install():
     import vllm._cpu_ops
     import vllm.v1.sample.ops.topk_topp_sampler as truncation
@@ -50,13 +61,6 @@ def install():
     )
     torch.ops._C.init_cpu_memory_env = nothing
     truncation.HAS_TRITON = False  # Triton's interpreter cannot run this kernel.
-
-    strict_store = interpreter.InterpreterBuilder.create_masked_store
-
-    def lenient_store(builder, pointers, values, mask, *others):
-        """The interpreter makes some masks int32, and then refuses them."""
-        mask = copy.copy(mask)
-        mask.data = mask.data != 0
-        return strict_store(builder, pointers, values, mask, *others)
-
-    interpreter.InterpreterBuilder.create_masked_store = lenient_store
+    builder = interpreter.InterpreterBuilder
+    builder.create_masked_load = with_boolean_mask(builder.create_masked_load, 2)
+    builder.create_masked_store = with_boolean_mask(builder.create_masked_store, 3)

@@ -1,0 +1,75 @@
+"""The processor for mlx-lm, on a real model."""
+
+import re
+
+import mlx.core as mx
+import mlx_lm
+import pytest
+from mlx_lm.sample_utils import make_logits_processors, make_sampler
+
+import fsm_guide as fg
+from fsm_guide.integrations.mlx import LogitsProcessor
+from tests.engines.serving import MODEL, QUESTION, Person
+
+PATTERN = r"[A-C]\d-(yes|no)"
+
+
+@pytest.fixture(scope="module")
+def loaded():
+    model, tokenizer = mlx_lm.load(MODEL)
+    model.set_dtype(mx.float32)  # A CPU is slow at bfloat16.
+    return model, tokenizer
+
+
+@pytest.fixture(scope="module")
+def vocabulary(loaded):
+    return fg.Vocabulary.from_pretrained(loaded[1], eos_token_ids=loaded[1].eos_token_ids)
+
+
+@pytest.fixture
+def processor(vocabulary):
+    return LogitsProcessor(fg.compile(fg.Regex(PATTERN), vocabulary))
+
+
+def test_valid_json_within_a_budget(loaded, vocabulary):
+    index = fg.compile(fg.JsonSchema(Person), vocabulary)
+    prompt = loaded[1].apply_chat_template(QUESTION, add_generation_prompt=True)
+    processors = [LogitsProcessor(index, max_tokens=26)]
+    text = mlx_lm.generate(*loaded, prompt, max_tokens=26, logits_processors=processors)
+    assert isinstance(index.constraint.parse(text), Person)
+
+
+def test_reuse_when_sampling(loaded, processor):
+    mx.random.seed(0)
+    for prompt in ("A code:", "A code:", "Another code:"):
+        options = {"sampler": make_sampler(1.0), "logits_processors": [processor]}
+        assert re.fullmatch(PATTERN, mlx_lm.generate(*loaded, prompt, **options))
+
+
+def test_one_processor_for_a_whole_batch(loaded, processor):
+    prompts = [loaded[1].encode(text) for text in ("A code:", "One more code:", "A code:")]
+    texts = mlx_lm.batch_generate(*loaded, prompts, logits_processors=[processor]).texts
+    assert len(texts) == 3
+    assert all(re.fullmatch(PATTERN, text) for text in texts)
+
+
+def test_a_draft_model_changes_nothing(loaded, processor):
+    from mlx_lm.models import llama
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = llama.ModelArgs(
+        model_type="llama", num_hidden_layers=1, rms_norm_eps=1e-5, vocab_size=49_152, **sizes
+    )
+    plain = mlx_lm.generate(*loaded, "A code:", logits_processors=[processor])
+    options = {"draft_model": llama.Model(config), "num_draft_tokens": 2}
+    assert mlx_lm.generate(*loaded, "A code:", logits_processors=[processor], **options) == plain
+
+
+def test_the_constraint_wins_over_a_ban_and_the_dtype_stays(vocabulary):
+    index = fg.compile(fg.Choice(["x"]), vocabulary)
+    (x,) = index.guide().allowed_tokens().tolist()
+    tokens, logits = mx.array([5, 6]), mx.zeros((1, len(vocabulary) + 40), mx.bfloat16)
+    for each in [*make_logits_processors({x: -float("inf")}), LogitsProcessor(index)]:
+        logits = each(tokens, logits)
+    assert logits.dtype == mx.bfloat16
+    assert (mx.isfinite(logits).sum().item(), logits.argmax().item()) == (1, x)
