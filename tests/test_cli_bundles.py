@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -120,7 +121,7 @@ def test_each_kind_of_file():
 def test_json_lines():
     tool = {"type": "function", "function": {"name": "look", "parameters": FLAG}}
     records = [FLAG, {"name": "x", "schema": FLAG}, tool, {"id": 7, "regex": "a"}]
-    write("many.jsonl", "\r\n".join([*map(json.dumps, records), "", "{broken", "[]"]))
+    write("many.jsonl", "\r\n".join([*map(json.dumps, records), "# A comment.", "{broken", "[]"]))
     bundle = bundle_of("many.jsonl", 1)
     assert {name: index.constraint for name, index in bundle.items()} == {
         **dict.fromkeys(["many/1", "x", "look"], fg.JsonSchema(FLAG)),
@@ -128,6 +129,15 @@ def test_json_lines():
     }
     assert list(bundle.refused) == ["many/6", "many/7"]
     assert bundle.refused["many/6"].startswith("many.jsonl, line 6: ")
+
+
+@pytest.mark.parametrize("name", ["tools.json", "tools.jsonl"])
+def test_a_list_of_tools(name):
+    tools = [{"type": "function", "function": {"name": n, "parameters": FLAG}} for n in "xy"]
+    Path(name).write_bytes(json.dumps(tools, indent=2).encode("utf-16"))
+    assert {n: index.constraint for n, index in bundle_of(name).items()} == dict.fromkeys(
+        "xy", fg.JsonSchema(FLAG)
+    )
 
 
 @pytest.mark.parametrize("name", ["api.json", "api.yaml"])
@@ -203,3 +213,10 @@ def test_a_slip_writes_nothing(arguments, status, message):
     write("other/a.yaml", "type: string")
     assert message in invoke(f"-o out.bundle {arguments}", status).stderr
     assert not Path("out.bundle").exists()
+
+
+@pytest.mark.parametrize("page", ["offline.md", "limits.md"])
+def test_the_manuals_examples_run(page):
+    text = (Path(__file__).parent.parent / "docs" / page).read_text()
+    (example,) = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
+    exec(example, {})

@@ -15,6 +15,7 @@ from fsm_guide.errors import FsmGuideError, LimitError
 from fsm_guide.index import file
 from fsm_guide.index.bundle_file import Refusal
 from fsm_guide.limits import Limits
+from fsm_guide.memory import Int32s
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 Outcome: TypeAlias = file.Contents | Refusal
@@ -64,7 +65,7 @@ def compile_batch(sources: list[str], packed: PackedVocabulary, limits: Limits) 
     """This is what a worker runs."""
     vocabulary = _unpacked(packed)
     results: list[bytes | Refusal] = []
-    pools = {}
+    pools: dict[str, Int32s] = {}
     for source in sources:
         try:
             contents = compiler.build(from_data(json.loads(source)), vocabulary, limits)

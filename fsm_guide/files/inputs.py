@@ -94,23 +94,29 @@ class Inputs:
 
     def _add_document(self, path: str, name: str, prefix: str) -> None:
         document = read_document(path, self._limits)
-        if not is_openapi(document):
+        if is_openapi(document):
+            members = list(openapi.schemas_of(document))
+            if not members:
+                raise ConstraintError(f"{path}: this OpenAPI document has no schemas.")
+            self.has_collection = True
+            for inner, schema in members:
+                self._put(prefix + inner, path, self._schema(schema))
+        elif isinstance(document, list) and len(document) > 1 and all(map(_own_name, document)):
+            for record in document:
+                make = functools.partial(self._from_record, record, path)
+                self._put(f"{prefix}{_own_name(record)}", path, make)
+        else:
             self._put(name, path, self._schema(schema_in(document, path)))
-            return
-        self.has_collection = True
-        if not (schemas := list(openapi.schemas_of(document))):
-            raise ConstraintError(f"{path}: this OpenAPI document has no schemas.")
-        for inner, schema in schemas:
-            self._put(prefix + inner, path, self._schema(schema))
 
     def _add_lines(self, path: str, name: str, prefix: str) -> None:
         self.has_collection = True
         most = max(self._limits.max_input_bytes, self._limits.max_memory)  # It is many inputs.
         text = read_text(path, dataclasses.replace(self._limits, max_input_bytes=most))
-        if not text.strip():
-            raise Malformed("the file is empty.").located(path)
+        if text.lstrip()[:1] in ("", "["):  # It is empty, or was saved as one JSON list.
+            self._add_document(path, name, prefix)
+            return
         for number, line in enumerate(text.split("\n"), 1):
-            if line.strip():
+            if line.strip() and not line.lstrip().startswith(("#", "//")):
                 where = f"{path}, line {number}"
                 try:
                     with faults_of(where):

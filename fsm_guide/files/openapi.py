@@ -48,7 +48,7 @@ def _with_targets(schema: Any, document: dict[str, Any]) -> Any:
     if not isinstance(schema, dict):
         return schema
     targets: dict[tuple[str, ...], Any] = {}
-    pending = [schema]
+    pending: list[Any] = [schema]
     while pending:
         value = pending.pop()
         members = value.values() if isinstance(value, dict) else value

@@ -67,8 +67,8 @@ class Database(diskcache.Cache):  # type: ignore[misc]
             raise
 
     def read(self, key: str) -> bytes | None:
-        data: bytes | None
-        data, owner = self.get(key, tag=True)
+        entry: tuple[bytes | None, object] = self.get(key, tag=True)
+        data, owner = entry
         if data is not None and owner != key:
             raise ValueError("a key leads to another key's entry")
         return data
