@@ -10,11 +10,14 @@ import signal
 import forgery
 import pydantic
 import pytest
+import tokenizer_files
 from naive import accepts, toy_vocabulary
+from typer.testing import CliRunner
 
 import fsm_guide as fg
 from fsm_guide import compiler
 from fsm_guide.bulk import tasks
+from fsm_guide.cli.app import app
 from fsm_guide.index import cached, file
 from fsm_guide.service.worker import Worker
 
@@ -102,14 +105,18 @@ def test_local_processes_give_the_same_bytes_though_one_is_killed(path, monkeypa
     assert bytes_of(make(executor=None, workers=2)) == path.read_bytes()
 
 
-def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(path, monkeypatch):
+def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(path, tmp_path, monkeypatch):
     from benchmarks.bundle import loopback_cluster
 
     with loopback_cluster(2) as client:
         with monkeypatch.context() as patch, pytest.raises(fg.UsageError, match="another release"):
             patch.setattr("fsm_guide.bulk.cluster.compiler_version", lambda: "another")
             make(executor=client)
-        assert bytes_of(make(executor=client)) == path.read_bytes()
+        monkeypatch.chdir(tmp_path)
+        tokenizer_files.byte_level().save("toy.json")
+        (tmp_path / "a.regex").write_text("a+")
+        line = f"compile a.regex -t toy.json -o a --no-cache --scheduler {client.scheduler.address}"
+        assert "(1 compiled" in CliRunner().invoke(app, line.split()).stdout
         victims, decoded = [min(client.run(os.getpid).values())], tasks._decoded
 
         def kill_after_a_reply(*arguments):
