@@ -67,3 +67,9 @@ def test_generated_schemas(vocabulary, options):
         counts += check_schema({"type": focus} | schema, texts, vocabulary, seed, **options)
     assert counts["walks that finished"] > 0.8 * counts["walks"] > 60
     assert counts["accepted"] > 20
+
+
+def test_the_oracle_reads_nullable_only_where_no_draft_is_named():
+    schema = {"type": "boolean", "nullable": True}
+    assert fault(schema, "null") is None and fault(schema, "1")
+    assert fault(schema | {"$schema": "http://json-schema.org/draft-07/schema#"}, "null")

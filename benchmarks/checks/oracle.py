@@ -1,6 +1,7 @@
 """A validator that shares no code with fsm_guide.
 
 It is `jsonschema` with its format checks on, `regress` for patterns, and decimal `multipleOf`.
+Where a schema names no draft, it reads OpenAPI's `nullable` too.
 """
 
 import contextlib
@@ -57,8 +58,9 @@ def fault(schema: Any, text: str | bytes) -> str | None:
     except ValueError as error:
         return f"not JSON: {error}"
     reason = "no dialect was tried"
-    with _exact_keywords():
-        for dialect in _candidates(schema):
+    dialects = _candidates(schema)
+    with _exact_keywords(nullable=len(dialects) > 1):
+        for dialect in dialects:
             try:
                 registry: Any = referencing.Registry()  # An empty one, which fetches nothing.
                 validator = dialect(schema, format_checker=FORMAT_CHECKER, registry=registry)
@@ -92,7 +94,7 @@ def _candidates(schema: Any) -> tuple[Any, ...]:
 
 
 @contextlib.contextmanager
-def _exact_keywords() -> Iterator[None]:
+def _exact_keywords(nullable: bool) -> Iterator[None]:
     """Patch `jsonschema`: a subclass is dropped wherever a `$ref` reaches a `$schema`."""
     ecma = types.SimpleNamespace(search=lambda pattern, text: _searcher(pattern)(text))
     with contextlib.ExitStack() as stack, warnings.catch_warnings():
@@ -100,7 +102,10 @@ def _exact_keywords() -> Iterator[None]:
         for module in ("_keywords", "_legacy_keywords", "_utils"):
             stack.enter_context(mock.patch(f"jsonschema.{module}.re", ecma))
         for dialect in _DIALECTS:
-            stack.enter_context(mock.patch.dict(dialect.VALIDATORS, multipleOf=_multiple_of))
+            keywords: dict[str, Any] = {"multipleOf": _multiple_of}
+            if nullable:
+                keywords["type"] = functools.partial(_type_or_null, dialect.VALIDATORS["type"])
+            stack.enter_context(mock.patch.dict(dialect.VALIDATORS, keywords))
         yield
 
 
@@ -110,6 +115,13 @@ def _searcher(pattern: str) -> Callable[[str], object]:
         with contextlib.suppress(regress.RegressError):
             return regress.Regex(pattern, flags).find
     return re.compile(pattern, re.ASCII).search
+
+
+def _type_or_null(
+    check: Any, validator: Any, types: Any, value: Any, schema: Any
+) -> Iterator[Exception]:
+    if value is not None or schema.get("nullable") is not True:
+        yield from check(validator, types, value, schema)
 
 
 def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[Exception]:
