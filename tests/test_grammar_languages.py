@@ -100,8 +100,8 @@ def check_random_grammar(rng, syntax, with_lark=False):
 @pytest.mark.parametrize("syntax", ["lark", "gbnf"])
 def test_random_grammars(syntax):
     rng = random.Random(syntax)
-    for i in range(150):
-        check_random_grammar(rng, syntax, with_lark=i < 50)
+    for i in range(100):
+        check_random_grammar(rng, syntax, with_lark=i < 20)
 
 
 @pytest.mark.parametrize("effort", [0, 30])

@@ -81,7 +81,8 @@ def test_at_the_cap(tmp_path):
 def test_thought_before_tool_calls():
     tools = fg.ToolCalls([{"name": "now"}], tool_choice="required")
     index = compiled(PLAIN, tools, begin="[THINK]", end="[/THINK]")
-    text = '[THINK]Use <tool_call>.[/THINK]\n<tool_call>\n{"name": "now", "arguments": {}}\n</tool_call>'
+    call = '<tool_call>\n{"name": "now", "arguments": {}}\n</tool_call>'
+    text = f"[THINK]Use <tool_call>.[/THINK]\n{call}"
     assert accepts(index, text)
     assert (
         tools.parse(index.constraint.split(text)[1])["tool_calls"][0]["function"]["name"] == "now"

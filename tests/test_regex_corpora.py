@@ -54,7 +54,7 @@ def test_maskbench_patterns_compile_or_are_refused_with_a_reason():
     rng, refused = random.Random(0), []
     for pattern in patterns:
         try:
-            dfa, _, longest = ecma_bounded(pattern, Allowance(Limits(max_states=200_000)))
+            dfa, shortest, longest = ecma_bounded(pattern, Allowance(Limits(max_states=200_000)))
         except (LimitError, UnsupportedError) as error:
             refused.append(str(error))
             continue
@@ -64,7 +64,8 @@ def test_maskbench_patterns_compile_or_are_refused_with_a_reason():
             except regress.RegressError:
                 continue
             for text in random_texts(dfa, rng, 3, patience=12):
-                assert len(text) > (longest or 999) or oracle.find(text), (pattern, text)
+                fits = shortest <= len(text) <= (longest or len(text))
+                assert fits == bool(oracle.find(text)), (pattern, text)
     assert len(patterns) > 2000
     assert len(refused) <= 2, refused
     assert all("back-reference" in reason or "max_states" in reason for reason in refused)
