@@ -190,6 +190,11 @@ def test_a_search_that_can_match_nothing_is_universal():
     assert is_universal(ecma_search("[a-z]{0,1000000000}", Allowance()))
 
 
+def test_many_optional_repeats_on_which_backtracking_hangs():
+    dfa = python_regex("(a){0,5}" * 200, Allowance())
+    assert [dfa.accepts("a" * n) for n in (0, 1000, 1001)] == [True, True, False]
+
+
 def test_long_chain():
     assert strings(python_regex("a{5000}", Allowance()), 1) == ["a" * 5000]
 

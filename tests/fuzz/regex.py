@@ -35,6 +35,14 @@ def oracle_of(pattern):
     return None
 
 
+def verdicts(oracle, texts):
+    """Return whether each text matches; nothing if `re` itself hangs, as it can by backtracking."""
+    try:
+        return {text: bool(oracle.fullmatch(text)) for text in texts}
+    except TimeoutError:
+        return {}
+
+
 def check(pattern):
     oracle = oracle_of(pattern)
     # `re` has no flag for ASCII shorthands beside Unicode's case rules.
@@ -43,7 +51,7 @@ def check(pattern):
     try:
         index = fg.compile(fg.Regex(pattern), WORDS, cache=None, limits=LIMITS)
     except fg.UnsatisfiableError:
-        assert not oracle or not any(map(oracle.fullmatch, texts)), "`re` matches some text"
+        assert not oracle or not any(verdicts(oracle, texts).values()), "`re` matches some text"
         raise
     except fg.ConstraintError as error:
         assert not oracle or type(error) is not fg.ConstraintError, "`re` takes the pattern"
@@ -54,7 +62,8 @@ def check(pattern):
         text = WORDS.decode(guide.tokens).decode(errors="ignore")
         texts = [*texts, text] if text.isascii() or not is_mixed else texts
     if oracle:
-        wrong = [text for text in texts if accepts(index, text) != bool(oracle.fullmatch(text))]
+        expected = verdicts(oracle, texts)
+        wrong = [text for text in expected if accepts(index, text) != expected[text]]
         assert not wrong, wrong
 
 
