@@ -167,6 +167,15 @@ def test_python_objects(monkeypatch):
     assert bundle.find(fg.JsonSchema(sys.modules["shop_models"].Item))
 
 
+def test_a_bundle_for_servers_that_keep_the_leading_space(mistral_data):
+    model = mistral_data / "tokenizer.model.v1"
+    line = ["compile", "in/c.regex", "-o", "a.bundle", "--keep-leading-space", "-t", str(model)]
+    assert CliRunner().invoke(app, line).exit_code == 0
+    vocabulary = fg.Vocabulary.from_pretrained(model, strips_leading_space=False)
+    index = fg.Bundle("a.bundle", vocabulary)["c"]
+    assert accepts(index, "12") and not accepts(index, " 12")
+
+
 def test_bad_schemas_are_listed_and_the_rest_is_written():
     write("in/broken.json", "{\n'a': 1}")
     write("in/typo.json", {"minLength": "1"})

@@ -65,6 +65,13 @@ def compile_command(
         list[int] | None,
         typer.Option(metavar="ID", help="An EOS id, in place of the model's. May be repeated."),
     ] = None,
+    keep_leading_space: Annotated[
+        bool,
+        typer.Option(
+            "--keep-leading-space",
+            help="Count a space that opens the output as text, as SGLang and vLLM do.",
+        ),
+    ] = False,
     whitespace: options.Whitespace = None,
     key_order: options.KeyOrder = None,
     no_extra_keys: options.NoExtraKeys = False,
@@ -103,7 +110,11 @@ def compile_command(
                 raise constraint
         if style and not inputs.has_schema:
             raise typer.BadParameter("the options of schemas were given, but no input is one.")
-        vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
+        vocabulary = fg.Vocabulary.from_pretrained(
+            tokenizer,
+            eos_token_ids=eos or None,
+            strips_leading_space=False if keep_leading_space else None,
+        )
         if not is_bundle:
             assert isinstance(constraint, fg.Constraint)
             _compile_one(constraint, vocabulary, output, location, limits)
