@@ -3,13 +3,14 @@
 Run it with `python examples/batch_loop.py [MODEL]`.
 """
 
+import inspect
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import fsm_guide as fg
 
@@ -33,7 +34,9 @@ def decode(
     model: Any, inputs: Any, guides: Sequence[fg.Guide | None], eos: Sequence[int], steps: int
 ) -> list[list[int]]:
     """Decode a left-padded batch greedily. Row i follows `guides[i]`, or is free."""
-    ids, attention, past = inputs["input_ids"], inputs["attention_mask"], None
+    ids, attention = inputs["input_ids"], inputs["attention_mask"]
+    is_recent = "cache" in inspect.signature(model.forward).parameters  # transformers renamed it.
+    past = {"cache" if is_recent else "past_key_values": DynamicCache()}
     outputs: list[list[int]] = [[] for _ in guides]
     running = set(range(len(guides)))
     # Allocate once, for the model's logits, which may be wider than the tokenizer.
@@ -46,10 +49,8 @@ def decode(
             # Fill while the model runs: the masks depend only on the tokens already taken.
             filled = helper.submit(fg.fill_bitmasks, guides, bitmask)
             positions = (attention.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-            step = model(
-                ids, attention_mask=attention, position_ids=positions, past_key_values=past
-            )
-            logits, past = step.logits[:, -1], step.past_key_values
+            step = model(ids, attention_mask=attention, position_ids=positions, **past)
+            logits = step.logits[:, -1]
             filled.result()
 
             # Move one bit for each token to the device, and apply it there, in place.
