@@ -37,6 +37,7 @@ def tekken() -> fg.Vocabulary:
 
 @contextlib.contextmanager
 def loopback_cluster(n_workers: int) -> Iterator[Any]:
+    import dask
     import distributed
 
     cluster = distributed.LocalCluster(
@@ -47,7 +48,8 @@ def loopback_cluster(n_workers: int) -> Iterator[Any]:
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
     )
-    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"})  # For a restart.
+    with patience, cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
 
 
