@@ -57,7 +57,8 @@ def beginnings(rules, n):
     found = [set() for _ in rules]
 
     def joined(left, right):
-        return {(a + b)[:n] for a in left for b in {b[: n - len(a)] for b in right}}
+        cut = [{b[:length] for b in right} for length in range(n + 1)]
+        return {a + b for a in left for b in cut[n - len(a)]}
 
     def of(item):
         if not isinstance(item, tuple):
