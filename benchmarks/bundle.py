@@ -144,7 +144,8 @@ def main() -> int:
             )
         if arguments.sharers:
             print_memory(path, arguments.sharers)
-    print("The bytes are identical." if len(digests) == 1 else "The bytes differ.")
+    if len(arguments.runs) > 1:
+        print("The bytes are identical." if len(digests) == 1 else "The bytes differ.")
     return len(digests) != 1
 
 

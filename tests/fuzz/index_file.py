@@ -56,8 +56,8 @@ def main():
     bundle = fg.compile_many(forgery.constraints(), vocabulary, cache=None)
     files = [file.encode(index._contents, vocabulary) for index in bundle.values()]
     faulthandler.enable()
-    seed, n_opened, findings, end = arguments.seed, 0, 0, work_time() + arguments.seconds
-    while seed == arguments.seed or work_time() < end:
+    seed, n_opened, findings, start = arguments.seed, 0, 0, work_time()
+    while seed == arguments.seed or work_time() - start < arguments.seconds:
         faulthandler.dump_traceback_later(PATIENCE, exit=True)
         started = time.thread_time()
         try:
@@ -65,16 +65,19 @@ def main():
                 n_opened += try_bundle(bundle._file.data, vocabulary, seed)
             else:
                 n_opened += forgery.try_forgery(files[seed % len(files)], vocabulary, seed)
+        except KeyboardInterrupt:
+            break
         except Exception:
             findings += 1
             print(f"seed {seed}:\n{traceback.format_exc(-3)}", flush=True)
         if time.thread_time() - started > 10:
             print(f"seed {seed} is slow", flush=True)
         seed += 1
-        if seed % 20_000 == 0:
+        if seed % 1000 == 0:
             print(f"at seed {seed}", flush=True)
     faulthandler.cancel_dump_traceback_later()
     print(f"{seed - arguments.seed:,} inputs, {n_opened:,} opened, {findings} findings")
+    print(f"{work_time() - start:.0f} s of processor time")
     return bool(findings)
 
 
