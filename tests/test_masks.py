@@ -42,6 +42,9 @@ SCHEMAS = {
         "type": "array", "items": {**STRING, "pattern": "^a*b{2}é?$", "maxLength": 4},
     },
     "searched pattern": {**STRING, "pattern": "ab", "maxLength": 4},
+    "words": {**STRING, "pattern": "^([ab]+ +){0,4}[ab]+$"},
+    "words, bounded": {**STRING, "pattern": "^([aé]+ +){0,4}[aé]+$", "maxLength": 8},
+    "all but some, bounded": {**STRING, "maxLength": 4, "not": {"enum": ["a", "ab", "abab", "bé"]}},
     "counted items": {"type": "array", "items": INTEGER, "minItems": 2, "maxItems": 3},
     "tuple": {"type": "array", "prefixItems": [INTEGER, {"const": "a"}], "items": False},
     "contains": {"type": "array", "items": INTEGER, "contains": {"const": 1}, "maxItems": 3},
@@ -160,3 +163,20 @@ def test_samples_of_a_real_vocabulary(request, name, key_order):
 @pytest.mark.parametrize("length", [0, 440, 490, 499, 500])
 def test_a_long_counted_repeat_with_a_real_vocabulary(gpt2, length):
     assert_mask_is_walk(after(compiled(fg.Regex(".{0,500}"), gpt2), "x" * length))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "text"),
+    [
+        ({"pattern": r"^(?:\S+\s+){0,5}\S+$"}, r"one  two\nthree \u00e9\u0020é five"),
+        ({"maxLength": 7, "not": {"enum": ["the", "then", "these", "there's"]}}, "there't"),
+        ({"pattern": r"^(?:\S+\s+){0,19}\S+$", "maxLength": 9}, r"a b\n\u00e9 end"),
+        ({"pattern": "ing$", "minLength": 2, "maxLength": 12}, r"sin\tsinging"),
+    ],
+)
+def test_masks_that_derive_from_a_similar_state(tekken, keywords, text):
+    vocabulary = fg.Vocabulary(tekken.tokens[:5000], tekken.eos_token_ids)
+    guide = fg.compile(fg.JsonSchema({**STRING, **keywords}), vocabulary, cache=None).guide()
+    for byte in f'"{text}"'.encode():
+        guide.advance(vocabulary.tokens.index(bytes([byte])))
+        assert_mask_is_walk(guide)

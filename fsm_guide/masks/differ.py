@@ -16,6 +16,7 @@ from fsm_guide.runtime.layout import CODE
 # to be alike; the shortest at which they are known not to be (0: none is).
 _ALIKE, _UNLIKE, PAIR_SIZE = 2, 3, 4
 _NO, _YES = -1, -2
+_TALLEST = 16  # Taller subtrees are few, and cost less to enter than to compare for.
 _NOT_PLAIN = c.INDENT | c.NO_REST
 
 
@@ -29,13 +30,20 @@ def both_entries(code: Words, a: int, b: int, byte: int) -> tuple[int, int, int]
 
 
 @inline
-def _same(code: Words, a: int, b: int) -> bool:
+def same_entry(code: Words, a: int, b: int) -> bool:
     if a >= 0 or b >= 0:
         return a == b
     for field in range(c.ACTION_SIZE):
         if code[field - a] != code[field - b]:
             return False
     return True
+
+
+@inline
+def meter_alike(code: Words, a: int, b: int) -> bool:
+    """Return whether tokens that end in two states fit the same room, and go on counting alike."""
+    flags = code[a + c.FLAGS] ^ code[b + c.FLAGS]
+    return not flags & (c.METERED | c.BOUNDARY | c.NO_REST) and code[a + c.ROOM] == code[b + c.ROOM]
 
 
 @inline
@@ -46,6 +54,8 @@ def _recall(d: Words, a: int, b: int, length: int) -> int:
         return _NO
     flags_a, flags_b = code[a + c.FLAGS], code[b + c.FLAGS]
     if (flags_a | flags_b) & c.INDENT or (flags_a ^ flags_b) & c.NO_REST:
+        return _NO
+    if (flags_a | flags_b) & c.METERED and not meter_alike(code, a, b):
         return _NO
     if not length:
         return _YES
@@ -66,10 +76,10 @@ def _recall(d: Words, a: int, b: int, length: int) -> int:
 
 
 @subroutine
-def _alike(d: Words, a: int, b: int, length: int) -> bool:
+def alike(d: Words, a: int, b: int, length: int) -> bool:
     """Return True only if two entries agree on every text of at most `length` more bytes."""
     code, pairs, stack = table(d, CODE), table(d, w.PAIRS), table(d, w.ALIKE_STACK)
-    pair, byte, depth = _recall(d, a, b, length), 0, 0
+    pair, byte, depth = _recall(d, a, b, length) if length <= _TALLEST else _NO, 0, 0
     if pair < 0:
         return pair == _YES
     while True:
@@ -83,7 +93,7 @@ def _alike(d: Words, a: int, b: int, length: int) -> bool:
         table(d, w.VARIABLES)[w.WORK] -= 1
         a, b, last = both_entries(code, pairs[pair], pairs[pair + 1], byte)
         byte = last + 1
-        inner = _YES if _same(code, a, b) else _recall(d, a, b, length - depth - 1)
+        inner = _YES if same_entry(code, a, b) else _recall(d, a, b, length - depth - 1)
         if inner != _YES:
             stack[2 * depth], stack[2 * depth + 1] = pair, byte
             pair, byte, depth = inner, 0, depth + 1
@@ -91,6 +101,15 @@ def _alike(d: Words, a: int, b: int, length: int) -> bool:
             for level in range(depth):
                 pairs[stack[2 * level] + _UNLIKE] = length - level
             return False
+
+
+@inline
+def forget_if_full(d: Words) -> None:
+    variables = table(d, w.VARIABLES)
+    if 2 * PAIR_SIZE * variables[w.N_PAIRS] >= length_of(d, w.PAIRS):
+        variables[w.N_PAIRS] = 0
+        for i in range(length_of(d, w.PAIRS)):
+            table(d, w.PAIRS)[i] = 0
 
 
 @subroutine
@@ -101,10 +120,7 @@ def differ(d: Words, a: int, b: int, compare: bool) -> None:
     """
     code, nodes, stack = table(d, CODE), table(d, w.TRIE), table(d, w.PAIR_STACK)
     variables = table(d, w.VARIABLES)
-    if 2 * PAIR_SIZE * variables[w.N_PAIRS] >= length_of(d, w.PAIRS):
-        variables[w.N_PAIRS] = 0
-        for i in range(length_of(d, w.PAIRS)):
-            table(d, w.PAIRS)[i] = 0
+    forget_if_full(d)
     child, end, level = nodes[FIRST_CHILD], nodes[END_CHILD], 0
     while child != end or level:
         if child == end:
@@ -118,11 +134,11 @@ def differ(d: Words, a: int, b: int, compare: bool) -> None:
         child += NODE_SIZE
         next_a, next_b, last = both_entries(code, a, b, byte)
         if not ((a_exits or b_exits) and follows(d, byte)):
-            if _same(code, next_a, next_b):
+            if same_entry(code, next_a, next_b):
                 if not (a_exits or b_exits):
                     child = first_above(nodes, child, end, last)
                 continue
-            if compare and _alike(d, next_a, next_b, height):
+            if compare and alike(d, next_a, next_b, height):
                 continue
             if min(next_a, next_b) > 0:
                 if not (code[next_a + c.FLAGS] | code[next_b + c.FLAGS]) & _NOT_PLAIN:

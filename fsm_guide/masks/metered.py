@@ -9,11 +9,14 @@ from fsm_guide.automaton import layout as c
 from fsm_guide.jit import inline, subroutine
 from fsm_guide.masks import workspace as w
 from fsm_guide.masks.blobs import store_part
+from fsm_guide.masks.differ import alike, both_entries, forget_if_full, meter_alike, same_entry
 from fsm_guide.masks.explore import ALL_DYNAMIC, explore
 from fsm_guide.masks.trie import END_CHILD, FIRST_CHILD, LABEL, NODE_SIZE, TOKEN, first_above
-from fsm_guide.memory import Words, length_of, table
+from fsm_guide.memory import Words, get_bit, length_of, table
 from fsm_guide.runtime import layout as r
 from fsm_guide.vocabulary.tables import SIZES_AT
+
+_MOST_CHANGES = 128  # Each lengthens the probe.
 
 
 @inline
@@ -73,3 +76,77 @@ def find_parts(d: Words, state: int) -> int:
             token = table(d, w.CHAIN)[token]
         parts[at + r.PART_ROW], parts[at + r.PART_FLIPS] = store_part(d, 0, w.drain(d, w.STATIC))
     return n_parts
+
+
+@inline
+def _inside(code: Words, entry: int) -> int:
+    return entry if entry > 0 and code[entry + c.FLAGS] & c.METERED else 0
+
+
+@inline
+def _list_changes(d: Words, a: int, b: int) -> int:
+    """List in CHAIN the tokens that stay in the string, and do not fit two states alike.
+
+    Return their number, or -1 if they are too many. Those that close it for `a` go to DYNAMIC.
+    """
+    code, nodes, stack = table(d, r.CODE), table(d, w.TRIE), table(d, w.PAIR_STACK)
+    child, end, level, n = nodes[FIRST_CHILD], nodes[END_CHILD], 0, 0
+    while child != end or level:
+        if child == end:
+            level -= 4
+            child, end, a, b = stack[level], stack[level + 1], stack[level + 2], stack[level + 3]
+            continue
+        if a and b and (code[a + c.FLAGS] ^ code[b + c.FLAGS]) & c.BOUNDARY:
+            return -1  # From here on, they would count differently.
+        table(d, w.VARIABLES)[w.WORK] -= 1
+        node, child = child, child + NODE_SIZE
+        next_a, next_b, last = both_entries(code, a or b, b or a, nodes[node + LABEL] & 255)
+        next_a, next_b = next_a if a else 0, next_b if b else 0
+        if same_entry(code, next_a, next_b):
+            child = first_above(nodes, child, end, last)
+            continue
+        if alike(d, next_a, next_b, nodes[node + LABEL] >> 8) and _inside(code, next_a):
+            continue
+        if next_a != _inside(code, next_a):
+            explore(d, a, node, child, False, ALL_DYNAMIC)
+        if _inside(code, next_a) or _inside(code, next_b):
+            stack[level], stack[level + 1], stack[level + 2], stack[level + 3] = child, end, a, b
+            child, end, level = nodes[node + FIRST_CHILD], nodes[node + END_CHILD], level + 4
+            a, b, token = _inside(code, next_a), _inside(code, next_b), nodes[node + TOKEN]
+            while token >= 0 and not (a and b and meter_alike(code, a, b)):
+                table(d, w.CHAIN)[n], token, n = token, table(d, w.TWINS)[token], n + 1
+            if n > _MOST_CHANGES:
+                return -1
+    return n
+
+
+@subroutine
+def derive_parts(d: Words, state: int, reference: int) -> int:
+    """Like `find_parts`, from the parts of `reference`; -1 if the two differ on too many tokens.
+
+    The tokens on which they differ leave the parts for DYNAMIC. The reference's own dynamic
+    tokens are left for the caller to add.
+    """
+    forget_if_full(d)
+    n_changes = _list_changes(d, state, reference)
+    if n_changes < 0:
+        return -1
+    code, pool, parts = table(d, r.CODE), table(d, r.POOLS), table(d, w.PARTS)
+    static, changes = table(d, w.STATIC), table(d, w.CHAIN)
+    n_words = table(d, w.VARIABLES)[w.N_WORDS]
+    for i in range(n_changes):
+        w.include(table(d, w.DYNAMIC), n_words, changes[i])
+    mask, at = code[reference + c.RECORD], 0
+    for part in range(mask + r.MASK_PARTS, r.blob_end(pool, mask), r.PART_SIZE):
+        row, flips = pool[part + r.PART_ROW], pool[part + r.PART_FLIPS]
+        for i in range(flips + 1, r.blob_end(pool, flips) if flips else 0):
+            w.toggle(static, n_words, pool[i])
+        for i in range(n_changes):
+            if get_bit(static, 0, changes[i]) != (get_bit(pool, row + 1, changes[i]) if row else 0):
+                w.toggle(static, n_words, changes[i])
+        row, flips = store_part(d, row, w.drain(d, w.STATIC))
+        if row or flips:
+            shift = code[state + c.ROOM] - code[reference + c.ROOM]
+            parts[at + r.DELTA] = pool[part + r.DELTA] + shift
+            parts[at + r.PART_ROW], parts[at + r.PART_FLIPS], at = row, flips, at + r.PART_SIZE
+    return at // r.PART_SIZE

@@ -9,61 +9,17 @@ from fsm_guide.automaton.link import INFO_SIZE, RESTING
 from fsm_guide.jit import bare_kernel, inline, subroutine
 from fsm_guide.masks import workspace as w
 from fsm_guide.masks.blobs import close_blob, open_blob, reindex, store_part
-from fsm_guide.masks.differ import both_entries, differ
+from fsm_guide.masks.differ import differ
 from fsm_guide.masks.explore import ADD, explore, judge
-from fsm_guide.masks.metered import find_parts
+from fsm_guide.masks.metered import derive_parts, find_parts
 from fsm_guide.masks.probes import store_probe
+from fsm_guide.masks.references import about, choose_reference, remember
 from fsm_guide.masks.trie import END_CHILD, FIRST_CHILD
 from fsm_guide.memory import Words, length_of, longs_of, table
 from fsm_guide.runtime import layout as r
 
 _DONE = -1  # In PROGRESS, which is 0 at first, and else leads to the state that waits for this.
 _WORK_PER_CALL = 2_000_000
-
-
-@inline
-def _about(d: Words, state: int, column: int) -> int:
-    return table(d, w.STATES)[c.ordinal(table(d, r.CODE), state) * INFO_SIZE + column]
-
-
-@subroutine
-def _likely_successor(d: Words, state: int) -> int:
-    """Return the state that most tokens lead on to, if its mask should be close to this one's."""
-    code, weights = table(d, r.CODE), table(d, w.WEIGHTS)
-    best = best_weight = live = low = 0
-    for rank in range(c.n_ranges(code, state)):
-        entry, end = code[state + c.ENTRIES + rank], c.last_byte(code, state, rank) + 1
-        live += weights[end] - weights[low] if entry else 0
-        if entry > 0 and weights[end] - weights[low] > best_weight:
-            best, best_weight = entry, weights[end] - weights[low]
-        low = end
-    if not best or 200 * live < weights[256] or not _about(d, best, info.HINTS) & LEXICAL:
-        return 0
-    lopsided = low = 0
-    while low < 256:
-        ours, theirs, last = both_entries(code, state, best, low)
-        lopsided += weights[last + 1] - weights[low] if (ours == 0) != (theirs == 0) else 0
-        low = last + 1
-    return best if 4 * lopsided < live else 0
-
-
-@inline
-def _choose_reference(d: Words, row: int) -> int:
-    """Settle the reference of the state in this row of STATES, and return it."""
-    code, states = table(d, r.CODE), table(d, w.STATES)
-    state, hints, reference = states[row + info.OFFSET], states[row + info.HINTS], 0
-    if not hints & c.METERED:
-        reference = states[row + info.REFERENCE]
-        if not reference and hints & LEXICAL:
-            reference = _likely_successor(d, state)
-    if reference:
-        foreign = _about(d, reference, info.MODULE) != states[row + info.MODULE]
-        waiting = table(d, w.PROGRESS)[c.ordinal(code, reference)] > 0
-        unfit = code[reference + c.FLAGS] & (c.METERED | c.INDENT)
-        if waiting or unfit or foreign != (hints & TWIN != 0):
-            reference = 0
-    states[row + info.REFERENCE] = reference
-    return reference
 
 
 @inline
@@ -102,9 +58,18 @@ def _compute(d: Words, row: int) -> int:
     for i in range(8):
         variables[w.HAS_FOLLOW] |= table(d, w.FOLLOW)[variables[w.FOLLOW_AT] + i] != 0
     variables[w.WORK] -= 20
-    if hints & c.METERED:
-        return _store_mask(d, state, hints, find_parts(d, state))
     reference, base_row = states[row + info.REFERENCE], 0
+    if hints & c.METERED:
+        # Derived masks have larger probes, so none is derived from another.
+        reference = reference and (about(d, reference, info.REFERENCE) or reference)
+        n_parts = derive_parts(d, state, reference) if reference else -1
+        if n_parts < 0:
+            reference, n_parts = 0, find_parts(d, state)
+        else:
+            pool = table(d, r.POOLS)
+            _inherit_dynamic(d, state, pool, pool[code[reference + c.RECORD] + r.MASK_PROBE], False)
+        states[row + info.REFERENCE] = reference
+        return _store_mask(d, state, hints, n_parts)
     if not reference:
         explore(d, state, table(d, w.TRIE)[FIRST_CHILD], table(d, w.TRIE)[END_CHILD], False, ADD)
     else:
@@ -117,7 +82,7 @@ def _compute(d: Words, row: int) -> int:
         n = w.drain(d, w.STATIC)
         if not n and not variables[w.DYNAMIC_CHANGED]:
             # A probe with stand-ins is good for its own state only.
-            if not pool[mask + r.MASK_PROBE] or not _about(d, reference, info.HINTS) & LEXICAL:
+            if not pool[mask + r.MASK_PROBE] or not about(d, reference, info.HINTS) & LEXICAL:
                 if pool[mask + r.MASK_PROBE]:
                     w.drain(d, w.DYNAMIC)
                 return base
@@ -155,7 +120,7 @@ def compute_masks(directory: np.ndarray) -> bool:
         if progress[i] != _DONE and states[row + info.HINTS] & RESTING:
             mask = table(d, w.GIVEN)[states[row + info.SOURCE]]
             if not mask:
-                reference = _choose_reference(d, row)
+                reference = choose_reference(d, row)
                 if reference and progress[c.ordinal(code, reference)] != _DONE:
                     variables[w.CURRENT_STATE] = c.ordinal(code, reference)
                     progress[c.ordinal(code, reference)] = i + 1
@@ -164,6 +129,7 @@ def compute_masks(directory: np.ndarray) -> bool:
             if variables[w.SHORTAGE] or table(d, w.HEAP)[r.STATUS]:
                 return False
             code[states[row + info.OFFSET] + c.RECORD] = mask
+            remember(d, row)
         waiter, progress[i] = progress[i] - 1, _DONE
         if i == variables[w.NEXT_STATE]:
             variables[w.NEXT_STATE] = waiter = i + 1

@@ -31,7 +31,9 @@ DYNAMIC_CHANGED = 9
 WORK = 10  # Counts down to the next look at the clock.
 SHORTAGE = 11  # The table that was too small, or 0.
 CURRENT_STATE = 12  # NEXT_STATE, or the end of its chain of references.
-N_VARIABLES = 13
+LOOKALIKES = 13  # A hash table: the last lexical state that was given a mask, then its looks.
+N_LOOKALIKES = 4096
+N_VARIABLES = LOOKALIKES + 2 * N_LOOKALIKES
 
 # STATIC and DYNAMIC are sets of tokens: a row, then one bit for each word that has been touched.
 # Between two states they are empty.
