@@ -21,6 +21,7 @@ from numba.core import caching, compiler_lock, event
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ROOT = Path(__file__).parent
+_CHECKED = bool(numba.config.BOUNDSCHECK)  # Pointers are arrays then, and need reference counts.
 _IMPORT = re.compile(rb"^from fsm_guide([\w.]*) import (\w+)?", re.MULTILINE)
 
 
@@ -31,24 +32,24 @@ def kernel(function: _Function) -> _Function:
 
 def bare_kernel(function: _Function) -> _Function:
     """Like `kernel`, but without reference counting: faster calls, and no allocation."""
-    return _dispatcher(function, nogil=True, _nrt=False)
+    return _dispatcher(function, nogil=True, _nrt=_CHECKED)
 
 
 def brief_kernel(function: _Function) -> _Function:
     """Like `bare_kernel`, but keeps the GIL: for calls shorter than handing it over."""
-    return _dispatcher(function, _nrt=False)
+    return _dispatcher(function, _nrt=_CHECKED)
 
 
 def inline(function: _Function) -> _Function:
     """Compile a small helper that only kernels call, and that LLVM always inlines."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, numba.njit(_nrt=False, error_model="numpy", **options)(function))
+    return cast(_Function, numba.njit(_nrt=_CHECKED, error_model="numpy", **options)(function))
 
 
 def subroutine(function: _Function) -> _Function:
     """Compile a helper that only kernels call, and that allocates nothing."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, numba.njit(_nrt=False, error_model="numpy", **options)(function))
+    return cast(_Function, numba.njit(_nrt=_CHECKED, error_model="numpy", **options)(function))
 
 
 def pin(function: _Function, *types: Any) -> _Function:
