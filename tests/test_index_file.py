@@ -136,6 +136,17 @@ def test_an_offset_that_leads_nowhere_is_refused(data, word, value):
         opened(forgery.rebuilt(fields, [code, *others]))
 
 
+def test_a_bitset_that_starts_far_out_is_refused():
+    """A budget's planner would make an integer of that many words."""
+    index = fg.compile(CONSTRAINTS["schema"], VOCABULARY)
+    fields, (_, *others) = file.split(file.encode(index._contents, VOCABULARY), "the file")
+    code = index._program.code.astype("<i4")
+    assert code[c.BITSETS_AT] < code[c.SHAPES_AT]
+    code[code[c.BITSETS_AT]] = 2**26
+    with pytest.raises(fg.IndexFileError, match="do not fit together"):
+        opened(forgery.rebuilt(fields, [code.tobytes(), *others]))
+
+
 def test_threads_share_one_index(index):
     expected = [masks_along_a_walk(index, seed) for seed in range(16)]
     interval = sys.getswitchinterval()

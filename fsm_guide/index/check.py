@@ -171,6 +171,8 @@ def _mark_code(d: Words) -> bool:
     while bitsets < shapes:
         if bitsets + 2 > shapes or min(code[bitsets], code[bitsets + 1]) < 0:
             return False
+        if code[bitsets] >= _MAX_MEMBERS >> 5:
+            return False
         marks[bitsets], bitsets = _BITSET, bitsets + 2 + code[bitsets + 1]
     state = c.STATES_AT
     while state < actions:
