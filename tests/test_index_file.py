@@ -147,6 +147,15 @@ def test_a_bitset_that_starts_far_out_is_refused():
         opened(forgery.rebuilt(fields, [code.tobytes(), *others]))
 
 
+def test_a_wrong_ordinal_is_refused(index, data):
+    """A budget's planner looks states up by it."""
+    fields, (_, *others) = file.split(data, "the file")
+    code = index._program.code.astype("<i4")
+    code[c.STATES_AT + c.FLAGS] ^= 1 << 30
+    with pytest.raises(fg.IndexFileError, match="do not fit together"):
+        opened(forgery.rebuilt(fields, [code.tobytes(), *others]))
+
+
 def test_threads_share_one_index(index):
     expected = [masks_along_a_walk(index, seed) for seed in range(16)]
     interval = sys.getswitchinterval()

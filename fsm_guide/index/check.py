@@ -174,10 +174,13 @@ def _mark_code(d: Words) -> bool:
         if code[bitsets] >= _MAX_MEMBERS >> 5:
             return False
         marks[bitsets], bitsets = _BITSET, bitsets + 2 + code[bitsets + 1]
-    state = c.STATES_AT
+    state, n_states = c.STATES_AT, 0
     while state < actions:
         if state + c.ENTRIES > actions or not _marked(d, _CODE, code[state + c.SHAPE], _SHAPE):
             return False
+        if c.ordinal(code, state) != n_states:
+            return False
+        n_states += 1
         marks[state], state = _STATE, state + c.ENTRIES + c.n_ranges(code, state)
     return state == actions and bitsets == shapes
 
