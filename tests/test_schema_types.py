@@ -6,11 +6,9 @@ import enum
 import ipaddress
 import json
 import random
-import re
 import typing
 import uuid
 from decimal import Decimal
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
@@ -157,11 +155,3 @@ class Dangling:
 def test_a_type_without_a_json_form_is_refused(python_type):
     with pytest.raises(fg.ConstraintError, match="has no JSON form"):
         fg.JsonSchema(python_type)
-
-
-def test_the_manuals_examples_run():
-    for page in ("json-schema.md", "lint.md", "prompts.md"):
-        text = (Path(__file__).parent.parent / "docs" / page).read_text(encoding="utf-8")
-        blocks = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
-        assert blocks
-        exec("\n".join(blocks), {"__name__": "__main__"})
