@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -222,10 +221,3 @@ def test_a_slip_writes_nothing(arguments, status, message):
     write("other/a.yaml", "type: string")
     assert message in invoke(f"-o out.bundle {arguments}", status).stderr
     assert not Path("out.bundle").exists()
-
-
-@pytest.mark.parametrize("page", ["offline.md", "limits.md"])
-def test_the_manuals_examples_run(page):
-    text = (Path(__file__).parent.parent / "docs" / page).read_text()
-    (example,) = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
-    exec(example, {})

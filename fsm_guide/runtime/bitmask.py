@@ -142,18 +142,20 @@ def _on_host(bitmask: Any) -> Int32s:
 
 @bare_kernel
 def _apply(cells: np.ndarray, words: np.ndarray, value: int) -> None:
-    width = cells.shape[1]
-    n_whole = min(width >> 5, words.shape[1])
+    """Take 64 bits at a time: most of the cost is the mispredicted branch after each word."""
+    width, n_words = cells.shape[1], words.shape[1]
+    n_whole = min(width >> 6, n_words >> 1)
     for row in range(len(cells)):
         for i in range(n_whole):
-            forbidden, start = ~words[row, i] & 0xFFFFFFFF, np.uint64(32 * i)
-            if forbidden == 0xFFFFFFFF:
-                for bit in range(32):
+            low, high = words[row, np.uint64(2 * i)], words[row, np.uint64(2 * i + 1)]
+            forbidden, start = ~(low & 0xFFFFFFFF | np.int64(high) << 32), np.uint64(64 * i)
+            if forbidden == -1:
+                for bit in range(64):
                     cells[row, start + np.uint64(bit)] = value
                 continue
             while forbidden:
                 cells[row, start + np.uint64(popcount((forbidden & -forbidden) - 1))] = value
                 forbidden &= forbidden - 1
-        for token in range(32 * n_whole, width):
-            if n_whole == words.shape[1] or not words[row, n_whole] >> (token & 31) & 1:
+        for token in range(64 * n_whole, width):
+            if token >> 5 >= n_words or not words[row, token >> 5] >> (token & 31) & 1:
                 cells[row, token] = value
