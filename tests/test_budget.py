@@ -60,7 +60,7 @@ def stubborn_walk(index, n, rng, check_masks=False):
     while not guide.is_finished:
         allowed = guide.allowed_tokens().tolist()
         if check_masks:
-            assert set(allowed) <= set(walked_tokens(guide))
+            assert allowed == walked_tokens(guide)
         guide.advance(rng.choice([token for token in allowed if token not in ends] or allowed))
     assert len(guide.tokens) <= n
     return guide
@@ -69,7 +69,7 @@ def stubborn_walk(index, n, rng, check_masks=False):
 def texts(index, seed=0):
     rng, least = random.Random(seed), smallest_budget(index)
     for i, n in enumerate([least, least + 1, least + 3, least + 10, least + 10, least + 40]):
-        guide = stubborn_walk(index, n, rng, check_masks=i == 2)
+        guide = stubborn_walk(index, n, rng, check_masks=i in (2, 3))
         yield index.vocabulary.decode(guide.tokens).decode()
 
 

@@ -17,7 +17,7 @@ from fsm_guide.errors import LimitError, TokenError
 from fsm_guide.memory import Int32s
 from fsm_guide.runtime import layout as r
 from fsm_guide.runtime.bitmask import writable_rows
-from fsm_guide.runtime.guide import Guide
+from fsm_guide.runtime.guide import Guide, _as_integer
 
 if TYPE_CHECKING:
     from fsm_guide.index.index import Index
@@ -34,7 +34,7 @@ class _Costs(NamedTuple):
 
 
 class _Position(NamedTuple):
-    plan: Plan
+    plan: Int32s  # An array, since a long output keeps a long plan for each of its tokens.
     n_returns: int
 
 
@@ -47,7 +47,7 @@ class BudgetGuide(Guide):
         self._returns = {0: Ending(0, b"")}
         self._costs: _Costs | None = None
         self._shaped: set[int] = set()
-        self._positions = [_Position(self._first_plan(), len(self._returns))]
+        self._positions = [_Position(np.array(self._first_plan(), np.int32), len(self._returns))]
 
     @property
     def budget_shaped(self) -> list[int]:
@@ -138,12 +138,16 @@ class BudgetGuide(Guide):
             self._refuse(token_id, status)
 
     def _try(self, token_id: Any) -> int:
+        before = self._positions[-1]
+        is_planned = before.plan[:1].tolist() == [_as_integer(token_id)]
+        if self._planner.tells_keys_apart and not is_planned and self._lacks_margin(token_id):
+            return r.FORBIDDEN
         if status := self._scout._try(token_id):
             return status
-        before = self._positions[-1]
         try:
-            plan = self._planner.plan(self._scout, self._returns)
-            if before.plan[:1] == [token_id] and (plan is None or len(plan) >= len(before.plan)):
+            found = self._planner.plan(self._scout, self._returns)
+            plan = None if found is None else np.array(found, np.int32)
+            if is_planned and (plan is None or len(plan) >= len(before.plan)):
                 plan = before.plan[1:]
             if plan is not None and (self._scout.is_finished or len(plan) <= self._spare()):
                 if not super()._try(token_id):
@@ -154,6 +158,14 @@ class BudgetGuide(Guide):
                 self._scout.rollback(1)
                 self._forget_returns(before.n_returns)
         return r.FORBIDDEN
+
+    def _lacks_margin(self, token_id: Any) -> bool:
+        """Return whether the mask forbids a token for the cost of its group."""
+        if self.is_finished or not self._scout.validate_tokens([token_id]):
+            return False
+        _, _, groups, costs = self._current_costs()
+        group = groups[_as_integer(token_id)]
+        return bool(group and costs[group] > self._spare())
 
     def _refuse(self, token_id: Any, status: int) -> NoReturn:
         if self._scout.validate_tokens([token_id]):

@@ -56,11 +56,9 @@ class Planner:
         threads = []
         while thread:
             state, count, aux, seen, frame, thread = words[thread : thread + r.THREAD_SIZE]
-            if moves.code[state + c.FLAGS] & c.COUNTED:
+            if (flags := moves.code[state + c.FLAGS]) & c.COUNTED:
                 count = min(count, moves.bounds[state].floor)
-            threads.append(
-                (state, count, aux if moves.code[state + c.FLAGS] & c.INDENT else 0, seen, frame)
-            )
+            threads.append((state, count, aux if flags & (c.INDENT | c.HASHED) else 0, seen, frame))
         return threads
 
     def groups(self, guide: Guide) -> tuple[Int32s, list[int]]:
