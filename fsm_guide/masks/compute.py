@@ -8,11 +8,11 @@ from fsm_guide.automaton.link import Automaton
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.masks import workspace as w
+from fsm_guide.masks.differ import PAIR_SIZE
 from fsm_guide.masks.explore import LEVEL_SIZE
-from fsm_guide.masks.likeness import PAIR_SIZE
 from fsm_guide.masks.spelling import mark_unsafe
 from fsm_guide.masks.states import compute_masks
-from fsm_guide.masks.trie import GROUP_BITS, token_trie
+from fsm_guide.masks.trie import token_trie
 from fsm_guide.memory import Directory, Int32s
 from fsm_guide.runtime import layout as r
 from fsm_guide.runtime.program import vocabulary_tables
@@ -73,14 +73,12 @@ def _new_workspace(vocabulary: Vocabulary) -> Directory:
     n_tokens, n_words, depth = len(tokens.spans), tokens.n_words, trie.height + 2
     d = Directory([_NOTHING, *vocabulary_tables(tokens), *[_NOTHING] * (w.N_TABLES - r.POOLS)])
     d[w.TRIE], d[w.TWINS], d[w.WEIGHTS] = trie.nodes, trie.twins, trie.weights
-    d[w.ALPHABETS], d[w.GROUP_BITS] = trie.alphabets, GROUP_BITS
     sizes = {
         r.POOLS: 2**18 + 2 * n_words,
         w.HEAP: 2**20,
         w.STACK: LEVEL_SIZE * depth,
         w.PAIR_STACK: 4 * depth,
         w.ALIKE_STACK: 2 * depth,
-        w.DETOURS: 2 * 48,
         w.TOKEN_LIST: n_tokens,
         w.CHAIN: n_tokens,
         w.DRAFT: 2**16,

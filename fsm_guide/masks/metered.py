@@ -9,8 +9,8 @@ from fsm_guide.automaton import layout as c
 from fsm_guide.jit import inline, subroutine
 from fsm_guide.masks import workspace as w
 from fsm_guide.masks.blobs import store_part
+from fsm_guide.masks.differ import alike, both_entries, forget_if_full, meter_alike, same_entry
 from fsm_guide.masks.explore import ALL_DYNAMIC, explore
-from fsm_guide.masks.likeness import alike, both_entries, forget_if_full, meter_alike, same_entry
 from fsm_guide.masks.trie import END_CHILD, FIRST_CHILD, LABEL, NODE_SIZE, TOKEN, first_above
 from fsm_guide.memory import Words, get_bit, length_of, table
 from fsm_guide.runtime import layout as r

@@ -9,7 +9,7 @@ from fsm_guide.automaton.builder import LEXICAL, TWIN
 from fsm_guide.automaton.link import INFO_SIZE
 from fsm_guide.jit import inline, subroutine
 from fsm_guide.masks import workspace as w
-from fsm_guide.masks.likeness import both_entries
+from fsm_guide.masks.differ import both_entries
 from fsm_guide.memory import Words, mix, table
 from fsm_guide.runtime import layout as r
 
@@ -22,23 +22,14 @@ def about(d: Words, state: int, column: int) -> int:
 
 
 @subroutine
-def _lookalike_slot(d: Words, state: int, loops_only: bool) -> int:
-    """States of one module look alike if they agree in shape, successors' shapes and loops.
-
-    With `loops_only`, it is enough that the same bytes loop; the slot is 0 if none does.
-    """
+def _lookalike_slot(d: Words, state: int) -> int:
+    """States look alike if they agree in module, shape, successors' shapes and loops."""
     code = table(d, r.CODE)
-    digest = low = 0
+    digest = mix(about(d, state, info.MODULE), code[state + c.SHAPE] << 32)
     for rank in range(c.n_ranges(code, state)):
-        entry, end = code[state + c.ENTRIES + rank], c.last_byte(code, state, rank) + 1
-        if entry == state:
-            digest = 31 * digest + (low << 9) + end
-        elif not loops_only:
-            digest = 31 * digest + (code[entry + c.SHAPE] << 9 if entry > 0 else 0) + end
-        low = end
-    if not digest:
-        return 0
-    digest = mix(digest, about(d, state, info.MODULE) << 32)
+        entry = code[state + c.ENTRIES + rank]
+        target = code[entry + c.SHAPE] if entry > 0 else min(-entry, 1)
+        digest = 31 * digest + 2 * target + (entry == state)
     variables, digest = table(d, w.VARIABLES), mix(digest, 0) & 0x7FFFFFFF | 1
     for i in range(_MOST_TRIES):
         slot = w.LOOKALIKES + 2 * (((digest >> 1) + i) & (w.N_LOOKALIKES - 1))
@@ -56,10 +47,7 @@ def remember(d: Words, row: int) -> None:
     states = table(d, w.STATES)
     if states[row + info.HINTS] & LEXICAL:
         state = states[row + info.OFFSET]
-        for loose in range(2):
-            slot = _lookalike_slot(d, state, loose > 0)
-            if slot:
-                table(d, w.VARIABLES)[slot] = state
+        table(d, w.VARIABLES)[_lookalike_slot(d, state)] = state
 
 
 @subroutine
@@ -106,11 +94,7 @@ def _similar(d: Words, row: int) -> int:
     if _can_serve(d, row, best) and about(d, best, info.HINTS) & LEXICAL:
         if _likely_successor(d, best)[0]:
             return best
-    for loose in range(2):
-        slot = _lookalike_slot(d, state, loose > 0)
-        if slot and table(d, w.VARIABLES)[slot]:
-            return table(d, w.VARIABLES)[slot]
-    return 0
+    return table(d, w.VARIABLES)[_lookalike_slot(d, state)]
 
 
 @inline

@@ -1,6 +1,5 @@
 """The vocabulary as a trie. A node's children are adjacent, and sorted by byte."""
 
-import string
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,29 +19,18 @@ NODE_SIZE = 4
 _DATA, _SPANS, _ORDER, _NODES, _TWINS = range(5)
 _UNUSED_BYTES = {0xC0, 0xC1, *range(0xF5, 0x100)}  # UTF-8 has none of them.
 
-# Bytes fall into 31 groups, so that a set of groups is one word. The last has all other bytes.
-_GROUPS = [
-    *(string.ascii_lowercase, string.ascii_uppercase, string.digits, bytes(range(128, 256))),
-    *" \t\n\r\"'\\_-.,/*:;#$@`+",
-    *("()", "[]", "{}", "<=>", "!?", "%&^|~"),
-]
-GROUP_BITS = np.full(256, 1 << len(_GROUPS), np.int32)  # [byte]
-for _bit, _group in enumerate(_GROUPS):
-    GROUP_BITS[list(_group.encode() if isinstance(_group, str) else _group)] = 1 << _bit
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Trie:
     nodes: Int32s
     twins: Int32s  # [token] -> another token with the same bytes, or -1
     weights: Int32s  # [byte] -> the number of tokens that start with a lower byte
-    alphabets: Int32s  # [node's offset / NODE_SIZE] -> the groups of the bytes below it
     height: int
     has_every_byte: bool  # Whether each byte of any text is a token by itself.
 
     @property
     def nbytes(self) -> int:
-        return self.nodes.nbytes + self.twins.nbytes + self.alphabets.nbytes
+        return self.nodes.nbytes + self.twins.nbytes
 
 
 @per_vocabulary
@@ -60,17 +48,7 @@ def token_trie(vocabulary: Vocabulary) -> Trie:
     weights = np.zeros(257, np.int32)
     np.cumsum(np.bincount(tables.data[spans[lengths > 0, 0]], minlength=256), out=weights[1:])
     singles = set(tables.data[spans[lengths == 1, 0]].tolist())
-    nodes, alphabets = nodes[:size].copy(), np.zeros(size // NODE_SIZE, np.int32)
-    _find_alphabets(nodes, GROUP_BITS, alphabets)
-    return Trie(nodes, twins, weights, alphabets, height, len(singles | _UNUSED_BYTES) == 256)
-
-
-@bare_kernel
-def _find_alphabets(nodes: np.ndarray, group_bits: np.ndarray, alphabets: np.ndarray) -> None:
-    for node in range(len(nodes) - NODE_SIZE, -1, -NODE_SIZE):  # Children lie after their parent.
-        for child in range(nodes[node + FIRST_CHILD], nodes[node + END_CHILD], NODE_SIZE):
-            below = alphabets[child // NODE_SIZE] | group_bits[nodes[child + LABEL] & 255]
-            alphabets[node // NODE_SIZE] |= below
+    return Trie(nodes[:size].copy(), twins, weights, height, len(singles | _UNUSED_BYTES) == 256)
 
 
 @bare_kernel

@@ -6,12 +6,12 @@ from fsm_guide.runtime.layout import MAX_POOLS, POOLS
 
 # After the tables of an index, with every pool slot present.
 TRIE = POOLS + MAX_POOLS
-TWINS, WEIGHTS, ALPHABETS, GROUP_BITS = range(TRIE + 1, TRIE + 5)
-STATES, FOLLOW = TRIE + 5, TRIE + 6  # As in `Automaton`.
-GIVEN = TRIE + 7  # [the builder's state] -> its mask in a shared pool, or 0
+TWINS, WEIGHTS = TRIE + 1, TRIE + 2
+STATES, FOLLOW = TRIE + 3, TRIE + 4  # As in `Automaton`.
+GIVEN = TRIE + 5  # [the builder's state] -> its mask in a shared pool, or 0
 # Scratch, which needs no clearing.
-HEAP, STACK, PAIR_STACK, ALIKE_STACK, DETOURS, TOKEN_LIST, CHAIN, DRAFT, PARTS, LISTS = range(
-    GIVEN + 1, GIVEN + 11
+HEAP, STACK, PAIR_STACK, ALIKE_STACK, TOKEN_LIST, CHAIN, DRAFT, PARTS, LISTS = range(
+    GIVEN + 1, GIVEN + 10
 )
 # Scratch that starts as zeros.
 STATIC, DYNAMIC, PAIRS, BLOB_SLOTS, LIST_SLOTS, PROGRESS, VARIABLES = range(LISTS + 1, LISTS + 8)
