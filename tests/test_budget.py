@@ -143,6 +143,13 @@ def test_a_budget_that_is_too_small_is_refused_at_the_start():
         index.guide(max_tokens=5)
 
 
+def test_an_ending_that_is_too_long_to_plan_is_refused(monkeypatch):
+    monkeypatch.setattr("fsm_guide.budget.endings._MAX_EFFORT", 1000)
+    index = fg.compile(fg.JsonSchema({"type": "array", "minItems": 10**6}), TOY, cache=None)
+    with pytest.raises(fg.LimitError, match="too long to plan"):
+        index.guide(max_tokens=50)
+
+
 @pytest.mark.parametrize("budget", [0, -1, 2.5, "9", True])
 def test_a_budget_is_a_positive_integer(budget):
     with pytest.raises(fg.UsageError, match="max_tokens"):

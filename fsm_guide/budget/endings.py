@@ -2,15 +2,16 @@
 
 import heapq
 import itertools
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 from fsm_guide.automaton import layout as c
 from fsm_guide.budget.moves import FAR, Move, Moves
+from fsm_guide.errors import LimitError
 from fsm_guide.memory import mix
 
 MAX_ENDING = 2**20  # Bytes. A longer ending counts as none.
-_MAX_VISITS = 300_000  # Of one search.
+_MAX_EFFORT = 1_000_000  # Moves that one ending may try, with those of the endings that it needs.
 _MAX_REMEMBERED = 500_000
 
 
@@ -46,7 +47,8 @@ class Endings:
         if place in known:
             return known[place]
         # Recursion would follow the schema's nesting, so searches wait on a stack of our own.
-        searches = {place: self._search(place)}
+        effort = itertools.count(0, -1)
+        searches = {place: self._search(place, effort)}
         failed: set[Place] = set()  # Perhaps only for want of a search that is still going on.
         answer: Any = None
         while searches:
@@ -64,30 +66,33 @@ class Endings:
                 continue
             answer = NO_ENDING if asked in searches or asked in failed else known.get(asked)
             if answer is None:
-                searches[asked] = self._search(asked)
+                searches[asked] = self._search(asked, effort)
         return known[place]
 
-    def _search(self, start: Place) -> _Search:
+    def _search(self, start: Place, effort: Iterator[int]) -> _Search:
         """Marking a member that nothing asks for comes last, or all subsets would be tried."""
-        ending = yield from self._best_first(start, False)
-        return (yield from self._best_first(start, True)) if ending is NO_ENDING else ending
+        ending = yield from self._best_first(start, False, effort)
+        if ending is NO_ENDING:
+            return (yield from self._best_first(start, True, effort))
+        return ending
 
-    def _best_first(self, start: Place, any_mark: bool) -> _Search:
-        code, least, order = self.moves.code, self.moves.least, itertools.count(0, -1)
+    def _best_first(self, start: Place, any_mark: bool, effort: Iterator[int]) -> _Search:
+        """`effort` counts down, which also breaks ties in favour of the latest move."""
+        code, least = self.moves.code, self.moves.least
         bounds = self.moves.bounds[start.state]
         visits: dict[object, set[int]] = {}
         # Estimate, tie-break, cost so far, place, callees still to be ended, path.
         queue: list[tuple[int, int, int, Place, tuple[Place, ...], Any]] = [
             (0, 0, 0, start, (), None)
         ]
-        while queue and len(visits) < _MAX_VISITS:
+        while queue:
             _, _, cost, place, callees, path = heapq.heappop(queue)
             if callees:
                 for callee in callees:
                     ending = yield callee
                     cost, path = cost + ending.cost, (path, ending.text)
                 if cost < FAR:
-                    entry = cost + least[place.state], next(order), cost, place, (), path
+                    entry = cost + least[place.state], next(effort), cost, place, (), path
                     heapq.heappush(queue, entry)
                 continue
             if code[place.state + c.FLAGS] & c.EXIT:
@@ -104,6 +109,11 @@ class Endings:
                 continue
             hashes.add(place.key_hash)
             for move in self.moves.of[place.state]:
+                if (order := next(effort)) < -_MAX_EFFORT:
+                    raise LimitError(
+                        "the shortest way to end the text is too long to plan for a token budget. "
+                        "Lower the constraint's minimum lengths, or do without max_tokens."
+                    )
                 places = self._after(place, move)
                 if places is None:
                     continue
@@ -113,9 +123,7 @@ class Endings:
                 spent = cost + move.cost
                 estimate = spent + sum([least[other.state] for other in places])
                 step = path, bytes((move.byte,))
-                heapq.heappush(
-                    queue, (estimate, next(order), spent, places[0], places[:0:-1], step)
-                )
+                heapq.heappush(queue, (estimate, order, spent, places[0], places[:0:-1], step))
         return NO_ENDING
 
     def _after(self, place: Place, move: Move) -> tuple[Place, ...] | None:
