@@ -150,6 +150,15 @@ def test_an_ending_that_is_too_long_to_plan_is_refused(monkeypatch):
         index.guide(max_tokens=50)
 
 
+def test_planning_has_a_time_limit(monkeypatch):
+    monkeypatch.setattr("fsm_guide.budget.guide._MAX_SECONDS", -1)
+    index = fg.compile(fg.Regex("x{5}"), TOY, cache=None)
+    with pytest.raises(fg.LimitError, match="takes 6 tokens"):
+        index.guide(max_tokens=5)
+    with pytest.raises(fg.LimitError, match="too long to plan"):
+        index.guide(max_tokens=6).allowed_tokens()
+
+
 @pytest.mark.parametrize("budget", [0, -1, 2.5, "9", True])
 def test_a_budget_is_a_positive_integer(budget):
     with pytest.raises(fg.UsageError, match="max_tokens"):

@@ -12,6 +12,10 @@ from fsm_guide.memory import mix
 
 MAX_ENDING = 2**20  # Bytes. A longer ending counts as none.
 _MAX_EFFORT = 1_000_000  # Moves that one ending may try, with those of the endings that it needs.
+TOO_LONG = (
+    "the shortest way to end the text is too long to plan for a token budget. Lower the "
+    "constraint's minimum lengths, or do without max_tokens."
+)
 _MAX_REMEMBERED = 500_000
 
 
@@ -110,10 +114,7 @@ class Endings:
             hashes.add(place.key_hash)
             for move in self.moves.of[place.state]:
                 if (order := next(effort)) < -_MAX_EFFORT:
-                    raise LimitError(
-                        "the shortest way to end the text is too long to plan for a token budget. "
-                        "Lower the constraint's minimum lengths, or do without max_tokens."
-                    )
+                    raise LimitError(TOO_LONG)
                 places = self._after(place, move)
                 if places is None:
                     continue

@@ -7,13 +7,15 @@ or if another plan fits after it.
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fsm_guide.budget.endings import Ending
+from fsm_guide.budget.endings import TOO_LONG, Ending
 from fsm_guide.budget.planner import Plan, planner_for
 from fsm_guide.errors import LimitError, TokenError
+from fsm_guide.limits import work_time
 from fsm_guide.memory import Int32s
 from fsm_guide.runtime import layout as r
 from fsm_guide.runtime.bitmask import writable_rows
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 _NEVER = 2**31 - 1
 _SEARCH_STEPS = 256  # The positions that are tried before a tight budget is refused.
+_MAX_SECONDS = 5.0  # Of processor time, for that search and for any one mask.
 
 
 class _Costs(NamedTuple):
@@ -62,8 +65,9 @@ class BudgetGuide(Guide):
         best = self._planner.plan(self._scout, self._returns)
         width = max(_SEARCH_STEPS // max(self._max_tokens, 1), 1)
         beam: list[Plan] = [[]]
+        deadline = work_time() + _MAX_SECONDS
         for _ in range(min(self._max_tokens - 1, _SEARCH_STEPS)):
-            if best is not None and len(best) < self._max_tokens:
+            if work_time() > deadline or (best is not None and len(best) < self._max_tokens):
                 break
             found = []
             for start in beam:
@@ -84,9 +88,16 @@ class BudgetGuide(Guide):
         for token in start:
             self._scout.advance(token)
         _, examples = self._planner.groups(self._scout)
-        plans = [([*start, token], self._plan_after(token)) for token in examples]
+        plans = [([*start, token], plan) for token, plan in self._plans_for(examples)]
         self._scout.reset()
         return [(tokens, plan) for tokens, plan in plans if plan is not None]
+
+    def _plans_for(self, tokens: list[int]) -> Iterator[tuple[int, Plan | None]]:
+        deadline = work_time() + _MAX_SECONDS
+        for token in tokens:
+            if work_time() > deadline:
+                raise LimitError(TOO_LONG)
+            yield token, self._plan_after(token)
 
     def _plan_after(self, token: int) -> Plan | None:
         n_returns = len(self._returns)
@@ -105,7 +116,7 @@ class BudgetGuide(Guide):
         situation = self._planner.situation(self._scout)
         if self._costs is None or self._costs.situation != situation:
             groups, examples = self._planner.groups(self._scout)
-            plans = map(self._plan_after, examples)
+            plans = [plan for _, plan in self._plans_for(examples)]
             # Tokens of one group may spell different keys, and the next key must differ from them.
             factor, margin = (2, 8) if self._planner.tells_keys_apart else (1, 0)
             costs = [_NEVER if plan is None else factor * len(plan) + margin for plan in plans]
