@@ -1,5 +1,6 @@
 """Bitmasks: making them, checking them, and applying them to logits."""
 
+import functools
 import operator
 import sys
 from typing import Any
@@ -69,28 +70,25 @@ def apply_bitmask(logits: Any, bitmask: Any) -> None:
     bitmask, is_tensor = _checked(bitmask), _is_tensor(logits)
     if not is_tensor and not isinstance(logits, np.ndarray):
         raise BitmaskError(f"logits is a {type(logits).__name__}, not a numpy array or a tensor")
-    kind = _FLOATS.get(str(logits.dtype).removeprefix("torch."))
-    if kind is None:
-        raise BitmaskError(f"logits has dtype {logits.dtype}, not one of {', '.join(_FLOATS)}")
-    rows = logits[None] if logits.ndim == 1 else logits
-    if rows.ndim != 2 or len(rows) != len(bitmask):
+    integers, minus_infinity = _as_integers(logits.dtype)
+    shape = logits.shape
+    if len(shape) not in (1, 2) or (shape[0] if len(shape) == 2 else 1) != bitmask.shape[0]:
         raise BitmaskError(
-            f"logits has shape {tuple(logits.shape)}, but must have one row for each of the "
+            f"logits has shape {tuple(shape)}, but must have one row for each of the "
             f"bitmask's {len(bitmask)}. Pass the last position's logits, and slice the bitmask."
         )
-    if is_tensor and (rows.device.type != "cpu" or rows.requires_grad):
+    rows = logits if len(shape) == 2 else logits[None]
+    if is_tensor and (not rows.is_cpu or rows.requires_grad):
         apply_with_torch(rows, bitmask)
         return
-    integers, minus_infinity = kind
-    if is_tensor:
-        cells = rows.view(getattr(sys.modules["torch"], integers)).numpy()
-    else:
-        cells = np.asarray(rows).view(integers)
+    cells = rows.view(integers).numpy() if is_tensor else np.asarray(rows).view(integers)
     if not cells.flags.writeable:
         raise BitmaskError("logits is read-only, but is changed in place. Pass a copy.")
     if len(cells) > 1 and not cells.strides[0]:
         raise BitmaskError("the rows of logits share their memory. Pass a copy.")
-    words = np.require(_on_host(bitmask), requirements=["C", "A", "W"])
+    words = _on_host(bitmask)
+    if not words.flags.carray:
+        words = words.copy()
     if cells.flags.c_contiguous:
         _apply(cells, words, minus_infinity)
         return
@@ -99,6 +97,16 @@ def apply_bitmask(logits: Any, bitmask: Any) -> None:
         _apply(packed, words[row : row + 1], minus_infinity)
         if not np.may_share_memory(packed, cells):
             cells[row] = packed[0]
+
+
+@functools.cache
+def _as_integers(dtype: Any) -> tuple[Any, int]:
+    """Return the integer type, of the same library, as which logits are seen; and -inf in it."""
+    name = str(dtype).removeprefix("torch.")
+    if name not in _FLOATS:
+        raise BitmaskError(f"logits has dtype {dtype}, not one of {', '.join(_FLOATS)}")
+    library = np if isinstance(dtype, np.dtype) else sys.modules["torch"]
+    return getattr(library, _FLOATS[name][0]), _FLOATS[name][1]
 
 
 def apply_with_torch(logits: Any, bitmask: Any) -> None:
@@ -137,7 +145,9 @@ def _checked(bitmask: Any) -> Any:
 
 
 def _on_host(bitmask: Any) -> Int32s:
-    return np.asarray(bitmask if isinstance(bitmask, np.ndarray) else bitmask.cpu().numpy())
+    if not isinstance(bitmask, np.ndarray):
+        bitmask = (bitmask if bitmask.is_cpu else bitmask.cpu()).numpy()
+    return np.asarray(bitmask)
 
 
 @bare_kernel
