@@ -3,28 +3,23 @@
 import functools
 import hashlib
 import unicodedata
-from pathlib import Path
 
 from fsm_guide.errors import IndexFileError
 from fsm_guide.index import file
 from fsm_guide.index.store import Store
+from fsm_guide.sources import digest_of, sources_of
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
-_COMPILER = ("automaton", "constraints", "grammar", "masks", "runtime", "schema", "text")
 _INDEX, _SHARED = "index-", "shared-"  # How keys start.
 
 
 @functools.cache
 def compiler_version() -> str:
-    """Return a digest of all that can change what a constraint compiles to."""
-    root = Path(__file__).parent.parent
-    digest = hashlib.sha256(f"{file.FORMAT_VERSION} {unicodedata.unidata_version}".encode())
-    paths = [path for package in _COMPILER for path in (root / package).rglob("*.py")]
-    for path in sorted(
-        [*paths, root / "compiler.py", root / "memory.py", root / "vocabulary" / "tables.py"]
-    ):
-        digest.update(path.read_bytes() if path.is_file() else b"")
-    return digest.hexdigest()
+    """Return a digest of all that can change what a constraint compiles to.
+
+    It covers every file of the package, so that no move or new file can leave it behind.
+    """
+    return digest_of(sources_of("fsm_guide"), unicodedata.unidata_version)
 
 
 def key_of(source: str, vocabulary: Vocabulary) -> str:

@@ -3,7 +3,7 @@
 The samples of a released version are never rewritten. If a test here fails, undo the change, or
 raise FORMAT_VERSION, keep a reader for the old files, and add samples with
 
-    python tests/test_stored_files.py
+    PYTHONPATH=tests python tests/promises/test_stored_files.py
 """
 
 import hashlib
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import forgery
 import pytest
+import released_constraints
 
 import fsm_guide as fg
 from fsm_guide.automaton import layout as code_layout
@@ -20,7 +21,7 @@ from fsm_guide.index.file import FORMAT_VERSION
 from fsm_guide.runtime import layout as pool_layout
 from fsm_guide.vocabulary.tables import special_token
 
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(__file__).parent.parent / "samples"
 VOCABULARY = forgery.vocabulary()
 VERSIONS = range(1, FORMAT_VERSION + 1)
 TOOL = {"name": "f", "parameters": {"type": "object", "additionalProperties": False}}
@@ -88,6 +89,17 @@ def test_the_sample_bundle(version):
         constraint = constraints()[name]
         assert index.constraint == constraint
         assert fg.compile(constraint, VOCABULARY, bundle=bundle, bundle_only=True).from_cache
+
+
+def test_every_way_to_make_a_constraint_still_finds_its_index():
+    bundle = fg.Bundle(SAMPLES / "v1-sources.bundle", VOCABULARY)
+    made = released_constraints.by_name()
+    assert [name for name, constraint in made.items() if bundle.find(constraint) is None] == []
+    assert [
+        name for name, constraint in made.items() if bundle[name].constraint != constraint
+    ] == []
+    found = {name: behaviour(bundle.find(constraint)) for name, constraint in made.items()}
+    assert found == json.loads((SAMPLES / "v1-sources.json").read_text())
 
 
 if __name__ == "__main__":
