@@ -3,15 +3,34 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 ENGINES ?= sglang llama_cpp vllm mlx
 ENGINES_HOME ?= $(HOME)/.cache/fsm_guide_engines
+OLDEST_PYTHON ?= 3.10
+NEWEST_PYTHON ?= 3.15
+SPREAD := --numprocesses auto --maxprocesses 4
 READY := $(VENV)/.installed
 
-.PHONY: bench bench-quick demo test test-engines lint format clean
+.PHONY: bench bench-quick demo kernels test test-quick test-bounds test-versions test-engines lint format clean
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
-test: $(READY)
-	$(BIN)/python -m pytest
+test: kernels
+	$(BIN)/python -m pytest $(SPREAD)
+
+test-quick: kernels
+	$(BIN)/python -m pytest $(SPREAD) -m "not model"
+
+# Without bounds checks, a stray read goes unseen.
+test-bounds: $(READY)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/fsm-guide warm-up
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(SPREAD) -m "not model" tests/masks tests/runtime \
+		tests/storage/test_index_file.py tests/text/test_char_dfa.py tests/workers/test_bundles.py
+
+test-versions: $(READY)
+	UV=$(BIN)/uv sh tests/versions.sh $(OLDEST_PYTHON) lowest-direct
+	UV=$(BIN)/uv sh tests/versions.sh $(NEWEST_PYTHON) highest
+
+kernels: $(READY)
+	$(BIN)/fsm-guide warm-up
 
 test-engines:
 	@failed=; for engine in $(ENGINES); do \
@@ -29,6 +48,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 format: $(READY)
 	$(BIN)/ruff check --fix .

@@ -16,6 +16,7 @@ from benchmarks.report.plots import draw_plots
 from benchmarks.report.tables import SECTIONS
 from benchmarks.results import Results, load_results, save_part
 from benchmarks.supervisor import ROOT, Caps
+from fsm_guide.native import library
 
 PARTS: dict[str, Callable[[Plan], dict[str, Any]]] = {
     "main": corpus.main,
@@ -99,7 +100,7 @@ def _measure(plan: Plan, parts: list[str], folder: Path) -> None:
     for name in plan.engines:
         if version(name) is None:
             print(f"{name} is missing. `make bench` installs the peers.", file=sys.stderr)
-    print("Loading the kernels. The first time, they are compiled: minutes.", file=sys.stderr)
+    library.load()  # So that no worker is timed while it compiles the kernels.
     for name in plan.present([OURS, "lazy-trie", "classic"] if "slow" in parts else [OURS]):
         with plan.worker(name) as worker:
             worker.start()

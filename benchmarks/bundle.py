@@ -9,7 +9,6 @@ The Dask cluster listens on loopback only. The exit status is 1 if the runs' byt
 import argparse
 import contextlib
 import hashlib
-import importlib.util
 import multiprocessing
 import os
 import signal
@@ -26,13 +25,13 @@ import psutil
 
 import fsm_guide as fg
 from benchmarks.cases import read_folder
+from benchmarks.vocabularies import tokenizer_source
 
 RUNS = ("local", "dask", "dask-kill")
 
 
 def tekken() -> fg.Vocabulary:
-    package = Path(importlib.util.find_spec("mistral_common").origin).parent
-    return fg.Vocabulary.from_pretrained(package / "data" / "tekken_240911.json")
+    return fg.Vocabulary.from_pretrained(tokenizer_source("tekken"))
 
 
 @contextlib.contextmanager

@@ -28,7 +28,7 @@ def schema(n: int) -> fg.JsonSchema:
 
 
 def is_flat(label: str, work: Callable[[int], None]) -> bool:
-    sizes = []
+    sizes: list[int] = []
     for part in range(N_PARTS):
         work(part)
         sizes.append(psutil.Process().memory_info().rss)

@@ -57,7 +57,8 @@ class TokenTable:
         if self.tokenizer_json is not None:
             import tokenizers
 
-            return tokenizers.Tokenizer.from_str(self.tokenizer_json)
+            tokenizer = tokenizers.Tokenizer.from_str(self.tokenizer_json)
+            return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         import tiktoken
 
         ranks = self.ranks()

@@ -3,121 +3,75 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from fsm_guide.errors import (
-    BitmaskError,
-    ConstraintError,
-    FsmGuideError,
-    FsmGuideWarning,
-    IndexFileError,
-    LimitError,
-    TokenError,
-    TruncatedError,
-    UnsatisfiableError,
-    UnsupportedError,
-    UsageError,
-    ValidationError,
-    VocabularyError,
-)
-from fsm_guide.index.index import Index
-from fsm_guide.limits import Limits
-from fsm_guide.runtime.batch import advance_guides, fill_bitmasks
-from fsm_guide.runtime.bitmask import allocate_bitmask, apply_bitmask
-from fsm_guide.runtime.guide import Guide
-from fsm_guide.vocabulary.vocabulary import Vocabulary
+from fsm_guide import errors
+from fsm_guide.errors import *  # noqa: F403
+from fsm_guide.processes import fork_guard as _fork_guard
 
-# The rest is imported on first use, so that a process which only loads indexes starts sooner.
+# Each name is imported on first use, so that a process loads only what it calls.
 if TYPE_CHECKING:
-    from fsm_guide.advice.lint import Finding, check_schema
-    from fsm_guide.advice.prompts import instructions
-    from fsm_guide.bulk.many import compile_many
-    from fsm_guide.compiler import compile
-    from fsm_guide.constraints.base import Constraint
-    from fsm_guide.constraints.grammar import Grammar
-    from fsm_guide.constraints.json_schema import JsonSchema
-    from fsm_guide.constraints.reasoning import Reasoning
-    from fsm_guide.constraints.requests import from_request
-    from fsm_guide.constraints.tags import StructuralTag
-    from fsm_guide.constraints.text import Choice, Fsm, Regex
-    from fsm_guide.constraints.tool_formats import ToolFormat
-    from fsm_guide.constraints.tools import ToolCalls
-    from fsm_guide.index.bundle import Bundle
-    from fsm_guide.results.log import ResultLog
-    from fsm_guide.results.result import Result
-    from fsm_guide.service.background import BackgroundCompiler
+    from fsm_guide.advice.lint import Finding as Finding
+    from fsm_guide.advice.lint import check_schema as check_schema
+    from fsm_guide.advice.prompts import instructions as instructions
+    from fsm_guide.bundle import Bundle as Bundle
+    from fsm_guide.compiler import compile as compile
+    from fsm_guide.constraints.base import Constraint as Constraint
+    from fsm_guide.constraints.chat.reasoning import Reasoning as Reasoning
+    from fsm_guide.constraints.chat.requests import from_request as from_request
+    from fsm_guide.constraints.chat.tags import StructuralTag as StructuralTag
+    from fsm_guide.constraints.chat.tool_formats import ToolFormat as ToolFormat
+    from fsm_guide.constraints.chat.tools import ToolCalls as ToolCalls
+    from fsm_guide.constraints.grammar import Grammar as Grammar
+    from fsm_guide.constraints.json_schema import JsonSchema as JsonSchema
+    from fsm_guide.constraints.text import Choice as Choice
+    from fsm_guide.constraints.text import Fsm as Fsm
+    from fsm_guide.constraints.text import Regex as Regex
+    from fsm_guide.index import Index as Index
+    from fsm_guide.limits import Limits as Limits
+    from fsm_guide.results.log import ResultLog as ResultLog
+    from fsm_guide.results.result import Result as Result
+    from fsm_guide.runtime.batch import advance_guides as advance_guides
+    from fsm_guide.runtime.batch import fill_bitmasks as fill_bitmasks
+    from fsm_guide.runtime.bitmask import allocate_bitmask as allocate_bitmask
+    from fsm_guide.runtime.bitmask import apply_bitmask as apply_bitmask
+    from fsm_guide.runtime.guide import Guide as Guide
+    from fsm_guide.vocabulary.vocabulary import Vocabulary as Vocabulary
+    from fsm_guide.workers.background import BackgroundCompiler as BackgroundCompiler
+    from fsm_guide.workers.many import compile_many as compile_many
 else:
-    _HOMES = {
-        "BackgroundCompiler": "service.background",
-        "Bundle": "index.bundle",
-        "Choice": "constraints.text",
-        "Constraint": "constraints.base",
-        "Finding": "advice.lint",
-        "Fsm": "constraints.text",
-        "Grammar": "constraints.grammar",
-        "JsonSchema": "constraints.json_schema",
-        "Reasoning": "constraints.reasoning",
-        "Regex": "constraints.text",
-        "Result": "results.result",
-        "ResultLog": "results.log",
-        "StructuralTag": "constraints.tags",
-        "ToolCalls": "constraints.tools",
-        "ToolFormat": "constraints.tool_formats",
-        "check_schema": "advice.lint",
-        "compile": "compiler",
-        "compile_many": "bulk.many",
-        "from_request": "constraints.requests",
-        "instructions": "advice.prompts",
+    _NAMES = {
+        "advice.lint": "Finding check_schema",
+        "advice.prompts": "instructions",
+        "bundle": "Bundle",
+        "compiler": "compile",
+        "constraints.base": "Constraint",
+        "constraints.chat.reasoning": "Reasoning",
+        "constraints.chat.requests": "from_request",
+        "constraints.chat.tags": "StructuralTag",
+        "constraints.chat.tool_formats": "ToolFormat",
+        "constraints.chat.tools": "ToolCalls",
+        "constraints.grammar": "Grammar",
+        "constraints.json_schema": "JsonSchema",
+        "constraints.text": "Choice Fsm Regex",
+        "index": "Index",
+        "limits": "Limits",
+        "results.log": "ResultLog",
+        "results.result": "Result",
+        "runtime.batch": "advance_guides fill_bitmasks",
+        "runtime.bitmask": "allocate_bitmask apply_bitmask",
+        "runtime.guide": "Guide",
+        "vocabulary.vocabulary": "Vocabulary",
+        "workers.background": "BackgroundCompiler",
+        "workers.many": "compile_many",
     }
+    _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
+    __all__ = [*_HOMES, *(name for name in vars(errors) if name[0].isupper())]  # noqa: PLE0604
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'fsm_guide' has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(f"fsm_guide.{_HOMES[name]}"), name)
+        with _fork_guard():
+            globals()[name] = getattr(importlib.import_module(f"fsm_guide.{_HOMES[name]}"), name)
         return globals()[name]
 
     def __dir__() -> list[str]:
         return __all__
-
-
-__all__ = [
-    "BackgroundCompiler",
-    "BitmaskError",
-    "Bundle",
-    "Choice",
-    "Constraint",
-    "ConstraintError",
-    "Finding",
-    "Fsm",
-    "FsmGuideError",
-    "FsmGuideWarning",
-    "Grammar",
-    "Guide",
-    "Index",
-    "IndexFileError",
-    "JsonSchema",
-    "LimitError",
-    "Limits",
-    "Reasoning",
-    "Regex",
-    "Result",
-    "ResultLog",
-    "StructuralTag",
-    "TokenError",
-    "ToolCalls",
-    "ToolFormat",
-    "TruncatedError",
-    "UnsatisfiableError",
-    "UnsupportedError",
-    "UsageError",
-    "ValidationError",
-    "Vocabulary",
-    "VocabularyError",
-    "advance_guides",
-    "allocate_bitmask",
-    "apply_bitmask",
-    "check_schema",
-    "compile",
-    "compile_many",
-    "fill_bitmasks",
-    "from_request",
-    "instructions",
-]

@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass, fields
 
 from fsm_guide.errors import LimitError, UsageError
-from fsm_guide.jit import kernel_seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +28,7 @@ class Allowance:
 
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or DEFAULT_LIMITS
-        self._start = work_time()
+        self._start = time.thread_time()
 
     def exceeded(self, limit: str, what: str, pointer: str | None = None) -> LimitError:
         """Return the error for passing `limit`, a field of `Limits`, while building `what`."""
@@ -41,13 +40,14 @@ class Allowance:
 
     def check_time(self, what: str, pointer: str | None = None) -> None:
         """Raise `LimitError` once the time is spent. A call costs about a microsecond."""
-        if work_time() - self._start > self.limits.max_seconds:
+        if time.thread_time() - self._start > self.limits.max_seconds:
             raise self.exceeded("max_seconds", what, pointer)
 
 
-def work_time() -> float:
-    """Return this thread's processor time, less what numba spent on compiling kernels."""
-    return time.thread_time() - kernel_seconds()
+def check_limits(limits: object) -> None:
+    """Raise `UsageError` unless a `limits` argument is None or a `Limits`."""
+    if limits is not None and not isinstance(limits, Limits):
+        raise UsageError(f"limits is a {type(limits).__name__}, but must be a Limits")
 
 
 DEFAULT_LIMITS = Limits()

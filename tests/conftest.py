@@ -7,6 +7,20 @@ import pytest
 
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
+# These import torch and transformers, which `make test-versions` does without.
+WITH_TORCH = ["integrations/test_[gp]*", "manual/test_batch_loop.py", "grammar/*_examples.py"]
+collect_ignore_glob = [] if importlib.util.find_spec("torch") else WITH_TORCH
+FROM_THE_HUB = {"smollm2", "gpt2", "t5", "smollm2_model", "t5_model", "tiny_model"}
+
+
+def pytest_collection_modifyitems(items):
+    """Mark the tests that need a model's files, by a fixture or by a parameter that names one."""
+    for item in items:
+        parameters = getattr(getattr(item, "callspec", None), "params", {}).values()
+        names = [*item.fixturenames, *(each for each in parameters if isinstance(each, str))]
+        if FROM_THE_HUB.intersection(names):
+            item.add_marker(pytest.mark.model)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

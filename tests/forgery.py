@@ -11,7 +11,7 @@ import zlib
 from naive import toy_vocabulary
 
 import fsm_guide as fg
-from fsm_guide.index import file
+from fsm_guide.storage import index_file
 
 WORDS = (
     '{"',
@@ -57,7 +57,7 @@ def constraints():
 
 def regions(data):
     """Return where the preamble, the header and each section of an index file lie."""
-    fields, sections = file.split(data, "the file")
+    fields, sections = index_file.split(data, "the file")
     sizes = [20, len(data) - 20 - sum(fields["sections"]), *map(len, sections)]
     return [range(sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))]
 
@@ -70,13 +70,13 @@ def repaired(data):
 def rebuilt(fields, sections):
     header = json.dumps(fields | {"sections": [len(s) for s in sections]}).encode()
     header += b" " * (-(20 + len(header)) % 8)
-    preamble = file.MAGIC + struct.pack("<III", file.FORMAT_VERSION, 0, len(header))
+    preamble = index_file.MAGIC + struct.pack("<III", index_file.FORMAT_VERSION, 0, len(header))
     return repaired(b"".join([preamble, header, *sections]))
 
 
 def forged(data, rng):
     """Return the file with a few changes that its checksum and its section sizes do not betray."""
-    fields, views = file.split(data, "the file")
+    fields, views = index_file.split(data, "the file")
     sections = [bytearray(view) for view in views]
     number = rng.choice([0, 0, 0, 0, 1, 1, 1, *range(2, len(sections))])
     section = sections[number]
@@ -125,7 +125,7 @@ def try_forgery(data, vocabulary, seed):
     """Return whether the forgery of this seed was opened, and so was run."""
     rng = random.Random(seed)
     try:
-        index = fg.Index(file.decode(forged(data, rng), vocabulary, "the file"), vocabulary)
+        index = fg.Index(index_file.decode(forged(data, rng), vocabulary, "the file"), vocabulary)
     except fg.IndexFileError:
         return False
     exercise(index, rng)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import fsm_guide as fg
-from fsm_guide.automaton import layout as c
+from fsm_guide.tables import layout
 
 BYTES = [bytes([byte]) for byte in range(256)]
 
@@ -55,14 +55,14 @@ class Machine:
     def __init__(self, index):
         self.code = code = index._program.code.tolist()
         self.vocabulary = index.vocabulary
-        self.start = frozenset({(code[c.START], 0, 0, frozenset(), ())})
+        self.start = frozenset({(code[layout.START], 0, 0, frozenset(), ())})
         self._steps = {}
 
     def entry(self, state, byte):
         code, rank = self.code, 0
-        while code[code[state + c.SHAPE] + c.LAST_BYTES + rank] < byte:
+        while code[code[state + layout.SHAPE] + layout.LAST_BYTES + rank] < byte:
             rank += 1
-        return code[state + c.ENTRIES + rank]
+        return code[state + layout.ENTRIES + rank]
 
     def members(self, bitset):
         first, n = self.code[bitset : bitset + 2]
@@ -74,35 +74,35 @@ class Machine:
         state, count, aux, seen, stack = thread
         code = self.code
         if entry < 0:
-            op, a, b, target, other = code[-entry : -entry + c.ACTION_SIZE]
+            op, a, b, target, other = code[-entry : -entry + layout.ACTION_SIZE]
             yield from self.take(thread, other, byte)
-            if op == c.CALL:
+            if op == layout.CALL:
                 count, aux, seen, stack = 0, 0, frozenset(), (*stack, (a, count, seen))
-            elif op == c.TALLY:
+            elif op == layout.TALLY:
                 count += 1
-            elif op == c.MARK:
+            elif op == layout.MARK:
                 seen |= {a}
-            elif op == c.FRESH_KEY and (aux or b"") not in seen:
+            elif op == layout.FRESH_KEY and (aux or b"") not in seen:
                 seen |= {aux or b""}
             elif not (
-                op == c.JUMP
-                or (op == c.COUNT_IN and a <= count <= b)
-                or (op == c.ANY_UNSEEN and self.members(a) - seen)
-                or (op == c.ALL_SEEN and self.members(a) <= seen)
+                op == layout.JUMP
+                or (op == layout.COUNT_IN and a <= count <= b)
+                or (op == layout.ANY_UNSEEN and self.members(a) - seen)
+                or (op == layout.ALL_SEEN and self.members(a) <= seen)
             ):
                 return
             yield from self.take((target, count, aux, seen, stack), self.entry(target, byte), byte)
         elif entry:
-            source, flags, room = code[state + c.FLAGS], *code[entry : entry + 2]
-            count += bool(source & c.BOUNDARY and flags & c.COUNTED)
-            if flags & c.INDENT:
+            source, flags, room = code[state + layout.FLAGS], *code[entry : entry + 2]
+            count += bool(source & layout.BOUNDARY and flags & layout.COUNTED)
+            if flags & layout.INDENT:
                 aux = aux + 1 if entry == state else 0
             else:
-                aux = (aux or b"") + bytes([byte]) if source & c.HASHED else 0
-            if (flags & c.INDENT and aux > room) or (flags & c.METERED and count > room):
+                aux = (aux or b"") + bytes([byte]) if source & layout.HASHED else 0
+            if (flags & layout.INDENT and aux > room) or (flags & layout.METERED and count > room):
                 return
             yield entry, count, aux, seen, stack
-            while code[entry + c.FLAGS] & c.EXIT and stack:
+            while code[entry + layout.FLAGS] & layout.EXIT and stack:
                 (entry, count, seen), stack = stack[-1], stack[:-1]
                 yield entry, count, 0, seen, stack
 
@@ -120,12 +120,12 @@ class Machine:
             now = threads if text and b"\xff" not in text else ()
             for byte in text or b"":
                 now = now and self.step(now, byte)
-            if any(not self.code[thread[0] + c.FLAGS] & c.NO_REST for thread in now):
+            if any(not self.code[thread[0] + layout.FLAGS] & layout.NO_REST for thread in now):
                 found[token] = now
         return found
 
     def is_accepting(self, threads):
-        return any(self.code[t[0] + c.FLAGS] & c.EXIT and not t[4] for t in threads)
+        return any(self.code[t[0] + layout.FLAGS] & layout.EXIT and not t[4] for t in threads)
 
 
 def check_every_configuration(index, depth):

@@ -20,7 +20,7 @@ def test_every_file_is_read():
 def test_a_new_folder_an_edit_and_a_move_each_change_the_compilers_version(tmp_path):
     copy = tmp_path / "fsm_guide"
     shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
-    script = "from fsm_guide.index.cached import compiler_version as v; print(v())"
+    script = "from fsm_guide.storage.cached import compiler_version as v; print(v())"
 
     def version():
         return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)

@@ -1,44 +1,27 @@
 """Small tokenizers of each family, built with their own libraries."""
 
+from pathlib import Path
+
 import gguf
 import tiktoken
 import tokenizers
-from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers, trainers
 
-CORPUS = ['{"name": "José", "city": "Paris", "tags": ["a b", "日本"], "age": 25}\n'] * 9
+SAMPLES = Path(__file__).parent / "samples"
 
 
 def byte_level():
     """Byte-level BPE with two special tokens, and ordinary text stored as added tokens."""
-    tokenizer = tokenizers.Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=300,
-        special_tokens=["<|endoftext|>", "<|im_end|>"],
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    tokenizer.train_from_iterator(CORPUS, trainer)
-    added = ["<think>", "    ", "café au lait", "\ufffd"]
-    tokenizer.add_tokens([AddedToken(text, special=False) for text in added])
-    return tokenizer
+    return tokenizers.Tokenizer.from_file(str(SAMPLES / "byte_level.tokenizer.json"))
 
 
 def byte_fallback():
     """A SentencePiece model as Llama 2's tokenizer.json holds it."""
-    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
-    pieces += ["▁", "a", "b", "é", "{", '"', "▁a", "ab", "▁▁", '▁"', "▁{"]
-    merges = [("▁", "a"), ("a", "b"), ("▁", "▁"), ("▁", '"'), ("▁", "{")]
-    ids = {piece: token_id for token_id, piece in enumerate(pieces)}
-    tokenizer = tokenizers.Tokenizer(models.BPE(ids, merges, unk_token="<unk>", byte_fallback=True))
-    tokenizer.normalizer = normalizers.Sequence(
-        [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
-    )
-    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
-    tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", 1, 0)])
-    tokenizer.add_special_tokens(pieces[:3])
-    return tokenizer
+    return tokenizers.Tokenizer.from_file(str(SAMPLES / "byte_fallback.tokenizer.json"))
+
+
+def usable(tokenizer):
+    """Return what encodes and decodes: from tokenizers 1.0 on, a compiled tokenizer."""
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def ranked():
@@ -73,6 +56,7 @@ def write_gguf(path, family, pieces, kinds, eos, **options):
 
 def as_gguf(path, tokenizer, family, **options):
     """Write a tokenizer above as llama.cpp's converter would."""
+    tokenizer = usable(tokenizer)
     added = tokenizer.get_added_tokens_decoder()
     pieces = [tokenizer.id_to_token(i) for i in range(tokenizer.get_vocab_size())]
     kinds = [

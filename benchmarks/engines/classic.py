@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import interegular
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.cases import Kind
 from benchmarks.engines.base import Bitmask, Engine, Matcher, RefusedError, Settings
 from benchmarks.token_table import TokenTable
-from fsm_guide.jit import kernel
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 Ints = NDArray[np.int32]
@@ -103,7 +103,7 @@ def _edges(fsm: Any, state: Any, numbers: dict[Any, int]) -> Iterator[tuple[Any,
             yield symbol, numbers.get(fsm.map[state].get(key), DEAD)
 
 
-@kernel
+@numba.njit(cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _try_every_token(targets: Ints, start: int, data: NDArray[np.uint8], offsets: Ints) -> Ints:
     ends = np.zeros(len(offsets) - 1, np.int32)
     for token in range(len(ends)):
@@ -115,7 +115,7 @@ def _try_every_token(targets: Ints, start: int, data: NDArray[np.uint8], offsets
     return ends
 
 
-@kernel
+@numba.njit(cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _set_bits(row: Ints, tokens: Ints) -> None:
     row[:] = 0
     for token in tokens:

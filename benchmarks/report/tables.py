@@ -17,7 +17,7 @@ from benchmarks.report.figures import (
     pair,
 )
 from benchmarks.report.markdown import number, table
-from benchmarks.report.targets import targets_table
+from benchmarks.report.ratios import ratios_table
 from benchmarks.results import Results
 
 VERDICTS = ("refused", "rejects valid", "accepts invalid", "timeout", "out of memory", "crash")
@@ -195,5 +195,5 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
     "scaling": _scaling,
     "grammars": _grammars,
     "losses": _losses,
-    "targets": targets_table,
+    "ratios": ratios_table,
 }

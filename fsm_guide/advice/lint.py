@@ -8,6 +8,7 @@ from typing import Any
 
 from fsm_guide.advice.keywords import slips, sub_schemas
 from fsm_guide.advice.outline import Field, as_constraint, outline, words
+from fsm_guide.constraints.base import fields_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import LimitError, UnsatisfiableError, UnsupportedError, UsageError
 from fsm_guide.limits import Allowance
@@ -15,8 +16,7 @@ from fsm_guide.schema.dialects import WAIVER
 from fsm_guide.schema.documents import pointer_to
 from fsm_guide.schema.finite import list_members
 from fsm_guide.schema.normalize import normalize
-from fsm_guide.schema.shapes import ArrayShape, StringShape
-from fsm_guide.schema.terms import ANYTHING, NOTHING
+from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, StringShape
 from fsm_guide.text import analysis
 
 RULES = (
@@ -68,7 +68,7 @@ def check_schema(
             findings.append(Finding(pointer_to((place, keyword)), *slip))
     try:
         findings += _unenforced(constraint)
-        findings += _in_fields(outline(constraint), constraint._options()["extra_keys"])
+        findings += _in_fields(outline(constraint), fields_of(constraint)["extra_keys"])
     except (LimitError, UnsatisfiableError, UnsupportedError) as error:
         message, _, fix = error.message.rstrip(".").rpartition(". ")
         pointer = error.pointer or ""
@@ -112,7 +112,7 @@ def _is_waived(finding: Finding, waived: set[tuple[str, str | None]]) -> bool:
 
 
 def _unenforced(constraint: JsonSchema) -> Iterator[Finding]:
-    source = constraint._fields()
+    source = fields_of(constraint)
     options = {name: source[name] for name in ("registry", "extra_keys")}
     form = normalize(source["schema"], Allowance(), defer=True, **options)
     for pointer in form.deferred:

@@ -7,16 +7,16 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fsm_guide.constraints.base import Constraint
+from fsm_guide.constraints.base import Constraint, fields_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import REFERENCES
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.form import Scalar
-from fsm_guide.schema.shapes import ArrayShape, ObjectShape, Values
+from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, ObjectShape, Term, Values
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import ANYTHING, NOTHING, Sub, Term, parts_of
+from fsm_guide.schema.terms import Sub, parts_of
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+")
 _WAYS_OUT = re.compile(
@@ -51,7 +51,7 @@ def as_constraint(schema: Any) -> JsonSchema:
 
 def outline(constraint: JsonSchema) -> Field:
     """Return the field that is the whole value."""
-    source = constraint._fields()
+    source = fields_of(constraint)
     solver = Solver(source["schema"], source["registry"], Allowance(), share_leaves=False)
     root = solver.terms.root
     return Field(solver, "", ((), source["schema"], root), (root,), required=True)

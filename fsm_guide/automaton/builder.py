@@ -6,15 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fsm_guide.automaton.encode import Fragment
-from fsm_guide.automaton.layout import EXIT, JUMP
+from fsm_guide.automaton.kernels.facts import LEXICAL, MIRROR
 from fsm_guide.limits import Allowance
-from fsm_guide.memory import Int32s
-
-# Hints for the linker and the mask builder, beside the flags of `layout`.
-CHAINED = 1 << 8  # Follows an overlay's first state, and derives its fallback from it.
-OVERLAY = 1 << 9
-LEXICAL = 1 << 10  # Comes from a character automaton, so it may resemble its neighbours.
-TWIN = 1 << 11  # `room` names a called state that takes the same texts up to its exit.
+from fsm_guide.native import Int32s
+from fsm_guide.tables.layout import EXIT, JUMP
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +40,7 @@ class Builder:
         self.links: list[int] = []  # source, op, a, b, target
         self.overlays: list[int] = []  # first state, module, base, target, length
         self.texts: list[bytes] = []  # One for each overlay.
+        self.mirrors: list[int] = []  # state, original
         self.bitsets: list[int] = []
         self.state_blocks: list[Int32s] = []
         self.edge_blocks: list[Int32s] = []
@@ -66,6 +62,11 @@ class Builder:
         self.n_states = state + 1
         self.states += (state, module, flags, room, fallback)
         return state
+
+    def mirror(self, module: int, original: int) -> int:
+        """Return a new state that is to take the texts of the callee `original`, up to its exit."""
+        self.mirrors += (self.n_states, original)
+        return self.state(module, MIRROR)
 
     def edge(self, source: int, first: int, last: int, target: int) -> None:
         """Consume the bytes `first..last`; a target of `-state` lets that state take them."""

@@ -1,5 +1,7 @@
 """The entry point."""
 
+import io
+import sys
 from importlib import metadata
 from typing import Annotated
 
@@ -44,7 +46,8 @@ def _options(
         typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
     ] = False,
 ) -> None:
-    pass
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a character of the user's.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def main() -> None:

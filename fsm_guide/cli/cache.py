@@ -8,9 +8,9 @@ from rich.filesize import decimal
 
 from fsm_guide.cli import options
 from fsm_guide.cli.reporting import FAILED, fail, reporting
-from fsm_guide.index import cached
-from fsm_guide.index.store import Store, open_store, parse_size
 from fsm_guide.printing import printable
+from fsm_guide.storage import cached
+from fsm_guide.storage.store import Store, open_store, parse_size
 
 cache_app = typer.Typer(help="Show, verify, prune or clear the cache of indexes.")
 

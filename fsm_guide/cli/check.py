@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import fsm_guide as fg
-from fsm_guide import files
-from fsm_guide.cli import options
+from fsm_guide.cli import files, options
 from fsm_guide.cli.reporting import FAILED, reporting, say
 from fsm_guide.printing import printable
 

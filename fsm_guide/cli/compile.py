@@ -9,14 +9,13 @@ import typer
 from rich.filesize import decimal
 
 import fsm_guide as fg
-from fsm_guide.bulk.many import Job, listed
 from fsm_guide.cli import options
+from fsm_guide.cli.files.inputs import Inputs
 from fsm_guide.cli.reporting import FAILED, fail, reporting, say, warn
-from fsm_guide.files.inputs import Inputs
-from fsm_guide.index.bundle_file import Refusal
-from fsm_guide.index.store import CacheLocation, open_store
-from fsm_guide.limits import work_time
 from fsm_guide.printing import printable
+from fsm_guide.storage.bundle_file import Refusal
+from fsm_guide.storage.store import CacheLocation, open_store
+from fsm_guide.workers.many import Job, listed
 
 
 def compile_command(
@@ -138,9 +137,9 @@ def _compile_one(
     cache: CacheLocation,
     limits: fg.Limits,
 ) -> None:
-    started = work_time()
+    started = time.thread_time()
     index = fg.compile(constraint, vocabulary, cache=cache, limits=limits)
-    seconds = work_time() - started
+    seconds = time.thread_time() - started
     if output is not None:
         index.save(output)
     outcome = "off" if open_store(cache) is None else "hit" if index.from_cache else "miss"
@@ -184,7 +183,7 @@ def _cluster(address: str | None) -> contextlib.AbstractContextManager[Any]:
     if address is None:
         return contextlib.nullcontext()
     try:
-        from fsm_guide.bulk.cluster import connect
+        from fsm_guide.workers.cluster import connect
     except ImportError:
         fail("--scheduler needs Dask: pip install 'fsm-guide[dask]'")
     return contextlib.closing(connect(address))

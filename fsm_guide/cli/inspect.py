@@ -10,16 +10,16 @@ import typer
 from rich.filesize import decimal
 
 import fsm_guide as fg
-from fsm_guide import files
-from fsm_guide.cli import options
+from fsm_guide.bundle import open_file
+from fsm_guide.cli import files, options
+from fsm_guide.cli.inspection.drawing import graph_of, shape_of
+from fsm_guide.cli.inspection.verdict import TextChecker
 from fsm_guide.cli.reporting import FAILED, fail, reporting
 from fsm_guide.constraints.kinds import from_data
-from fsm_guide.index import file
-from fsm_guide.index.bundle import open_file
-from fsm_guide.index.bundle_file import BundleFile
-from fsm_guide.inspection.drawing import graph_of, shape_of
-from fsm_guide.inspection.verdict import Speller
+from fsm_guide.index import contents_of
 from fsm_guide.printing import printable
+from fsm_guide.storage import index_file
+from fsm_guide.storage.bundle_file import BundleFile
 
 _MOST_PRINTED_NODES = 60
 _MOST_DOT_NODES = 1000
@@ -71,10 +71,10 @@ def inspect_command(
     sources = options.Sources(source, regex, regex_file, grammar, choices)
     sources.require_one()
     magic = _magic_of(source)
-    index_path = source if magic in (file.MAGIC, file.BUNDLE_MAGIC) else None
-    if magic != file.BUNDLE_MAGIC and name is not None:
+    index_path = source if magic in (index_file.MAGIC, index_file.BUNDLE_MAGIC) else None
+    if magic != index_file.BUNDLE_MAGIC and name is not None:
         raise typer.BadParameter("--name applies only to a bundle.")
-    if magic == file.BUNDLE_MAGIC and name is None and (text, text_file, dot) != (None,) * 3:
+    if magic == index_file.BUNDLE_MAGIC and name is None and (text, text_file, dot) != (None,) * 3:
         raise typer.BadParameter("say which of the bundle's indexes is meant, with --name.")
     style = options.schema_options(
         None if index_path else source, whitespace, key_order, no_extra_keys
@@ -95,7 +95,7 @@ def inspect_command(
         if tokenizer is not None:
             vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
         index = stored = None
-        if index_path is not None and magic == file.BUNDLE_MAGIC:
+        if index_path is not None and magic == index_file.BUNDLE_MAGIC:
             bundle = None if vocabulary is None else fg.Bundle(index_path, vocabulary)
             if name is None:
                 _list(open_file(index_path))
@@ -112,17 +112,17 @@ def inspect_command(
             constraint = sources.read(style, limits)
             if vocabulary is not None and text is None:
                 index = fg.compile(constraint, vocabulary, cache=None, limits=limits)
-                stored = file.encode(index._contents, vocabulary)
+                stored = index_file.encode(contents_of(index))
         if index is None or text is not None:
-            speller = Speller(constraint, vocabulary, limits)
-            index = speller.index
+            checker = TextChecker(constraint, vocabulary, limits)
+            index = checker.index
         if dot is not None:
             if (graph := graph_of(index, _MOST_DOT_NODES)) is None:
                 fail(f"The automaton is too large to draw: it has over {_MOST_DOT_NODES:,} nodes.")
             Path(dot).write_text(graph.as_dot(), encoding="utf-8")
         if text is None:
             _describe(index, stored)
-        elif not _judge(speller, text):
+        elif not _judge(checker, text):
             raise typer.Exit(FAILED)
 
 
@@ -130,7 +130,7 @@ def _magic_of(path: str | None) -> bytes:
     if path is None or path == "-" or not os.path.isfile(path) or not os.access(path, os.R_OK):
         return b""
     with open(path, "rb") as stream:
-        return stream.read(len(file.MAGIC))
+        return stream.read(len(index_file.MAGIC))
 
 
 def _member(bundle: BundleFile, name: str) -> bytes:
@@ -139,7 +139,7 @@ def _member(bundle: BundleFile, name: str) -> bytes:
         fail(f"{bundle.label} has no index named {name!r}. Leave --name out for a list.")
     if refusal := bundle.refusals.get(bundle.keys[name]):
         fail(f"{name!r} was refused when the bundle was made: {refusal.message}")
-    return bytes(bundle._body[bundle._indexes[bundle.keys[name]]])
+    return bytes(bundle.member(bundle.keys[name]))
 
 
 def _list(bundle: BundleFile) -> None:
@@ -150,17 +150,17 @@ def _list(bundle: BundleFile) -> None:
         if refusal := bundle.refusals.get(key):
             print(printable(f"{'refused':>20}  {name}: {refusal.message}"))
         else:
-            header, (code, masks, *_) = file.split(_member(bundle, name), bundle.label)
+            header, (code, masks, *_) = index_file.split(_member(bundle, name), bundle.label)
             size = decimal(len(code) + len(masks))
             print(printable(f"{header['n_states']:>9,} {size:>10}  {name}"))
 
 
 def _constraint_in(stored: bytes, name: str) -> fg.Constraint:
-    _, sections = file.split(stored, name)
+    _, sections = index_file.split(stored, name)
     try:
         return from_data(json.loads(bytes(sections[-1])))
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-        raise file.damaged(name, f"its constraint is unreadable ({error})") from None
+        raise index_file.damaged(name, f"its constraint is unreadable ({error})") from None
 
 
 def _row(label: str, value: str) -> None:
@@ -174,7 +174,7 @@ def _describe(index: fg.Index, stored: bytes | None) -> None:
         _row("states", f"{index.n_states:,}")
         _row("size", "it depends on the tokens: give a --tokenizer")
     else:
-        header, (code, masks, *shared, _) = file.split(stored, "the index")
+        header, (code, masks, *shared, _) = index_file.split(stored, "the index")
         _row("vocabulary", f"{header['n_tokens']:,} tokens, fingerprint {header['vocabulary']:.16}")
         _row("states", f"{header['n_states']:,}")
         parts = f"automaton {decimal(len(code))}, masks {decimal(len(masks))}"
@@ -192,10 +192,10 @@ def _describe(index: fg.Index, stored: bytes | None) -> None:
         print(f"\n{graph.as_text()}\n\n{_LEGEND}")
 
 
-def _judge(speller: Speller, text: str) -> bool:
+def _judge(checker: TextChecker, text: str) -> bool:
     """Print the verdict on `text`, and tell whether it is accepted."""
-    rejection = speller.rejection(text)
-    reason = speller.reason(text, is_rejected=rejection is not None)
+    rejection = checker.rejection(text)
+    reason = checker.reason(text, is_rejected=rejection is not None)
     if rejection is None:
         print("accepted" if reason is None else "rejected")
     else:

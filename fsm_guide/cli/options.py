@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 import fsm_guide as fg
-from fsm_guide import files
-from fsm_guide.index.store import DEFAULT_CACHE, CacheLocation
+from fsm_guide.cli import files
+from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation
 
 
 class Order(str, enum.Enum):

@@ -36,18 +36,13 @@ def report_command(
     with reporting():
         for log in logs:
             with open(sys.stdin.fileno() if log == "-" else log, "rb", closefd=log != "-") as file:
-                encoding = json.detect_encoding(file.peek(4)[:4]) if _has_bom(file) else "utf-8"
-                with io.TextIOWrapper(file, encoding, errors="replace") as lines:
-                    report.read(lines)
+                encoding = json.detect_encoding(file.peek(4)[:4])
+                report.read(io.TextIOWrapper(file, encoding, errors="replace"))
         if not report.schemas:
             fail(f"There is no result in {', '.join(logs)}. {' '.join(report.notes)}".strip())
         _print(report)
         if html is not None:
             Path(html).write_text(page.render(report), encoding="utf-8")
-
-
-def _has_bom(file: io.BufferedReader) -> bool:
-    return file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
 
 
 def _print(report: Report) -> None:

@@ -1,7 +1,6 @@
 """What the commands say on standard error. Standard output is kept for results."""
 
 import contextlib
-import functools
 import warnings
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -11,7 +10,6 @@ from rich.console import Console
 from rich.text import Text
 
 from fsm_guide.errors import FsmGuideError, FsmGuideWarning
-from fsm_guide.jit import on_kernel_compile
 from fsm_guide.printing import printable
 
 FAILED = 1
@@ -35,16 +33,12 @@ def fail(message: str, status: int = FAILED) -> NoReturn:
 
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
-    """Turn errors and warnings into single messages, and announce kernel compiles once."""
-
-    @functools.cache
-    def announce() -> None:
-        say("note", "compiling kernels. This happens once, and can take a minute.", "cyan")
+    """Turn errors and warnings into single messages."""
 
     def show(message: Warning | str, *details: Any, **more: Any) -> None:
         warn(str(message))
 
-    with warnings.catch_warnings(), on_kernel_compile(announce):
+    with warnings.catch_warnings():
         warnings.simplefilter("always", FsmGuideWarning)
         warnings.showwarning = show
         try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from fsm_guide.automaton.builder import Builder
-from fsm_guide.runtime.guide import Guide
+from fsm_guide.errors import UsageError
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 
@@ -26,7 +26,7 @@ class Constraint(abc.ABC):
     """A set of texts. Immutable; two are equal if they were made from the same source."""
 
     _kind: ClassVar[str]  # Stored in index files, so it never changes.
-    _plain_guides = True
+    _cap: tuple[int, str] | None = None  # See `cap_of`.
 
     @abc.abstractmethod
     def _fields(self) -> dict[str, Any]:
@@ -43,20 +43,12 @@ class Constraint(abc.ABC):
         Raise `UnsatisfiableError` if there is no such text.
         """
 
-    def _data(self) -> dict[str, Any]:
-        return {"kind": self._kind, **self._fields()}
-
     def _serialise(self) -> str:
-        return json.dumps(self._data(), separators=(",", ":"))
+        return json.dumps(data_of(self), separators=(",", ":"))
 
     @functools.cached_property
     def _source(self) -> str:
-        """The data as ASCII text, which keys the cache and is kept in index files."""
         return self._serialise()
-
-    def _guide_class(self) -> type[Guide]:
-        """Return the class of its guides. It is asked only if `_plain_guides` is False."""
-        return Guide
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Constraint) and self._source == other._source
@@ -67,3 +59,40 @@ class Constraint(abc.ABC):
     def __repr__(self) -> str:
         text = ", ".join(f"{name}={value!r}" for name, value in self._fields().items())
         return f"{type(self).__name__}({text if len(text) < 200 else text[:197] + '...'})"
+
+
+# What the rest of the library needs of a constraint. These are not methods, which would be public.
+
+
+def build_states(constraint: Constraint, context: Context, module: int, then: int) -> int:
+    """Return a state of `module` that takes one of its texts, and goes on as state `then`."""
+    return constraint._build(context, module, then)
+
+
+def fields_of(constraint: Constraint) -> dict[str, Any]:
+    """Return, as JSON data, the arguments that it was made from."""
+    return constraint._fields()
+
+
+def data_of(constraint: Constraint) -> dict[str, Any]:
+    """Return its kind and its fields. `kinds.from_data` is the way back."""
+    return {"kind": constraint._kind, **constraint._fields()}
+
+
+def source_of(constraint: Constraint) -> str:
+    """Return its data as ASCII text, which keys the cache and bundles, and is kept in files."""
+    return constraint._source
+
+
+def cap_of(constraint: Constraint) -> tuple[int, str] | None:
+    """Return how many tokens its opening thought may take, and the marker that must then come."""
+    return constraint._cap
+
+
+def check_constraint(constraint: object, name: str) -> None:
+    """Raise `UsageError` unless the argument `name` is a constraint."""
+    if not isinstance(constraint, Constraint):
+        raise UsageError(
+            f"{name} is a {type(constraint).__name__}, but must be a Constraint. Wrap it, as in "
+            "JsonSchema(schema) or Regex(pattern)."
+        )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fsm_guide.automaton.encode import UTF8
+from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import ConstraintError, UsageError
@@ -41,12 +41,16 @@ class Grammar(Constraint):
     def _fields(self) -> dict[str, Any]:
         return {"text": self._text, "syntax": self._syntax, "start": self._start}
 
-    def _build(self, context: Context, module: int, then: int, spelling: int = UTF8) -> int:
-        def build_schema(schema: str, home: int, end: int) -> int:
-            return JsonSchema(schema)._build(context, home, end)
+    def _build(self, context: Context, module: int, then: int) -> int:
+        return build_grammar(self, context, module, then, UTF8)
 
-        builder = context.builder
-        modules = Modules(
-            self._text, self._syntax, self._start, context.vocabulary, builder.allowance
-        )
-        return modules.build(builder, module, then, build_schema, spelling)
+
+def build_grammar(grammar: Grammar, context: Context, module: int, then: int, spelling: int) -> int:
+    """Like `build_states`, with the characters spelt in any way that `encode` knows."""
+
+    def build_schema(schema: str, home: int, end: int) -> int:
+        return JsonSchema(schema)._build(context, home, end)
+
+    source = grammar.text, grammar.syntax, grammar._start
+    modules = Modules(*source, context.vocabulary, context.builder.allowance)
+    return modules.build(context.builder, module, then, build_schema, spelling)

@@ -5,11 +5,12 @@ import os
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from fsm_guide.automaton.json.values import Values
 from fsm_guide.constraints.base import Constraint, Context
+from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, LimitError, UsageError, ValidationError
 from fsm_guide.schema import python_types
 from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.json.values import Values
 from fsm_guide.schema.normalize import normalize
 
 _STYLES = ("flexible", "compact", "spaced")
@@ -158,6 +159,7 @@ def _read(text: str | bytes) -> Any:
 
 
 def _write(schema: Any) -> str:
+    check_sharing(schema, "the schema", "")
     try:
         return _encode(schema)
     except RecursionError:

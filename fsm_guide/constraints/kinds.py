@@ -3,26 +3,19 @@
 from typing import Any
 
 from fsm_guide.constraints.base import Constraint
+from fsm_guide.constraints.chat.reasoning import Reasoning
+from fsm_guide.constraints.chat.tags import StructuralTag
+from fsm_guide.constraints.chat.tools import ToolCalls
 from fsm_guide.constraints.grammar import Grammar
 from fsm_guide.constraints.json_schema import JsonSchema
-from fsm_guide.constraints.reasoning import Reasoning
-from fsm_guide.constraints.tags import StructuralTag
 from fsm_guide.constraints.text import Choice, Fsm, Regex
-from fsm_guide.constraints.tools import ToolCalls
 
-KINDS: tuple[type[Constraint], ...] = (
-    Choice,
-    Fsm,
-    Grammar,
-    JsonSchema,
-    Reasoning,
-    Regex,
-    StructuralTag,
-    ToolCalls,
-)
+KINDS = Choice, Fsm, Grammar, JsonSchema, Reasoning, Regex, StructuralTag, ToolCalls
 
 
 def from_data(data: dict[str, Any]) -> Constraint:
-    """Undo `Constraint._data`."""
+    """Undo `data_of`."""
     fields = dict(data)
+    if fields.get("answer"):
+        fields["answer"] = from_data(fields["answer"])
     return {kind._kind: kind for kind in KINDS}[fields.pop("kind")]._from_fields(fields)

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fsm_guide.automaton.encode import UTF8, encode
-from fsm_guide.automaton.layout import JUMP
+from fsm_guide.automaton.encode import encode
+from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.constraints.base import Constraint, Context
+from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, UnsatisfiableError
 from fsm_guide.limits import Allowance
+from fsm_guide.tables.layout import JUMP
 from fsm_guide.text.algebra import from_interegular, from_strings, from_table
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.regex import python_regex
@@ -66,7 +68,7 @@ class Choice(Regular):
             raise ConstraintError(
                 f"choices is a {type(choices).__name__}, but must be a list of strings"
             )
-        texts = tuple(choices)
+        check_sharing(texts := tuple(choices), "The list of choices")
         for i, text in enumerate(texts):
             if not isinstance(text, str):
                 raise ConstraintError(

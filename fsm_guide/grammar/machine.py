@@ -10,8 +10,9 @@ from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.text.algebra import edges_of, reduce
 from fsm_guide.text.dfa import START
+from fsm_guide.text.kernels.subsets import FREE
 from fsm_guide.text.minimise import Table
-from fsm_guide.text.subsets import FREE, Nfa
+from fsm_guide.text.subsets import Nfa
 from fsm_guide.text.translate import tree_to_dfa
 from fsm_guide.text.tree import Chars, Node
 

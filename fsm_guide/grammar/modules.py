@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 
 from fsm_guide.automaton.builder import Builder
-from fsm_guide.automaton.encode import UTF8, encode
-from fsm_guide.automaton.layout import CALL, EXIT, JUMP
+from fsm_guide.automaton.encode import encode
+from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
 from fsm_guide.grammar.folding import fold
 from fsm_guide.grammar.gbnf_syntax import read_gbnf
@@ -15,6 +15,7 @@ from fsm_guide.grammar.rules import Rules, Token
 from fsm_guide.grammar.spelling import NO_SYMBOL, Speller
 from fsm_guide.grammar.symbols import ROOT, Network, number
 from fsm_guide.limits import Allowance
+from fsm_guide.tables.layout import CALL, EXIT, JUMP
 from fsm_guide.vocabulary.tables import special_token
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 

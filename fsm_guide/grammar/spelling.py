@@ -14,11 +14,13 @@ from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import Machine, capped, identity
 from fsm_guide.grammar.symbols import Network
 from fsm_guide.limits import Allowance
+from fsm_guide.native import Int32s
 from fsm_guide.text.algebra import class_sets, edges_of, reduce
 from fsm_guide.text.charset import partition
 from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.text.kernels.subsets import FREE
 from fsm_guide.text.minimise import Table
-from fsm_guide.text.subsets import FREE, Ints, Nfa
+from fsm_guide.text.subsets import Nfa
 
 NO_SYMBOL = -1  # On a link that reads nothing.
 
@@ -40,8 +42,8 @@ class _Lexeme:
     """A terminal over the grammar's classes, with states from 0."""
 
     n_states: int
-    edges: Ints
-    first: Ints  # The edges out of its start.
+    edges: Int32s
+    first: Int32s  # The edges out of its start.
     ends: list[tuple[int, int]]  # An accepting state, and the set of classes that may not follow.
 
 
@@ -125,7 +127,7 @@ class _Graph:
         self.speller = speller
         self.n_states = 0
         self.n_edges = 0
-        self.blocks: list[Ints] = []
+        self.blocks: list[Int32s] = []
         self.finals: list[int] = []
         self.joints: list[tuple[int, int]] = []  # A terminal's end, and the place after it.
         self.symbols: dict[int, int] = {}  # Each one's label.
@@ -179,7 +181,7 @@ class _Graph:
                 label = self.symbols.setdefault(symbol, speller.n_classes + len(self.symbols))
                 self._add(np.array([(node, label, self._place(target, _NOTHING, final))], np.int32))
 
-    def _add(self, edges: Ints) -> None:
+    def _add(self, edges: Int32s) -> None:
         allowance = self.speller.allowance
         self.blocks.append(edges)
         self.n_edges += len(edges)

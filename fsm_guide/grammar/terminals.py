@@ -150,7 +150,7 @@ class Terminals:
 
 
 def _any_case(char: str) -> Chars:
-    """ASCII letters get only their ASCII twin, so that no keyword is spelt with a long s."""
+    """ASCII letters get only their other ASCII case, so that no keyword is spelt with a long s."""
     return Chars(fold_case((ord(char), ord(char) + 1), "ascii" if char.isascii() else "python"))
 
 

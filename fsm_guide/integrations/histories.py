@@ -137,7 +137,7 @@ class Histories:
                 if statuses[row] is Status.ACTIVE:
                     cursor.guide.fill_bitmask(bitmask, row)
                 else:
-                    _allow_only(bitmask[row], index.vocabulary.eos_token_ids)
+                    allow_only(bitmask[row], index.vocabulary.eos_token_ids)
         return bitmask, statuses
 
     def _bitmask_for(self, n_rows: int, width: int) -> NDArray[np.int32]:
@@ -156,7 +156,8 @@ def _follow_parents(cursors: list[_Cursor], outputs: list[bytes]) -> None:
                 cursors[row] = parent.fork()
 
 
-def _allow_only(words: NDArray[np.int32], token_ids: Sequence[int]) -> None:
+def allow_only(words: NDArray[np.int32], token_ids: Sequence[int]) -> None:
+    """Overwrite one row of a bitmask with just these tokens."""
     words[:] = 0
     for token_id in token_ids:
         words.view(np.uint32)[token_id // 32] |= np.uint32(1 << token_id % 32)

@@ -4,6 +4,7 @@ It runs inside a C callback, where an exception is dropped and sampling goes on 
 never raises there: it ends the output, and keeps the error for its owner.
 """
 
+import functools
 import logging
 from typing import Any
 
@@ -46,10 +47,15 @@ class LogitsProcessor:
             )
         index.guide(max_tokens=max_tokens)  # Refuses a budget that is too small.
         self._vocabulary, self._histories = index.vocabulary, Histories([index], max_tokens)
+        self._index, self._max_tokens = index, max_tokens
         self._sampler: Any = None  # llama-cpp-python makes one for each call.
         self._has_run = False
         self._unreported: BaseException | None = None
         self.error: BaseException | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let a processor travel to a worker process, where it starts as if it had not run."""
+        return functools.partial(type(self), max_tokens=self._max_tokens), (self._index,)
 
     def __enter__(self) -> "LogitsProcessor":
         self._has_run, self._unreported = False, None

@@ -1,6 +1,7 @@
 """A logits processor for mlx-lm."""
 
 import collections
+import functools
 from typing import Any
 
 import mlx.core as mx
@@ -32,6 +33,10 @@ class LogitsProcessor:
         self._index, self._max_tokens = index, max_tokens
         # By the hash of a recent history: its prompt's length, and what follows that prompt.
         self._seen: collections.OrderedDict[int, tuple[int, Histories]] = collections.OrderedDict()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let a processor travel to a worker process, where it starts as if it had not run."""
+        return functools.partial(type(self), max_tokens=self._max_tokens), (self._index,)
 
     def __call__(self, tokens: Any, logits: Any) -> Any:
         history, width = np.array(tokens).astype(np.int64), logits.shape[-1]

@@ -26,8 +26,9 @@ from fsm_guide import (
     apply_bitmask,
 )
 from fsm_guide.errors import ConstraintError, LimitError, UsageError, VocabularyError
-from fsm_guide.integrations.histories import _allow_only
+from fsm_guide.integrations.histories import allow_only
 from fsm_guide.integrations.servers import served_vocabulary, start_compiler
+from fsm_guide.runtime.guide import heap_of
 
 _NAME = "fsm_guide"
 _ANY_JSON = "$$ANY$$"
@@ -138,7 +139,7 @@ class _Grammar(_Masks, base.BaseGrammarObject):  # type: ignore[misc]
         except LimitError as error:
             # Raising would stop the server. An EOS that comes too early aborts only its request.
             _logger.error("Ending a request: %s", error)
-            _allow_only(rows[row], self._guide.index.vocabulary.eos_token_ids)
+            allow_only(rows[row], self._guide.index.vocabulary.eos_token_ids)
 
     def copy(self) -> "_Grammar":
         """Return a grammar at the start of the text, which is what SGLang's cache expects."""
@@ -146,7 +147,7 @@ class _Grammar(_Masks, base.BaseGrammarObject):  # type: ignore[misc]
         return _Grammar(self._guide.index.guide(), stats)
 
     def memory_size_bytes(self) -> int:
-        return self._guide.index.nbytes + self._guide._heap.nbytes
+        return int(self._guide.index.nbytes) + heap_of(self._guide).nbytes
 
 
 class _Backend(_Masks, base.BaseGrammarBackend):  # type: ignore[misc]

@@ -26,9 +26,9 @@ from fsm_guide import (
 )
 from fsm_guide.errors import FsmGuideError, TokenError, UsageError
 from fsm_guide.integrations.callers import calling_method
-from fsm_guide.integrations.histories import _allow_only
+from fsm_guide.integrations.histories import allow_only
 from fsm_guide.integrations.servers import served_vocabulary, start_compiler
-from fsm_guide.memory import Int32s
+from fsm_guide.native import Int32s
 
 __all__ = ["LogitsProcessor"]
 
@@ -92,7 +92,7 @@ class LogitsProcessor(logits_processor.LogitsProcessor):  # type: ignore[misc]
         if length - start > 1:
             new = self._states.all_token_ids.gpu[slot, start:length].tolist()
         for row in range(request.fill(new, inputs[1:], rows), len(rows)):
-            _allow_only(rows[row], self._eos)
+            allow_only(rows[row], self._eos)
 
 
 class _Request:

@@ -1,26 +1,32 @@
 """Computes the masks of one automaton, in a workspace that the next compile uses again."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fsm_guide.automaton.link import Automaton
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
-from fsm_guide.masks import workspace as w
-from fsm_guide.masks.differ import PAIR_SIZE
-from fsm_guide.masks.explore import LEVEL_SIZE
-from fsm_guide.masks.spelling import mark_unsafe
-from fsm_guide.masks.states import compute_masks
-from fsm_guide.masks.trie import token_trie
-from fsm_guide.memory import Directory, Int32s
-from fsm_guide.runtime import layout as r
-from fsm_guide.runtime.program import vocabulary_tables
-from fsm_guide.vocabulary.tables import per_vocabulary, token_tables
-from fsm_guide.vocabulary.vocabulary import Vocabulary
+from fsm_guide.masks.kernels import alike, donors, probes, workspace
+from fsm_guide.masks.kernels.states import compute_masks
+from fsm_guide.masks.kernels.workspace import Workspace
+from fsm_guide.masks.missing import mark_unsafe
+from fsm_guide.native import Int32s, addresses_of
+from fsm_guide.runtime.kernels.records import STATUS
+from fsm_guide.tables import pools
+from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_tables, token_trie
 
-_NOTHING = np.zeros(0, np.int32)
 _MAX_PARTS = 64  # Of one mask. The tokens of any further part are dynamic.
+_GROWING = {workspace.POOL: "pool", workspace.BLOB_SLOTS: "blob_slots", workspace.DRAFT: "draft"}
+
+
+class Masks(NamedTuple):
+    """A pool of masks, and the workspace's counters of what it took."""
+
+    pool: Int32s
+    effort: int
+    n_full_walks: int
 
 
 def compute(
@@ -29,95 +35,85 @@ def compute(
     shared: Sequence[Int32s],
     vocabulary: Vocabulary,
     allowance: Allowance,
-) -> Int32s:
-    """Write each state's mask into the code, and return the pool that holds them.
+) -> Masks:
+    """Write a reference to each state's mask into the code, and return the masks.
 
     `given` holds, by the builder's state, the masks that are already in the `shared` pools.
     """
-    idle = _idle_workspaces(vocabulary)
+    idle, n_states = _idle_workspaces(vocabulary), len(automaton.facts)
     try:
-        d = idle.pop()
+        work = idle.pop()
     except IndexError:
-        d = _new_workspace(vocabulary)
-    d[r.CODE], d[w.STATES], d[w.FOLLOW] = automaton.code, automaton.states, automaton.follow
-    d[w.GIVEN], d[w.PROGRESS] = given, np.zeros(len(automaton.states), np.int32)
-    for slot, words in enumerate(shared, r.POOLS + 1):
-        d[slot] = words
-    variables, heap = d.tables[w.VARIABLES], d.tables[w.HEAP]
+        work = _new_workspace(vocabulary)
+    work.code, work.facts, work.follow = automaton.code, automaton.facts, automaton.follow
+    work.given, work.shared = given, addresses_of(shared)
+    work.progress, work.waiting = np.zeros(n_states, np.uint8), np.empty(n_states, np.int32)
     if not token_trie(vocabulary).has_every_byte:
-        mark_unsafe(automaton, d, vocabulary)
+        mark_unsafe(automaton, work, vocabulary)
     has_grown = False
-    while not compute_masks(d.entries):
-        if heap[r.STATUS]:
+    while not compute_masks(work):
+        if work.heap[STATUS]:
             raise LimitError(
                 "one token can be read in too many ways. Make the constraint less ambiguous."
             )
         allowance.check_time("Computing the masks")
-        if slot := int(variables[w.SHORTAGE]):
-            _grow(d, slot, allowance)
+        if work.shortage:
+            _grow(work, _GROWING[work.shortage], allowance)
             has_grown = True
-    pool: Int32s = d.tables[r.POOLS][: variables[w.POOL_TOP]].copy()
-    if not has_grown and len(automaton.states) < 50_000:  # Else it would hold on to much memory.
-        _clear(d)
-        idle.append(d)
-    return pool
+    masks = Masks(work.arrays["pool"][: work.pool_top].copy(), work.effort, work.n_full_walks)
+    if not has_grown and n_states < 50_000:  # Else it would hold on to much memory.
+        _clear(work)
+        idle.append(work)
+    return masks
 
 
 @per_vocabulary
-def _idle_workspaces(_vocabulary: Vocabulary) -> list[Directory]:
+def _idle_workspaces(_vocabulary: Vocabulary) -> list[Workspace]:
     return []
 
 
-def _new_workspace(vocabulary: Vocabulary) -> Directory:
+def _new_workspace(vocabulary: Vocabulary) -> Workspace:
     tokens, trie = token_tables(vocabulary), token_trie(vocabulary)
-    n_tokens, n_words, depth = len(tokens.spans), tokens.n_words, trie.height + 2
-    d = Directory([_NOTHING, *vocabulary_tables(tokens), *[_NOTHING] * (w.N_TABLES - r.POOLS)])
-    d[w.TRIE], d[w.TWINS], d[w.WEIGHTS] = trie.nodes, trie.twins, trie.weights
     sizes = {
-        r.POOLS: 2**18 + 2 * n_words,
-        w.HEAP: 2**20,
-        w.STACK: LEVEL_SIZE * depth,
-        w.PAIR_STACK: 4 * depth,
-        w.ALIKE_STACK: 2 * depth,
-        w.TOKEN_LIST: n_tokens,
-        w.CHAIN: n_tokens,
-        w.DRAFT: 2**16,
-        w.PARTS: r.PART_SIZE * _MAX_PARTS,
-        w.LISTS: 2**16,
-        w.STATIC: n_words + (n_words + 31) // 32,
-        w.DYNAMIC: n_words + (n_words + 31) // 32,
-        w.PAIRS: PAIR_SIZE * 2**14,
-        w.BLOB_SLOTS: 2**13,
-        w.LIST_SLOTS: 2**10,
-        w.VARIABLES: w.N_VARIABLES,
+        **dict.fromkeys(("static", "dynamic"), tokens.n_words + (tokens.n_words + 31) // 32),
+        **dict.fromkeys(("drained", "chain", "changes"), len(vocabulary)),
+        "pool": 2**18 + 2 * tokens.n_words,
+        "parts": pools.PART_SIZE * _MAX_PARTS,
+        "first_tokens": _MAX_PARTS,
+        "heap": 2**20,
+        "alike_stack": alike.STACK_SIZE,
+        "draft": 2**16,
+        "stand_ins": probes.STAND_IN_SIZE * 64,
+        "blob_slots": 2**13,
+        "lists": 2**16,
+        "list_slots": 2**10,
+        "pairs": alike.PAIR_SIZE * 2**14,
+        "lookalikes": donors.LOOKALIKE_SIZE * 2**12,
     }
-    for slot, size in sizes.items():
-        d[slot] = np.zeros(size, np.int32)
-    d.tables[w.HEAP][r.SIZE] = sizes[w.HEAP]
-    d.tables[r.POOLS][0] = r.MASK_PARTS << r.KIND_BITS | r.MASK
-    d.tables[w.VARIABLES][w.N_WORDS] = n_words
-    _clear(d)
-    return d
+    work = Workspace(**tokens.by_name)
+    work.zeros(**sizes)
+    work.trie, work.synonyms, work.weights = trie.nodes, trie.synonyms, trie.weights
+    work.stack, work.outer_stack = trie.new_stack(), trie.new_stack()
+    work.pool[0] = pools.MASK_PARTS << pools.KIND_BITS | pools.MASK  # The mask that allows nothing.
+    _clear(work)
+    return work
 
 
-def _clear(d: Directory) -> None:
-    variables = d.tables[w.VARIABLES]
-    if variables[w.N_PAIRS]:
-        d.tables[w.PAIRS].fill(0)
-    d.tables[w.BLOB_SLOTS].fill(0)
-    d.tables[w.LIST_SLOTS].fill(0)
-    variables[w.N_WORDS + 1 :] = 0
-    variables[w.POOL_TOP] = r.MASK_PARTS
+def _clear(work: Workspace) -> None:
+    for name in ("blob_slots", "list_slots", "lookalikes", *["pairs"] * bool(work.n_pairs)):
+        work.arrays[name].fill(0)
+    work.n_started = work.n_blobs = work.lists_top = work.n_lists = work.n_pairs = 0
+    work.pool_top, work.effort, work.n_full_walks = pools.MASK_PARTS, 0, 0
 
 
-def _grow(d: Directory, slot: int, allowance: Allowance) -> None:
-    old = d.tables[slot]
+def _grow(work: Workspace, name: str, allowance: Allowance) -> None:
+    old = work.arrays[name]
     if 2 * old.nbytes > allowance.limits.max_memory:
         raise allowance.exceeded("max_memory", "The table of masks")
-    if len(old) > r.OFFSET_MASK:
+    if len(old) > pools.OFFSET_MASK:
         raise LimitError(
             "the masks pass 256 MiB, the most that an index holds. Simplify the constraint."
         )
-    d[slot] = new = np.zeros(min(2 * len(old), r.OFFSET_MASK + 1), np.int32)
-    if slot == r.POOLS:
+    setattr(work, name, new := np.zeros(min(2 * len(old), pools.OFFSET_MASK + 1), np.int32))
+    if name == "pool":
         new[: len(old)] = old

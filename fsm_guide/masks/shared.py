@@ -5,19 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fsm_guide.automaton import link as info
 from fsm_guide.automaton.builder import Builder, SharedModule
-from fsm_guide.automaton.layout import CALL, EXIT, RECORD
+from fsm_guide.automaton.kernels.facts import OFFSET, SOURCE
 from fsm_guide.automaton.link import Automaton, link
 from fsm_guide.errors import VocabularyError
 from fsm_guide.limits import Allowance
 from fsm_guide.masks.compute import compute
-from fsm_guide.masks.trie import token_trie
-from fsm_guide.memory import Int32s
-from fsm_guide.runtime.layout import MAX_POOLS, OFFSET_BITS
-from fsm_guide.runtime.program import Program, SharedPool
-from fsm_guide.vocabulary.tables import per_vocabulary, token_tables
-from fsm_guide.vocabulary.vocabulary import Vocabulary
+from fsm_guide.native import Int32s
+from fsm_guide.tables.layout import CALL, EXIT, RECORD
+from fsm_guide.tables.pools import MAX_POOLS, OFFSET_BITS
+from fsm_guide.tables.program import Program, SharedPool
+from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_tables, token_trie
 
 _FOLLOWERS = b",:}] \n"  # What can come after a scalar inside JSON.
 _STRANGERS = ~sum(1 << byte for byte in _FOLLOWERS)
@@ -42,8 +40,8 @@ def with_masks(automaton: Automaton, vocabulary: Vocabulary, allowance: Allowanc
         if preset in used:
             given[module.first : module.first + len(preset.masks)] = used[preset]
     pools = [preset.pool for preset in used]
-    pool = compute(automaton, given, [shared.words for shared in pools], vocabulary, allowance)
-    return Program(automaton.code, pool, pools, token_tables(vocabulary))
+    masks = compute(automaton, given, [shared.words for shared in pools], vocabulary, allowance)
+    return Program(automaton.code, masks.pool, pools, vocabulary)
 
 
 def shared_nbytes(vocabulary: Vocabulary) -> int:
@@ -72,10 +70,11 @@ def _preset(module: SharedModule, vocabulary: Vocabulary) -> _Preset | None:
         builder.edge(after, byte, byte, after)
     automaton = link(builder, builder.action(caller, CALL, entry, after))
     try:
-        pool = compute(automaton, np.zeros(builder.n_states, np.int32), (), vocabulary, Allowance())
+        given = np.zeros(builder.n_states, np.int32)
+        pool = compute(automaton, given, (), vocabulary, Allowance()).pool
     except VocabularyError:
         return presets.setdefault(module.key, None)
-    states = automaton.states[automaton.states[:, info.SOURCE] < len(masks)]
-    masks[states[:, info.SOURCE]] = automaton.code[states[:, info.OFFSET] + RECORD]
+    states = automaton.facts[automaton.facts[:, SOURCE] < len(masks)]
+    masks[states[:, SOURCE]] = automaton.code[states[:, OFFSET] + RECORD]
     pool.flags.writeable = False
-    return presets.setdefault(module.key, _Preset(SharedPool(pool), masks[1:]))
+    return presets.setdefault(module.key, _Preset(SharedPool(pool, len(vocabulary)), masks[1:]))

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from fsm_guide.runtime.pointer import Kind, Scanner, Value
+from fsm_guide.runtime.scanner import Kind, Scanner, Value
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from fsm_guide.advice.outline import is_way_out
-from fsm_guide.constraints.base import Constraint
+from fsm_guide.constraints.base import Constraint, fields_of, source_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import TruncatedError, UsageError
+from fsm_guide.pointers import escaped
 from fsm_guide.results.result import Field, Result
 
 FORMAT = 1
@@ -98,9 +99,9 @@ def _describe(constraint: Constraint) -> tuple[str, frozenset[str]]:
     """Return a constraint's label, and the keys that it declares, as steps of a pointer."""
     schema = constraint.schema if isinstance(constraint, JsonSchema) else None
     title = schema.get("title") if isinstance(schema, dict) else None
-    digest = hashlib.sha256(constraint._source.encode()).hexdigest()[:8]
+    digest = hashlib.sha256(source_of(constraint).encode()).hexdigest()[:8]
     names: set[str] = set()
-    pending: list[Any] = [constraint._fields()]
+    pending: list[Any] = [fields_of(constraint)]
     while pending:
         node = pending.pop()
         if isinstance(node, dict):
@@ -110,5 +111,5 @@ def _describe(constraint: Constraint) -> tuple[str, frozenset[str]]:
             pending.extend(node.values())
         elif isinstance(node, list):
             pending.extend(node)
-    steps = frozenset(name.replace("~", "~0").replace("/", "~1") for name in names)
+    steps = frozenset(map(escaped, names))
     return f"{title or type(constraint).__name__} {digest}", steps

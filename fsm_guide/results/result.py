@@ -8,9 +8,9 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from fsm_guide.constraints.base import Constraint
+from fsm_guide.constraints.chat.reasoning import Reasoning
+from fsm_guide.constraints.chat.tools import ToolCalls
 from fsm_guide.constraints.json_schema import JsonSchema
-from fsm_guide.constraints.reasoning import Reasoning
-from fsm_guide.constraints.tools import ToolCalls
 from fsm_guide.errors import FsmGuideError, TruncatedError, UsageError, ValidationError
 from fsm_guide.results.attribution import (
     Attribution,
@@ -19,7 +19,7 @@ from fsm_guide.results.attribution import (
     pointers_under,
 )
 from fsm_guide.runtime.guide import Guide
-from fsm_guide.runtime.pointer import pointer_at
+from fsm_guide.runtime.scanner import pointer_at
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 DEFAULT_THRESHOLD = 0.5

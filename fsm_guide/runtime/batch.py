@@ -1,67 +1,65 @@
-"""Many guides in one kernel call, which runs without the GIL."""
+"""Many guides in one kernel call. From eight rows on, it runs without the GIL."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fsm_guide.errors import BitmaskError, FsmGuideError, UsageError
-from fsm_guide.memory import address
-from fsm_guide.runtime.advance import advance_each
 from fsm_guide.runtime.bitmask import writable_rows
-from fsm_guide.runtime.fill import fill_each
 from fsm_guide.runtime.guide import Guide
+from fsm_guide.runtime.kernels import batch
 
 
 def fill_bitmasks(guides: Iterable[Guide | None], bitmask: Any) -> None:
     """Fill row i of `bitmask` from `guides[i]`; None allows every token. Later rows are kept."""
-    guides = _listed(guides)
-    rows = writable_rows(bitmask, 0)
-    if len(rows) < len(guides):
-        raise BitmaskError(f"the bitmask has {len(rows)} rows, but there are {len(guides)} guides")
-    addresses, others = _addresses(guides)
-    statuses = np.empty(len(guides), np.int32)
-    if fill_each(addresses, address(rows), rows.strides[0], rows.shape[1], statuses):
-        others += np.flatnonzero(statuses).tolist()
-    for row in others:
-        guides[row].fill_bitmask(rows, row)
+    listed, heaps = _with_heaps(guides)
+    if (row := batch.fill_each(heaps, bitmask, 0)) < 0:
+        bitmask = writable_rows(bitmask, 0)
+        if (row := batch.fill_each(heaps, bitmask, 0)) < 0:
+            problem = f"the bitmask has {len(bitmask)} rows, but there are {len(listed)} guides"
+            raise BitmaskError(problem)
+    while row < len(listed):
+        listed[row].fill_bitmask(bitmask, row)
+        row = batch.fill_each(heaps, bitmask, row + 1)
 
 
 def advance_guides(guides: Iterable[Guide | None], token_ids: Any) -> None:
     """Let `guides[i]` take `token_ids[i]`; None takes anything. If one raises, none has moved."""
-    guides = _listed(guides)
-    tokens = np.asarray(token_ids.tolist() if hasattr(token_ids, "tolist") else token_ids)
-    if tokens.shape != (len(guides),) or (guides and tokens.dtype.kind not in "iu"):
-        raise UsageError(f"token_ids must be {len(guides)} integers, one for each guide")
-    addresses, others = _addresses(guides)
-    statuses = np.empty(len(guides), np.int32)
-    if advance_each(addresses, tokens.astype(np.int64, copy=False), statuses):
-        others += np.flatnonzero(statuses).tolist()
-    for i, row in enumerate(others):
+    listed, heaps = _with_heaps(guides)
+    given = token_ids.tolist() if hasattr(token_ids, "tolist") else token_ids
+    tokens = given[:] if type(given) is list else []
+    if (row := batch.advance_each(heaps, tokens, 0)) < 0 or not tokens:
+        given = np.asarray(given)
+        if given.shape != (len(listed),) or (listed and given.dtype.kind not in "iu"):
+            raise UsageError(f"token_ids must be {len(listed)} integers, one for each guide")
+        tokens = [token if 0 <= token < 2**31 else 2**31 for token in given.tolist()]
+        row = batch.advance_each(heaps, tokens, 0)
+    while row < len(listed):
         try:
-            guides[row].advance(int(tokens[row]))
+            listed[row].advance(int(given[row]))
         except FsmGuideError as error:
-            for moved in set(range(len(guides))) - set(others[i:]):
-                if guides[moved] is not None:
-                    guides[moved].rollback(1)
+            for moved in filter(None, listed[:row]):
+                moved.rollback(1)
             raise type(error)(f"row {row}: {error}") from None
+        row = batch.advance_each(heaps, tokens, row + 1)
 
 
-def _listed(guides: Any) -> list[Any]:
-    if not isinstance(guides, Iterable):
-        raise UsageError(f"guides is a {type(guides).__name__}, but must be a list of guides")
-    return list(guides)
-
-
-def _addresses(guides: Sequence[Any]) -> tuple[NDArray[np.int64], list[int]]:
-    """Return the heaps of plain guides, with 0 for the rest, and the rows of other guides."""
-    addresses = [guide._address if type(guide) is Guide else 0 for guide in guides]
-    others = []
-    if 0 in addresses:
-        others = [i for i, guide in enumerate(guides) if not addresses[i] and guide is not None]
-    for row in others:
-        if not isinstance(guides[row], Guide):
-            kind = type(guides[row]).__name__
-            raise UsageError(f"guides[{row}] is a {kind}, but must be a Guide or None")
-    return np.array(addresses, np.int64), others
+def _with_heaps(guides: Any) -> tuple[list[Any], list[Any]]:
+    """Return the guides in a list of our own, and their items for `kernels/batch.py`."""
+    try:
+        each = iter(guides)
+    except TypeError:
+        kind = type(guides).__name__
+        raise UsageError(f"guides is a {kind}, but must be a list of guides") from None
+    listed = [*each]
+    heaps: list[Any] = []
+    for guide in listed:
+        if type(guide) is Guide:
+            heaps.append(guide._heap)
+        elif guide is None or isinstance(guide, Guide):
+            heaps.append(guide is None)
+        else:
+            kind = type(guide).__name__
+            raise UsageError(f"guides[{len(heaps)}] is a {kind}, but must be a Guide or None")
+    return listed, heaps

@@ -1,15 +1,16 @@
 """Bitmasks: making them, checking them, and applying them to logits."""
 
 import functools
-import operator
 import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fsm_guide.errors import BitmaskError, UsageError
-from fsm_guide.jit import bare_kernel
-from fsm_guide.memory import Int32s, address, popcount
+from fsm_guide.arguments import whole_number
+from fsm_guide.errors import BitmaskError
+from fsm_guide.native import Int32s
+from fsm_guide.runtime.kernels import apply as kernels
 
 # By the name of a float type: an integer type as wide, and minus infinity in it.
 _FLOATS = {
@@ -25,17 +26,8 @@ def allocate_bitmask(batch: int, vocab_size: int) -> Int32s:
     shape = whole_number(batch, "batch"), (whole_number(vocab_size, "vocab_size", 1) + 31) // 32
     size = shape[0] * shape[1]
     words = np.full(size + 16, -1, np.int32)
-    skip = -address(words) % 64 // 4  # Rows are copied fastest to the start of a cache line.
+    skip = -words.ctypes.data % 64 // 4  # Rows are copied fastest to the start of a cache line.
     return words[skip : skip + size].reshape(shape)
-
-
-def whole_number(value: Any, name: str, least: int = 0) -> int:
-    try:
-        if not isinstance(value, bool) and (number := operator.index(value)) >= least:
-            return number
-    except TypeError:
-        pass
-    raise UsageError(f"{name} is {value!r}, but must be an integer of at least {least}")
 
 
 def writable_rows(bitmask: Any, n_words: int) -> Int32s:
@@ -58,7 +50,17 @@ def writable_rows(bitmask: Any, n_words: int) -> Int32s:
             f"the bitmask has {rows.shape[1]} words in a row, but the vocabulary needs {n_words}. "
             "Allocate it for the larger of the vocabulary and the logits."
         )
-    return rows
+    return rows.view(np.int32)  # A kernel knows the dtype by its identity.
+
+
+def keep_only(bitmask: Any, row: int, kept: NDArray[np.bool_]) -> bool:
+    """Forbid, in one row, the tokens that are not `kept`. Return whether any was allowed."""
+    bits = np.packbits(kept, bitorder="little")
+    kept_words = np.pad(bits, (0, -len(bits) % 4)).view("<i4")
+    words = writable_rows(bitmask, 0)[row, : len(kept_words)]
+    changes = bool((words & ~kept_words).any())
+    words &= kept_words
+    return changes
 
 
 def apply_bitmask(logits: Any, bitmask: Any) -> None:
@@ -89,14 +91,10 @@ def apply_bitmask(logits: Any, bitmask: Any) -> None:
     words = _on_host(bitmask)
     if not words.flags.carray:
         words = words.copy()
-    if cells.flags.c_contiguous:
-        _apply(cells, words, minus_infinity)
-        return
-    for row in range(len(cells)):
-        packed = np.ascontiguousarray(cells[row : row + 1])
-        _apply(packed, words[row : row + 1], minus_infinity)
-        if not np.may_share_memory(packed, cells):
-            cells[row] = packed[0]
+    packed = cells if cells.strides[1] == cells.itemsize else np.ascontiguousarray(cells)
+    kernels.apply(packed, cells.itemsize, words, minus_infinity)
+    if packed is not cells:
+        cells[...] = packed
 
 
 @functools.cache
@@ -148,24 +146,3 @@ def _on_host(bitmask: Any) -> Int32s:
     if not isinstance(bitmask, np.ndarray):
         bitmask = (bitmask if bitmask.is_cpu else bitmask.cpu()).numpy()
     return np.asarray(bitmask)
-
-
-@bare_kernel
-def _apply(cells: np.ndarray, words: np.ndarray, value: int) -> None:
-    """Take 64 bits at a time: most of the cost is the mispredicted branch after each word."""
-    width, n_words = cells.shape[1], words.shape[1]
-    n_whole = min(width >> 6, n_words >> 1)
-    for row in range(len(cells)):
-        for i in range(n_whole):
-            low, high = words[row, np.uint64(2 * i)], words[row, np.uint64(2 * i + 1)]
-            forbidden, start = ~(low & 0xFFFFFFFF | np.int64(high) << 32), np.uint64(64 * i)
-            if forbidden == -1:
-                for bit in range(64):
-                    cells[row, start + np.uint64(bit)] = value
-                continue
-            while forbidden:
-                cells[row, start + np.uint64(popcount((forbidden & -forbidden) - 1))] = value
-                forbidden &= forbidden - 1
-        for token in range(64 * n_whole, width):
-            if token >> 5 >= n_words or not words[row, token >> 5] >> (token & 31) & 1:
-                cells[row, token] = value

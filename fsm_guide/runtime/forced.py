@@ -3,23 +3,19 @@
 import bisect
 import codecs
 import itertools
-import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fsm_guide.errors import VocabularyError
-from fsm_guide.vocabulary.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from fsm_guide import Guide
+from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary
 
 _CONTEXT_TOKENS = 4  # How far back a tokenizer is shown. They split at words, so little is needed.
 
 
-def forced_tokens(guide: "Guide") -> list[int]:
+def forced_tokens(guide: Any, vocabulary: Vocabulary) -> list[int]:
     """Return tokens for the bytes that must come next, split as the tokenizer would split them.
 
     Those at the end are left out if an allowed token would cover them and go further: a model
@@ -28,18 +24,16 @@ def forced_tokens(guide: "Guide") -> list[int]:
     forced = guide.forced_bytes()
     if not forced:
         return []
-    vocabulary = guide.index.vocabulary
     taken = guide.tokens
     if vocabulary.strips_leading_space and not taken:
         forced = b" " + forced  # The tokenizer opens a text with a space, which decoding drops.
     token_ids = _split(vocabulary, taken[-_CONTEXT_TOKENS:], forced)
     del token_ids[guide.validate_tokens(token_ids) :]  # A token budget can forbid a spelling.
 
-    spellings = _spellings(vocabulary)
-    start = 0
+    start, n_words = 0, (len(vocabulary) + 31) // 32
     for count, token_id in enumerate(token_ids):
-        longer = spellings.longer_than(forced[start:])
-        if len(longer) and _allows_any(guide, token_ids[:count], longer):
+        longer = _sorted_tokens(vocabulary).longer_than(forced[start:])
+        if len(longer) and _allows_any(guide, token_ids[:count], longer, n_words):
             return token_ids[:count]
         start += len(vocabulary.tokens[token_id] or b"")
     # Tokenizers give the last space of an indent to the word after it.
@@ -61,16 +55,15 @@ def _split(vocabulary: Vocabulary, before: Sequence[int], forced: bytes) -> list
     return []
 
 
-def _allows_any(guide: "Guide", path: list[int], candidates: NDArray[np.int32]) -> bool:
+def _allows_any(guide: Any, path: list[int], candidates: NDArray[np.int32], n_words: int) -> bool:
     ahead = guide.fork()
     for token_id in path:
         ahead.advance(token_id)
-    bitmask = np.empty((1, (len(guide.index.vocabulary) + 31) // 32), dtype=np.int32)
-    ahead.fill_bitmask(bitmask, 0)
+    ahead.fill_bitmask(bitmask := np.empty((1, n_words), np.int32), 0)
     return bool((bitmask[0, candidates >> 5] >> (candidates & 31) & 1).any())
 
 
-class _Spellings:
+class _SortedTokens:
     """A vocabulary's ordinary tokens in byte order, so that those with one prefix are a range."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -85,10 +78,4 @@ class _Spellings:
         return self._ids[first:end]
 
 
-_SPELLINGS: "weakref.WeakKeyDictionary[Vocabulary, _Spellings]" = weakref.WeakKeyDictionary()
-
-
-def _spellings(vocabulary: Vocabulary) -> _Spellings:
-    if (found := _SPELLINGS.get(vocabulary)) is None:
-        found = _SPELLINGS[vocabulary] = _Spellings(vocabulary)
-    return found
+_sorted_tokens = per_vocabulary(_SortedTokens)

@@ -1,92 +1,80 @@
-"""A guide follows one sequence through an index."""
+"""A guide follows one sequence through a program."""
 
-from __future__ import annotations
-
-import operator
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
-from numba import types
-from numpy import ndarray
 from numpy.typing import NDArray
 
+from fsm_guide.arguments import as_index, whole_number
 from fsm_guide.errors import BitmaskError, LimitError, TokenError, UsageError
-from fsm_guide.jit import pin
-from fsm_guide.memory import Int32s, address
-from fsm_guide.runtime import layout as r
-from fsm_guide.runtime.advance import advance, find_forced
-from fsm_guide.runtime.bitmask import whole_number, writable_rows
-from fsm_guide.runtime.fill import fill
+from fsm_guide.native import Int32s
+from fsm_guide.runtime.bitmask import writable_rows
 from fsm_guide.runtime.forced import forced_tokens
-from fsm_guide.runtime.pointer import pointer_at
-
-if TYPE_CHECKING:
-    from fsm_guide.index.index import Index
+from fsm_guide.runtime.kernels import advance, fill, heap, records
+from fsm_guide.runtime.scanner import pointer_at
+from fsm_guide.tables.layout import START
+from fsm_guide.tables.program import Compiled, program_of
 
 _Self = TypeVar("_Self", bound="Guide")
 
 MAX_HEAP_BYTES = 2**29
 MAX_FORCED_BYTES = 2**16
-
-_advance = advance  # Replaced, when the first guide is made, by a call that checks no types.
-
-
-def _load_kernels() -> None:
-    global _advance
-    pin(fill, types.int64, types.int32[:, ::1], types.int64)
-    _advance = pin(advance, types.int64, types.int64)
+_SPARE_WORDS = 2048  # Of a new heap, beside one row of scratch.
 
 
 class Guide:
     """Where one sequence stands in its constraint. Get one from `Index.guide`.
 
-    A guide is for one thread at a time. A call that raises leaves it as it was.
+    A guide is for one thread at a time: a call that meets another thread's raises `UsageError`.
+    A call that raises leaves it as it was.
     """
 
-    __slots__ = ("__weakref__", "_address", "_heap", "_index", "_words")
+    __slots__ = ("__weakref__", "_heap", "_index", "_program")
 
-    def __init__(self, index: Index) -> None:
-        if _advance is advance:
-            _load_kernels()
-        self._index = index
-        self._use(index._program.first_heap)
+    def __init__(self, index: Compiled) -> None:
+        self._index, self._program = index, program_of(index)
+        self._start_in(self._program.code.item(START))
 
-    def _use(self, used: Int32s, size: int = 0) -> None:
-        heap = self._index._program.spacious(used, size)
-        self._heap, self._words, self._address = heap, heap.data, address(heap)
+    def _start_in(self, state: int) -> None:
+        self._heap = self._new_heap(0)
+        heap.start_heap(self._heap, self._program.tables.address, state)
+
+    def _new_heap(self, n_used: int) -> Int32s:
+        return np.empty(n_used + self._program.tables.n_words + _SPARE_WORDS, np.int32)
 
     def _now(self, field: int) -> int:
-        return self._words[self._words[r.CURRENT] + field]
+        return self._heap.item(self._heap.item(records.CURRENT) + field)
 
     @property
-    def index(self) -> Index:
+    def index(self) -> Any:
+        """The `Index` that it came from."""
         return self._index
 
     @property
     def is_accepting(self) -> bool:
         """Whether the text so far is complete, so that EOS is allowed."""
-        return self._now(r.ACCEPTING) != 0
+        return self._now(records.ACCEPTING) != 0
 
     @property
     def is_finished(self) -> bool:
         """Whether EOS has been taken. From then on, only EOS is allowed."""
-        return not self._now(r.THREADS)
+        return not self._now(records.THREADS)
 
     @property
     def tokens(self) -> list[int]:
         """The ids that have been taken."""
-        words, ids = self._words, []
-        moment = words[r.CURRENT]
-        while words[moment + r.PREVIOUS]:
-            ids.append(words[moment + r.LAST_TOKEN])
-            moment = words[moment + r.PREVIOUS]
+        words, ids = self._heap.data, []
+        moment = words[records.CURRENT]
+        for _ in range(words[moment + records.N_TAKEN]):
+            ids.append(words[moment + records.LAST_TOKEN])
+            moment = words[moment + records.PREVIOUS]
         return ids[::-1]
 
     @property
     def pointer(self) -> str:
         """The JSON Pointer of the value that is being written, if the text is JSON."""
-        return pointer_at(self._index.vocabulary.decode(self.tokens))
+        return pointer_at(self._program.vocabulary.decode(self.tokens))
 
     @property
     def budget_shaped(self) -> list[int]:
@@ -95,46 +83,28 @@ class Guide:
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         """Overwrite `bitmask[row]` with the tokens that may come next."""
-        if type(bitmask) is ndarray and type(row) is int:
-            try:
-                if not fill(self._address, bitmask, row):
-                    return
-            except (TypeError, OverflowError):
-                pass
-        self._fill_checked(bitmask, row)
-
-    def _fill_checked(self, bitmask: Any, row: Any) -> None:
-        rows = writable_rows(bitmask, self._index._program.tokens.n_words)
-        if not 0 <= (number := _as_integer(row)) < len(rows):
-            raise BitmaskError(f"row is {row!r}, but must be an integer in range({len(rows)})")
-        while status := fill(self._address, rows[number][None], 0):
-            self._make_room(status)
+        if fill.fill(self._heap, bitmask, row):
+            rows = writable_rows(bitmask, self._program.tables.n_words)
+            if not 0 <= (number := as_index(row)) < len(rows):
+                raise BitmaskError(f"row is {row!r}, but must be an integer in range({len(rows)})")
+            run_kernel(self, fill.fill, rows, number)
 
     def advance(self, token_id: int) -> None:
         """Take a token. If it is not allowed, raise `TokenError`."""
-        if type(token_id) is int:
-            try:
-                if not _advance(self._address, token_id):
-                    return
-            except OverflowError:
-                pass
-        if status := self._try(token_id):
+        if advance.advance(self._heap, token_id) and (status := self._try(token_id)):
             self._refuse(token_id, status)
 
     def _try(self, token_id: Any) -> int:
         """Take a token and return OK, or return FORBIDDEN or OUT_OF_RANGE."""
-        number = _as_integer(token_id)
-        while (status := _advance(self._address, number)) > r.OUT_OF_RANGE:
-            self._make_room(status)
-        return status
+        return run_kernel(self, advance.advance, as_index(token_id))
 
     def _refuse(self, token_id: Any, status: int) -> NoReturn:
-        vocabulary = self._index.vocabulary
-        if status == r.OUT_OF_RANGE:
+        vocabulary = self._program.vocabulary
+        if status == records.OUT_OF_RANGE:
             raise TokenError(
                 f"token id is {token_id!r}, but must be an integer in range({len(vocabulary)})"
             )
-        number = _as_integer(token_id)
+        number = as_index(token_id)
         special = "EOS" if number in vocabulary.eos_token_ids else "special"
         spelling = vocabulary.tokens[number]
         text = vocabulary.decode(self.tokens)[-60:].decode(errors="replace")
@@ -144,39 +114,37 @@ class Guide:
             f"{where}. Sample only from logits that this guide's bitmask has been applied to."
         )
 
-    def _make_room(self, status: int) -> None:
-        if status == r.CROWDED:
-            raise LimitError(
-                f"the text so far can be read in more than {r.MAX_THREADS} ways at once. Make "
-                "the constraint less ambiguous."
-            )
+    def _grow(self) -> None:
         if 2 * self._heap.nbytes > MAX_HEAP_BYTES:
             raise LimitError(
                 f"following this text takes more than {MAX_HEAP_BYTES >> 20} MiB. Make the "
                 "constraint less ambiguous, or the text shorter."
             )
-        self._use(self._heap[: self._words[r.TOP]], 2 * len(self._heap))
+        larger = np.empty(2 * len(self._heap), np.int32)
+        larger[records.TOP] = 0
+        try:
+            run_kernel(self, heap.copy_heap, larger, True)
+        finally:  # Ctrl-C may come just after the old heap has been given up.
+            if larger[records.TOP]:
+                self._heap = larger
 
     def rollback(self, n: int = 1) -> None:
         """Take back the last `n` tokens, EOS included."""
-        n, taken, words = whole_number(n, "n"), self._now(r.N_TAKEN), self._words
-        if n > taken:
+        if run_kernel(self, heap.rewind, min(whole_number(n, "n"), 2**31)):
+            taken = self._now(records.N_TAKEN)
             raise UsageError(f"cannot roll back {n} tokens, since only {taken} have been taken")
-        moment = words[r.CURRENT]
-        for _ in range(n):
-            moment = words[moment + r.PREVIOUS]
-        words[r.CURRENT], words[r.TOP] = moment, moment + r.MOMENT_SIZE
 
     def reset(self) -> None:
         """Go back to the start."""
-        self.rollback(self._now(r.N_TAKEN))
+        self.rollback(self._now(records.N_TAKEN))
 
     def fork(self: _Self) -> _Self:
         """Return an independent guide with the same past."""
-        twin = object.__new__(type(self))
-        twin._index = self._index
-        twin._use(self._heap[: self._words[r.TOP]])
-        return twin
+        other = object.__new__(type(self))
+        other._index, other._program = self._index, self._program
+        other._heap = self._new_heap(self._heap.item(records.TOP))
+        run_kernel(self, heap.copy_heap, other._heap, False)
+        return other
 
     def __copy__(self: _Self) -> _Self:
         return self.fork()
@@ -201,7 +169,7 @@ class Guide:
 
     def allowed_tokens(self) -> NDArray[np.intp]:
         """Return the ids that may come next, in ascending order."""
-        row = np.empty((1, self._index._program.tokens.n_words), np.int32)
+        row = np.empty((1, self._program.tables.n_words), np.int32)
         self.fill_bitmask(row)
         bits = np.unpackbits(row.astype("<i4", copy=False).view(np.uint8), bitorder="little")
         return np.flatnonzero(bits)
@@ -209,22 +177,33 @@ class Guide:
     def forced_bytes(self) -> bytes:
         """Return the bytes that must come next, up to 64 KiB. They may end inside a character."""
         for most in (256, MAX_FORCED_BYTES):
-            while (n := find_forced(self._address, most)) < 0:
-                self._make_room(-n)
-            if n < most:
+            run_kernel(self, advance.find_forced, found := np.empty(1 + most, np.int32))
+            if (n := found.item(0)) < most:
                 break
-        top = self._words[r.TOP]
-        return bytes(self._words[top : top + n].tolist())
+        return bytes(found[1 : 1 + n].tolist())
 
     def forced_tokens(self) -> list[int]:
         """Return tokens that can be fed without asking the model. The guide does not move."""
-        return forced_tokens(self)
+        return forced_tokens(self, self._program.vocabulary)
 
 
-def _as_integer(value: Any) -> int:
-    """Return `value` as an int that fits a kernel's argument, or -1."""
-    try:
-        number = operator.index(value)
-    except TypeError:
-        return -1
-    return number if 0 <= number < 2**31 and not isinstance(value, bool) else -1
+def heap_of(guide: Guide) -> Int32s:
+    """Return a guide's heap, as `kernels/records.py` lays it out. It moves when it grows."""
+    return guide._heap
+
+
+def run_kernel(guide: Guide, kernel: Callable[..., int], *arguments: Any) -> int:
+    """Call an entry point on a guide's heap, with as much room as it needs. Return its status."""
+    while (status := kernel(guide._heap, *arguments)) == records.FULL:
+        guide._grow()
+    if status <= records.OUT_OF_RANGE:
+        return status
+    if status == records.CROWDED:
+        raise LimitError(
+            f"the text so far can be read in more than {records.MAX_THREADS} ways at once. Make "
+            "the constraint less ambiguous."
+        )
+    raise UsageError(
+        "another thread is using this guide or its bitmask. Wait until that call has returned, or "
+        "give each thread a guide.fork()."
+    )

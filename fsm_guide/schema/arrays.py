@@ -8,9 +8,8 @@ from fsm_guide.limits import Allowance
 from fsm_guide.schema.finite import list_members
 from fsm_guide.schema.form import ArrayRule, ArrayState, Node, UniqueArrayRule
 from fsm_guide.schema.plans import Plan, Rules
-from fsm_guide.schema.shapes import ArrayShape, Flaw, lowest
+from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, Flaw, Term, lowest
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
 
 # For each state, its edges and whether it is final. State 0 is the start.
 _Graph = list[tuple[list[tuple[Term, int]], bool]]

@@ -10,18 +10,20 @@ from fsm_guide.schema.keywords import has_names
 from fsm_guide.schema.scalars import Scalars
 from fsm_guide.schema.shapes import (
     ALL,
+    ANYTHING,
     ArrayShape,
     Count,
     Flaw,
     NumberShape,
     ObjectShape,
     StringShape,
+    Term,
     Text,
     Values,
     Witness,
     requiring,
 )
-from fsm_guide.schema.terms import ANYTHING, Sub, Term, Terms
+from fsm_guide.schema.terms import Sub, Terms
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.numbers import Bound
 

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote, urljoin
 
 from fsm_guide.errors import ConstraintError, UnsupportedError
+from fsm_guide.pointers import escaped, keys_of
 from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
 
 # () is the root, and (place, step, ...) lies below `place`. A pointer is spelt only for a message.
@@ -27,7 +28,7 @@ def pointer_to(place: Place) -> str:
     while place:
         steps.extend(place[:0:-1])
         place = place[0]
-    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps[::-1])
+    return "".join("/" + escaped(step) for step in steps[::-1])
 
 
 def malformed(place: Place, value: object, expected: str) -> ConstraintError:
@@ -110,8 +111,7 @@ class Documents:
 
     def _follow(self, resource: Resource, pointer: str) -> Target | None:
         raw, place = resource.root, resource.place
-        for escaped in pointer.split("/")[1:]:
-            step = escaped.replace("~1", "/").replace("~0", "~")
+        for step in keys_of(pointer):
             if isinstance(raw, dict) and step in raw:
                 raw = raw[step]
             elif isinstance(raw, list | tuple) and step in map(str, range(len(raw))):

@@ -9,9 +9,8 @@ from typing import Any
 
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.scalars import list_numbers
-from fsm_guide.schema.shapes import ArrayShape, ObjectShape, StringShape, lowest
+from fsm_guide.schema.shapes import NOTHING, ArrayShape, ObjectShape, StringShape, Term, lowest
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import NOTHING, Term
 from fsm_guide.text import analysis
 
 MAX_LISTED = 1024  # Values of one range, pattern or container. An `enum` may have any number.

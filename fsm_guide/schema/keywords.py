@@ -18,7 +18,9 @@ from fsm_guide.schema.shapes import (
     ANY_ARRAY,
     ANY_NUMBER,
     ANY_STRING,
+    ANYTHING,
     EVERY,
+    NOTHING,
     OPEN,
     ArrayShape,
     Count,
@@ -27,12 +29,13 @@ from fsm_guide.schema.shapes import (
     ObjectShape,
     Region,
     StringShape,
+    Term,
     Text,
     Values,
     literals_of,
     lowest,
 )
-from fsm_guide.schema.terms import ANYTHING, NOTHING, Sub, Term, Terms
+from fsm_guide.schema.terms import Sub, Terms
 from fsm_guide.text import analysis, formats, regex
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.numbers import Bound

@@ -28,9 +28,8 @@ from fsm_guide.schema.objects import ObjectPlanner
 from fsm_guide.schema.plans import Plan, Rules
 from fsm_guide.schema.reasons import unsatisfiable
 from fsm_guide.schema.scalars import FREE_STRING, is_writable, sparse_numbers
-from fsm_guide.schema.shapes import Flaw, Values, literals_of
+from fsm_guide.schema.shapes import ANYTHING, NOTHING, Flaw, Term, Values, literals_of
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
 from fsm_guide.text.numbers import number_spellings, shared_name
 
 

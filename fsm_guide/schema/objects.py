@@ -10,9 +10,8 @@ from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property, StringR
 from fsm_guide.schema.plans import Plan, Rules
 from fsm_guide.schema.scalars import example, is_writable
 from fsm_guide.schema.sets import miscounted
-from fsm_guide.schema.shapes import ANY_OBJECT, Flaw, ObjectShape, Region
+from fsm_guide.schema.shapes import ANY_OBJECT, ANYTHING, NOTHING, Flaw, ObjectShape, Region, Term
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
 from fsm_guide.text import analysis
 from fsm_guide.text.dfa import CharDfa
 

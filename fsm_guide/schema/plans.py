@@ -6,8 +6,7 @@ from collections.abc import Callable, Container
 from typing import Protocol
 
 from fsm_guide.schema.form import ArrayRule, Node, ObjectRule, UniqueArrayRule
-from fsm_guide.schema.shapes import Flaw
-from fsm_guide.schema.terms import Term
+from fsm_guide.schema.shapes import Flaw, Term
 
 
 class Plan(Protocol):

@@ -6,9 +6,9 @@ from collections.abc import Container
 
 from fsm_guide.errors import UnsatisfiableError
 from fsm_guide.schema.documents import Place, pointer_to
-from fsm_guide.schema.shapes import Values
+from fsm_guide.schema.shapes import NOTHING, Term, Values
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import NOTHING, Not, Sub, Term, parts_of
+from fsm_guide.schema.terms import Not, Sub, parts_of
 
 _RANGES = (
     ("minimum", "maximum"),

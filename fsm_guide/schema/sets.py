@@ -23,19 +23,22 @@ from fsm_guide.schema.shapes import (
     ANY_NUMBER,
     ANY_OBJECT,
     ANY_STRING,
+    ANYTHING,
     NONE,
+    NOTHING,
     OPEN,
     ArrayShape,
     Flaw,
     ObjectShape,
     Region,
     StringShape,
+    Term,
     Text,
     Values,
     Witness,
     lowest,
 )
-from fsm_guide.schema.terms import ANYTHING, NOTHING, Term, Terms, parts_of
+from fsm_guide.schema.terms import Terms, parts_of
 
 MAX_ALTERNATIVES = 1024  # Of one type, where unions multiply. Each becomes a module and a thread.
 

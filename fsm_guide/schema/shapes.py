@@ -12,11 +12,21 @@ from typing import NamedTuple
 
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.form import Scalar
-from fsm_guide.schema.terms import ANYTHING, NOTHING, Term
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.numbers import Bound
 
 EVERY = sys.maxsize  # As a count of items: all of them.
+
+
+class Term:
+    """A name for a set of JSON values; see `terms.py`. Terms are compared by identity."""
+
+    values: Values | None = None  # Filled in by the solver.
+    place: Place = ()
+
+
+ANYTHING = Term()
+NOTHING = Term()
 
 
 class Flaw(NamedTuple):

@@ -18,27 +18,20 @@ from fsm_guide.schema.sets import Sets, thinned
 from fsm_guide.schema.shapes import (
     ALL,
     ANY_OBJECT,
+    ANYTHING,
     EVERY,
     NONE,
+    NOTHING,
     OPEN,
     ArrayShape,
     ObjectShape,
     Region,
+    Term,
     Values,
     lacking,
     requiring,
 )
-from fsm_guide.schema.terms import (
-    ANYTHING,
-    NOTHING,
-    AllOf,
-    AnyOf,
-    Not,
-    Sub,
-    Term,
-    Terms,
-    reference_loop,
-)
+from fsm_guide.schema.terms import AllOf, AnyOf, Not, Sub, Terms, reference_loop
 
 _MEMBERS = ("enum", "const")
 _NOT_LOCAL = LOGIC_KEYWORDS.union(_MEMBERS, UNEVALUATED)

@@ -9,26 +9,13 @@ from __future__ import annotations
 import functools
 import marshal
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import DEFAULT, REFERENCES
 from fsm_guide.schema.documents import Documents, Place, Resource, malformed, pointer_to
-
-if TYPE_CHECKING:
-    from fsm_guide.schema.shapes import Values
-
-
-class Term:
-    """A set of JSON values. Terms are compared by identity."""
-
-    values: Values | None = None  # Filled in by the solver.
-    place: Place = ()
-
-
-ANYTHING = Term()
-NOTHING = Term()
+from fsm_guide.schema.shapes import ANYTHING, NOTHING, Term, Values
 
 
 class Sub(Term):

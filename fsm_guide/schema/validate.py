@@ -19,8 +19,8 @@ from fsm_guide.schema.finite import identity
 from fsm_guide.schema.keywords import Keywords
 from fsm_guide.schema.memo import remembered
 from fsm_guide.schema.scalars import Scalars, decimal, has_format
-from fsm_guide.schema.shapes import ArrayShape, NumberShape, Values
-from fsm_guide.schema.terms import ANYTHING, Sub, Term, Terms, reference_loop
+from fsm_guide.schema.shapes import ANYTHING, ArrayShape, NumberShape, Term, Values
+from fsm_guide.schema.terms import Sub, Terms, reference_loop
 from fsm_guide.text import formats, regex
 from fsm_guide.text.dfa import CharDfa
 

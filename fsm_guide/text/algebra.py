@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from fsm_guide.errors import ConstraintError, UsageError
 from fsm_guide.limits import Allowance
+from fsm_guide.native import Int32s
 from fsm_guide.text.analysis import longest
 from fsm_guide.text.charset import CODE_POINTS, SURROGATES, CharSet
 from fsm_guide.text.dfa import DEAD, START, CharDfa
+from fsm_guide.text.kernels.subsets import FREE
 from fsm_guide.text.minimise import Table, minimise, to_dfa
-from fsm_guide.text.subsets import FREE, Ints, Nfa, determinise
+from fsm_guide.text.subsets import Nfa, determinise
 
 # Flags of the two automata in a product.
 _A_ACCEPTS, _B_ACCEPTS, _A_LIVES, _B_LIVES = 1, 2, 4, 8
@@ -187,7 +189,7 @@ def reduce(nfa: Nfa, allowance: Allowance) -> Table:
     return minimise(edges, flags.astype(np.bool_), nfa.members.shape[1], allowance)
 
 
-def edges_of(targets: NDArray[np.integer[Any]], shift: int) -> Ints:
+def edges_of(targets: NDArray[np.integer[Any]], shift: int) -> Int32s:
     """List a table's edges between live states, with `shift` added to the states."""
     sources, symbols = targets.nonzero()
     edges = np.empty((len(sources), 3), np.int32)
@@ -211,7 +213,7 @@ def class_sets(dfa: CharDfa) -> dict[int, CharSet]:
 
 def _side_by_side(
     a: CharDfa, b: CharDfa, allowance: Allowance
-) -> tuple[Ints, Ints, NDArray[np.bool_], Ints]:
+) -> tuple[Int32s, Int32s, NDArray[np.bool_], Int32s]:
     """Return starts, classes, members and edges of both; the states of `b` follow those of `a`."""
     a_states, a_classes = a.targets.shape
     b_classes = b.targets.shape[1]
@@ -248,7 +250,7 @@ def _product(
     return to_dfa(starts, classes, minimise(edges, verdicts[flags & 3], n_classes, allowance))
 
 
-def _intervals(*starts: NDArray[np.integer[Any]]) -> Ints:
+def _intervals(*starts: NDArray[np.integer[Any]]) -> Int32s:
     """Merge interval starts, and cut at the surrogates too."""
     merged = np.concatenate((_FIXED_STARTS, *starts), dtype=np.int32, casting="unsafe")
     merged.sort()

@@ -3,13 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.jit import kernel
+from fsm_guide.native import Int32s
 from fsm_guide.text.charset import CODE_POINTS, SURROGATES
 from fsm_guide.text.dfa import DEAD, START, CharDfa
-from fsm_guide.text.subsets import Ints
-
-NEVER = 2**30  # The distance of DEAD: above any real one, yet safe to add to.
-_UNBOUNDED = -1
+from fsm_guide.text.kernels.distances import NEVER, UNBOUNDED, Distances, measure
 
 
 def is_universal(dfa: CharDfa) -> bool:
@@ -23,7 +20,7 @@ def is_universal(dfa: CharDfa) -> bool:
 
 def distances(dfa: CharDfa) -> NDArray[np.int32]:
     """Return, per state, the fewest characters to acceptance; NEVER for DEAD."""
-    return _measure(dfa.targets, dfa.accepting)[0]
+    return _measure(dfa)[0]
 
 
 def shortest(dfa: CharDfa) -> int:
@@ -35,8 +32,8 @@ def longest(dfa: CharDfa) -> int | None:
     """Return the length of the longest string; None if there is no bound, 0 if no string."""
     if dfa.is_empty:
         return 0
-    height = int(_measure(dfa.targets, dfa.accepting)[1][START])
-    return None if height == _UNBOUNDED else height
+    height = int(_measure(dfa)[1][START])
+    return None if height == UNBOUNDED else height
 
 
 def is_extendable(dfa: CharDfa) -> bool:
@@ -75,42 +72,13 @@ def strings(dfa: CharDfa, limit: int) -> list[str] | None:
     return found if len(found) <= limit else None
 
 
-@kernel
-def _measure(targets: Ints, accepting: NDArray[np.bool_]) -> tuple[Ints, Ints]:
+def _measure(dfa: CharDfa) -> tuple[Int32s, Int32s]:
     """Return, per state, the lengths of its shortest and longest ways to acceptance."""
-    n_states, n_classes = targets.shape
-    first = np.full(n_states, -1, np.int32)
-    incoming = np.empty((n_states * n_classes, 2), np.int32)  # Linked lists of (source, next).
-    unknown = np.zeros(n_states, np.int32)  # Successors whose height is not known yet.
-    n_edges = 0
-    for state in range(START, n_states):
-        for char_class in range(n_classes):
-            target = targets[state, char_class]
-            if target != DEAD and (first[target] < 0 or incoming[first[target], 0] != state):
-                incoming[n_edges, 0], incoming[n_edges, 1] = state, first[target]
-                first[target] = n_edges
-                n_edges += 1
-                unknown[state] += 1
-
-    nearest = np.full(n_states, NEVER, np.int32)
-    farthest = np.full(n_states, _UNBOUNDED, np.int32)
-    queue = np.empty(n_states, np.int32)
-    # Backwards, breadth first: a state is settled by its first successor, then by its last.
-    for by_last in range(2):
-        lengths = farthest if by_last else nearest
-        done = size = 0
-        for state in range(START, n_states):
-            if unknown[state] == 0 if by_last else accepting[state]:
-                lengths[state], queue[size] = 0, state
-                size += 1
-        while done < size:
-            edge = first[queue[done]]
-            while edge >= 0:
-                state = incoming[edge, 0]
-                unknown[state] -= by_last
-                if unknown[state] == 0 if by_last else lengths[state] == NEVER:
-                    lengths[state], queue[size] = lengths[queue[done]] + 1, state
-                    size += 1
-                edge = incoming[edge, 1]
-            done += 1
+    nearest, farthest, *scratch = np.zeros((5, len(dfa.accepting)), np.int32)
+    work = Distances(
+        targets=dfa.targets, accepting=dfa.accepting, nearest=nearest, farthest=farthest
+    )
+    work.first_edge, work.unknown, work.queue = scratch
+    work.scratch(next_edge=dfa.targets.size, sources=dfa.targets.size)
+    measure(work, dfa.targets.shape[1])
     return nearest, farthest

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
+from fsm_guide.native import Int32s
 from fsm_guide.text.algebra import class_sets, edges_of, reduce
 from fsm_guide.text.charset import EVERYTHING, CharSet, partition
 from fsm_guide.text.dfa import DEAD, START, CharDfa
+from fsm_guide.text.kernels.subsets import AT_END, AT_START, FINAL, FREE
 from fsm_guide.text.minimise import Table, minimise, to_dfa
-from fsm_guide.text.subsets import AT_END, AT_START, FINAL, FREE, Ints, Nfa, determinise
+from fsm_guide.text.subsets import Nfa, determinise
 from fsm_guide.text.tree import (
     EMPTY,
     Assertion,
@@ -255,7 +257,7 @@ class _Translation:
         accepting = flags & (_ACCEPTS | _REJECTS) == _ACCEPTS
         return minimise(edges, accepting, self.n_symbols, self.allowance)
 
-    def _watcher(self, assertion: Assertion) -> tuple[Ints, Ints]:
+    def _watcher(self, assertion: Assertion) -> tuple[Int32s, Int32s]:
         """Return edges and flags of an automaton that finds a marker where `assertion` fails.
 
         It starts in state 0, and holds the context's states twice: before HERE, then after.

@@ -16,6 +16,7 @@ from fsm_guide.vocabulary.tokenizer_json import read_bpe_files, read_tokenizer, 
 
 # In order of preference.
 _TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "tokenizer.model", "spiece.model")
+_BLANKS_AND_BOMS = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 _MAX_FILE_BYTES = 2**28  # Far above any tokenizer: stops us from reading a model's weights.
 
 
@@ -64,7 +65,7 @@ def _read_model(find: FindFile) -> Source:
     if path := next(filter(None, map(find, _TOKENIZER_FILES)), None):
         source = _read_file(path)
     elif (vocab := find("vocab.json")) and (merges := find("merges.txt")):
-        source = read_bpe_files(str(vocab), str(merges))
+        source = read_bpe_files(vocab, merges)
     else:
         raise VocabularyError(
             f"it has none of {', '.join(_TOKENIZER_FILES)}, or vocab.json with merges.txt. "
@@ -87,14 +88,12 @@ def _read_file(path: Path) -> Source:
         data += file.read(_MAX_FILE_BYTES)
     if data.startswith(b"version https://git-lfs"):
         raise VocabularyError("it is a Git LFS pointer, not the file. Run git lfs pull")
-    text = data[:256].decode(json.detect_encoding(data), errors="ignore")
-    if len(data) < _MAX_FILE_BYTES and text.lstrip().startswith("{"):
-        text = data.decode(json.detect_encoding(data))
-        spec = json.loads(text)
+    if len(data) < _MAX_FILE_BYTES and data[:256].lstrip(_BLANKS_AND_BOMS).startswith(b"{"):
+        spec = json.loads(data)
         if "config" in spec and "vocab" in spec:
             return read_tekken(spec)
         if "model" in spec:
-            return read_tokenizer_json(text)
+            return read_tokenizer_json(json.dumps(spec))
     elif len(data) < _MAX_FILE_BYTES and data.startswith(b"\n"):  # A protocol buffer's field 1.
         return read_sentencepiece(data)
     raise VocabularyError("it is not a tokenizer.json, GGUF, Tekken or SentencePiece file")
@@ -104,7 +103,7 @@ def _read_object(tokenizer: Any, find_eos: bool) -> Source:
     """Read a tokenizer by its attributes, so that none of its libraries need be imported."""
     if hasattr(tokenizer, "backend_tokenizer") or hasattr(tokenizer, "sp_model"):
         return _read_transformers(tokenizer, find_eos)
-    if hasattr(tokenizer, "get_added_tokens_decoder"):
+    if hasattr(tokenizer, "get_added_tokens_decoder") or hasattr(tokenizer, "to_str"):
         return read_tokenizer(tokenizer)
     if hasattr(tokenizer, "token_byte_values"):
         return read_tiktoken(tokenizer)

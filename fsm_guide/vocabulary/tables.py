@@ -1,25 +1,13 @@
-"""The tables that guides need of a vocabulary. They are made once, with numpy alone."""
+"""The tables that guides need of a vocabulary."""
 
-import functools
-import weakref
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.memory import Int32s
-from fsm_guide.vocabulary.vocabulary import Vocabulary
-
-_Derived = TypeVar("_Derived")
-
-SPECIAL = 0xFF  # No UTF-8 text holds this byte, so it can start the spelling of a special token.
-
-# A meter gives each token a size, so that a mask can be cut down to "at most k". After the header
-# come: the sizes; the largest tokens, largest first; for each k below N_ROWS, a row of the tokens
-# of size at most k. From N_ROWS on, only tokens of that list are too large.
-N_ROWS, LARGEST_AT, ROWS_AT, SIZES_AT = range(4)
+from fsm_guide.native import Int32s
+from fsm_guide.vocabulary.kernels.tokens import SIZES_AT, SPECIAL
 
 
 def special_token(token_id: int) -> bytes:
@@ -27,19 +15,7 @@ def special_token(token_id: int) -> bytes:
     return b"%c%07d" % (SPECIAL, token_id)
 
 
-def per_vocabulary(make: Callable[[Vocabulary], _Derived]) -> Callable[[Vocabulary], _Derived]:
-    """Keep `make(vocabulary)`, which must not refer to the vocabulary, while that lives."""
-    made: weakref.WeakKeyDictionary[Vocabulary, _Derived] = weakref.WeakKeyDictionary()
-
-    @functools.wraps(make)
-    def get(vocabulary: Vocabulary) -> _Derived:
-        found = made.get(vocabulary)
-        return made.setdefault(vocabulary, make(vocabulary)) if found is None else found
-
-    return get
-
-
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class TokenTables:
     """Tokens as an automaton sees them. EOS, and tokens that no text can hold, have no bytes."""
 
@@ -54,13 +30,17 @@ class TokenTables:
         return (len(self.spans) + 31) // 32
 
     @property
+    def by_name(self) -> dict[str, Any]:
+        """The tables and `n_words`, as the arguments of a kernel's directory."""
+        return {**vars(self), "n_words": self.n_words}
+
+    @property
     def nbytes(self) -> int:
         return sum(t.nbytes for t in (self.data, self.spans, self.characters, self.blanks))
 
 
-@per_vocabulary
-def token_tables(vocabulary: Vocabulary) -> TokenTables:
-    data, offsets = vocabulary.packed()
+def make_tables(data: NDArray[np.uint8], offsets: Int32s, eos_ids: tuple[int, ...]) -> TokenTables:
+    """Return the tables of a packed vocabulary."""
     starts, ends = offsets[:-1], offsets[1:]
     characters = _totals((data & 0xC0) != 0x80, offsets)
     blanks = np.zeros(len(starts), np.int32)
@@ -77,7 +57,7 @@ def token_tables(vocabulary: Vocabulary) -> TokenTables:
     spellings = [special_token(token_id) for token_id in specials.tolist()]
     bounds = len(data) + np.cumsum([0, *map(len, spellings)])
     spans[specials, 0], spans[specials, 1] = bounds[:-1], bounds[1:]
-    eos = np.array(vocabulary.eos_token_ids, np.int32)
+    eos = np.array(eos_ids, np.int32)
     spans[eos] = 0
     data = np.concatenate([data, np.frombuffer(b"".join(spellings), np.uint8)])
     return TokenTables(data, spans, eos, _meter(characters), _meter(blanks))

@@ -4,10 +4,13 @@ import functools
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from fsm_guide.errors import VocabularyError
 from fsm_guide.vocabulary.source import Source, byte_fallback_bytes, byte_level_bytes
+
+_NO_SPACE = {"add_prefix_space": False, "prepend_scheme": "never"}
 
 
 def read_tokenizer_json(text: str) -> Source:
@@ -21,25 +24,24 @@ def read_tokenizer_json(text: str) -> Source:
     return read_tokenizer(tokenizer)
 
 
-def read_bpe_files(vocab: str, merges: str) -> Source:
+def read_bpe_files(vocab: Path, merges: Path) -> Source:
     """Read GPT-2's older pair of files, vocab.json and merges.txt."""
-    import tokenizers
-
-    try:
-        tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE.from_file(vocab, merges))
-    except Exception as error:  # The library raises nothing narrower.
-        raise VocabularyError(f"vocab.json and merges.txt are not valid: {error}") from None
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    if any(piece.endswith("</w>") for piece in tokenizer.get_vocab()):
+    ids, lines = json.loads(vocab.read_bytes()), merges.read_text("utf-8").split("\n")
+    if any(piece.endswith("</w>") for piece in ids):
         raise _unsupported("end-of-word suffix")
-    return read_tokenizer(tokenizer)
+    pairs = [line for line in lines if line and not line.startswith("#version")]
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    model = {"type": "BPE", "vocab": ids, "merges": pairs}
+    spec = {"version": "1.0", "model": model, "pre_tokenizer": step, "decoder": step}
+    return read_tokenizer_json(json.dumps(spec))
 
 
 def read_tokenizer(tokenizer: Any) -> Source:
-    """Read a `tokenizers.Tokenizer`."""
+    """Read a `tokenizers.Tokenizer`, or a `tokenizers.CompiledTokenizer`."""
     try:
-        text = tokenizer.to_str()
+        has_text = hasattr(tokenizer, "to_str")
+        text = tokenizer.to_str() if has_text else tokenizer.__reduce__()[1][0].decode()
+        tokenizer = _usable(tokenizer)
     except Exception as error:  # The library raises nothing narrower.
         raise VocabularyError(f"its parts cannot be inspected: {error}") from None
     spec = json.loads(text)
@@ -59,6 +61,11 @@ def read_tokenizer(tokenizer: Any) -> Source:
     if unknown is not None:
         source.set_special(unknown, tokenizer.id_to_token(unknown))
     return source
+
+
+def _usable(tokenizer: Any) -> Any:
+    """From tokenizers 1.0 on, only a compiled tokenizer encodes and lists its tokens."""
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 @dataclass
@@ -134,13 +141,13 @@ class _Encoder:
         self._text = text
 
     def __call__(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        return list(self._encode(text, add_special_tokens=False).ids)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Encoder, (self._text,)
 
     @functools.cached_property
-    def _tokenizer(self) -> Any:
+    def _encode(self) -> Any:
         import tokenizers
 
         spec = json.loads(self._text)
@@ -150,15 +157,19 @@ class _Encoder:
             if step["type"] == "Replace" and step["pattern"] == {"String": " "}
         ]
         splitters = [
-            step | {"add_prefix_space": False, "prepend_scheme": "never"}
+            step | {key: value for key, value in _NO_SPACE.items() if key in step}
             for step in _steps(spec["pre_tokenizer"], "pretokenizers")
             if step["type"] not in ("Whitespace", "WhitespaceSplit")
         ]
         spec["normalizer"] = {"type": "Sequence", "normalizers": normalizers}
         spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": splitters}
         spec["truncation"] = spec["padding"] = spec["post_processor"] = None
+        if spec.get("piece_normalizer"):  # Where tokenizers 1.0 adds the opening space.
+            spec["piece_normalizer"] |= {"prepend": "never", "whitespace_match": "only_space"}
         if spec["model"].get("dropout"):
             spec["model"]["dropout"] = None
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(spec))
-        tokenizer.encode_special_tokens = True  # "<s>" in a text is three characters.
-        return tokenizer
+        if hasattr(tokenizer, "compile"):  # Either way, "<s>" in a text is three characters.
+            return functools.partial(tokenizer.compile().encode, encode_special_tokens=True)
+        tokenizer.encode_special_tokens = True
+        return tokenizer.encode

@@ -3,17 +3,22 @@
 import functools
 import hashlib
 import json
-import operator
 import os
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fsm_guide.arguments import as_index
 from fsm_guide.errors import TokenError, UsageError, VocabularyError
+from fsm_guide.vocabulary.tables import TokenTables, make_tables
+from fsm_guide.vocabulary.trie import Trie
+
+_Derived = TypeVar("_Derived")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -159,32 +164,44 @@ class Vocabulary:
             parts = [self.tokens[i] if 0 <= i < len(self) else None for i in token_ids]
             if all(parts) and b"".join(filter(None, parts)) == data:
                 return token_ids
-        return self._fewest_tokens(data)
-
-    @functools.cached_property
-    def _ids_by_bytes(self) -> tuple[dict[bytes, int], int]:
-        """Each spelling's last id (byte-fallback tokens come first), and the longest's length."""
-        ids = {token: token_id for token_id, token in enumerate(self.tokens) if token}
-        return ids, max(map(len, ids), default=0)
-
-    def _fewest_tokens(self, data: bytes) -> list[int]:
-        ids, longest = self._ids_by_bytes
-        came_from = {0: 0}
-        queue = [0]
-        for start in queue:
-            for end in range(min(start + longest, len(data)), start, -1):
-                if end not in came_from and data[start:end] in ids:
-                    came_from[end] = start
-                    queue.append(end)
-        end = max(came_from)
+        token_ids, end = token_trie(self).fewest_tokens(data)
         if end < len(data):
             at = len(data[:end].decode(errors="ignore"))
-            raise VocabularyError(f"no token spells {data.decode()[at]!r} at index {at}")
-        token_ids = []
-        while end:
-            token_ids.append(ids[data[came_from[end] : end]])
-            end = came_from[end]
-        return token_ids[::-1]
+            raise VocabularyError(f"no token spells {text[at]!r} at index {at}")
+        return token_ids
+
+
+def per_vocabulary(make: Callable[[Vocabulary], _Derived]) -> Callable[[Vocabulary], _Derived]:
+    """Keep `make(vocabulary)`, which must not refer to the vocabulary, while that lives."""
+    made: weakref.WeakKeyDictionary[Vocabulary, _Derived] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(make)
+    def get(vocabulary: Vocabulary) -> _Derived:
+        found = made.get(vocabulary)
+        return made.setdefault(vocabulary, make(vocabulary)) if found is None else found
+
+    return get
+
+
+@per_vocabulary
+def token_tables(vocabulary: Vocabulary) -> TokenTables:
+    """Return the tables that guides read."""
+    return make_tables(*vocabulary.packed(), vocabulary.eos_token_ids)
+
+
+@per_vocabulary
+def token_trie(vocabulary: Vocabulary) -> Trie:
+    """Return the trie that masks are computed on."""
+    return Trie(token_tables(vocabulary))
+
+
+def check_vocabulary(vocabulary: object) -> None:
+    """Raise `UsageError` unless a `vocabulary` argument is one."""
+    if not isinstance(vocabulary, Vocabulary):
+        raise UsageError(
+            f"vocabulary is a {type(vocabulary).__name__}, but must be a Vocabulary. Make one with "
+            "Vocabulary.from_pretrained(name_or_tokenizer)."
+        )
 
 
 def _checked_tokens(tokens: Any) -> list[bytes | None]:
@@ -224,10 +241,6 @@ def _checked_names(names: Any, size: int) -> dict[str, int]:
 
 
 def _checked_id(value: Any, size: int, what: str) -> int:
-    try:
-        token_id = operator.index(value)
-    except TypeError:
-        token_id = -1
-    if isinstance(value, bool) or not 0 <= token_id < size:
+    if not 0 <= (token_id := as_index(value)) < size:
         raise VocabularyError(f"{what} is {value!r}, but must be an integer in range({size})")
     return token_id

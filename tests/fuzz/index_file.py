@@ -18,13 +18,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from time import thread_time
+
 import forgery
 
 import fsm_guide as fg
-from fsm_guide.index import file
-from fsm_guide.index.bundle import from_bytes
-from fsm_guide.limits import work_time
-from fsm_guide.warm_up import warm_up
+from fsm_guide.bundle import from_bytes
+from fsm_guide.native import library
+from fsm_guide.storage import index_file
 
 PATIENCE = 120  # Seconds for one input.
 
@@ -51,13 +52,13 @@ def main():
     parser.add_argument("--seconds", type=float, default=60, help="of processor time")
     parser.add_argument("--seed", type=int, default=0, help="the first")
     arguments = parser.parse_args()
-    warm_up()
+    library.load()
     vocabulary = forgery.vocabulary()
     bundle = fg.compile_many(forgery.constraints(), vocabulary, cache=None)
-    files = [file.encode(index._contents, vocabulary) for index in bundle.values()]
+    files = [index_file.encode(index._contents) for index in bundle.values()]
     faulthandler.enable()
-    seed, n_opened, findings, start = arguments.seed, 0, 0, work_time()
-    while seed == arguments.seed or work_time() - start < arguments.seconds:
+    seed, n_opened, findings, start = arguments.seed, 0, 0, thread_time()
+    while seed == arguments.seed or thread_time() - start < arguments.seconds:
         faulthandler.dump_traceback_later(PATIENCE, exit=True)
         started = time.thread_time()
         try:
@@ -77,7 +78,7 @@ def main():
             print(f"at seed {seed}", flush=True)
     faulthandler.cancel_dump_traceback_later()
     print(f"{seed - arguments.seed:,} inputs, {n_opened:,} opened, {findings} findings")
-    print(f"{work_time() - start:.0f} s of processor time")
+    print(f"{thread_time() - start:.0f} s of processor time")
     return bool(findings)
 
 

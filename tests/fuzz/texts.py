@@ -6,11 +6,9 @@ import faulthandler
 import random
 import signal
 import traceback
-
-from numba.core.compiler_lock import global_compiler_lock
+from time import thread_time
 
 import fsm_guide as fg
-from fsm_guide.limits import work_time
 from tests.naive import BYTES, assert_mask_is_walk, toy_vocabulary
 
 WORDS = toy_vocabulary(
@@ -18,7 +16,7 @@ WORDS = toy_vocabulary(
     special_tokens={"<eos>": 0, "<t>": len(BYTES) + 2},
 )
 LIMITS = fg.Limits(max_states=20_000, max_seconds=1)
-_HANG_SECONDS = 10  # Of processor time, without what numba takes to compile kernels.
+_HANG_SECONDS = 10  # Of processor time.
 _ENOUGH_FINDINGS = 100
 _FAVOURITES = [token for token, text in enumerate(WORDS.tokens) if text and text[0] in b"ab() \n"]
 
@@ -62,17 +60,17 @@ def main(make, check):
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng, outcomes = random.Random(options.seed), collections.Counter()
-    started = case_started = work_time()
+    started = case_started = thread_time()
 
     def watch(*_):
-        if not global_compiler_lock.is_locked() and work_time() - case_started > _HANG_SECONDS:
+        if thread_time() - case_started > _HANG_SECONDS:
             raise TimeoutError("a hang")
 
     faulthandler.enable()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGVTALRM, watch)
     signal.setitimer(signal.ITIMER_VIRTUAL, 1, 1)
-    while (case_started := work_time()) - started < 60 * options.minutes:
+    while (case_started := thread_time()) - started < 60 * options.minutes:
         if outcomes["finding"] == _ENOUGH_FINDINGS:
             break
         faulthandler.dump_traceback_later(900, exit=True)  # Kernels take no signals.
@@ -85,6 +83,6 @@ def main(make, check):
             outcomes["finding"] += 1
             print(repr(case), traceback.format_exc(-3), sep="\n", flush=True)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    print(f"{outcomes.total():,} cases in {(work_time() - started) / 60:.1f} minutes:", end=" ")
+    print(f"{outcomes.total():,} cases in {(thread_time() - started) / 60:.1f} minutes:", end=" ")
     print(f"{outcomes['finding']} findings. {dict(outcomes)}")
     return 1 if outcomes["finding"] else 0

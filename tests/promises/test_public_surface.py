@@ -90,6 +90,7 @@ def still_takes(old, new):
 
 
 def test_every_released_name_takes_its_released_arguments():
+    pytest.importorskip("transformers")
     released, now = json.loads(SURFACE.read_text())["names"], names()
     assert [name for name in released if name not in now] == []
     assert [name for name in released if not still_takes(released[name], now[name])] == []

@@ -10,15 +10,15 @@ import hashlib
 import json
 import random
 from pathlib import Path
+from unittest.mock import ANY
 
 import forgery
 import pytest
 import released_constraints
 
 import fsm_guide as fg
-from fsm_guide.automaton import layout as code_layout
-from fsm_guide.index.file import FORMAT_VERSION
-from fsm_guide.runtime import layout as pool_layout
+from fsm_guide.storage.index_file import FORMAT_VERSION
+from fsm_guide.tables import layout, pools
 from fsm_guide.vocabulary.tables import special_token
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -47,9 +47,9 @@ def constraints():
 
 def layouts():
     """Every number that gives the words of code and pools their meaning."""
-    code = {name: value for name, value in vars(code_layout).items() if name.isupper()}
-    pools = {name: getattr(pool_layout, name) for name in POOL_NAMES.split()}
-    return {"code": code, "pools": pools, "special_token": special_token(7).hex()}
+    code = {name: value for name, value in vars(layout).items() if name.isupper()}
+    blobs = {name: getattr(pools, name) for name in POOL_NAMES.split()}
+    return {"code": code, "pools": blobs, "special_token": special_token(7).hex()}
 
 
 def behaviour(index):
@@ -70,7 +70,9 @@ def expected(version):
 
 
 def test_the_format_version_covers_the_layouts():
-    assert layouts() == expected(FORMAT_VERSION)["layouts"]
+    assert layouts() == expected(FORMAT_VERSION)["layouts"] | {"code": ANY}
+    named_later = {"FIRST_WORD": 0, "N_BITSET_WORDS": 1, "BITSET_WORDS": 2}
+    assert layouts()["code"] == expected(FORMAT_VERSION)["layouts"]["code"] | named_later
 
 
 @pytest.mark.parametrize("version", VERSIONS)

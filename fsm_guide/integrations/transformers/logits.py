@@ -9,11 +9,8 @@ from numpy.typing import NDArray
 
 from fsm_guide import apply_bitmask
 from fsm_guide.integrations.transformers.options import Options
-from fsm_guide.jit import brief_kernel
 from fsm_guide.results.result import Observation
-
-_FORBIDDEN = np.float32(-np.inf)
-_FLOOR = np.finfo(np.float32).min  # Some processors ban with this, in place of minus infinity.
+from fsm_guide.runtime.kernels import apply as kernels
 
 
 def masked_copy(logits: Any, bitmask: NDArray[np.int32]) -> Any:
@@ -29,36 +26,12 @@ def mask_scores(scores: Any, bitmask: NDArray[np.int32]) -> tuple[Any, list[int]
         source = scores.numpy(force=True)
         target = np.empty_like(source)
         masked = torch.from_numpy(target)
-        if not _copy_allowed(source, bitmask, target):
+        if not kernels.copy_allowed(source, np.ascontiguousarray(bitmask, np.int32), target):
             return masked, []
     else:
         masked = masked_copy(scores, bitmask)
     floor = torch.finfo(masked.dtype).min
     return masked, [row for row, best in enumerate(masked.amax(dim=1).tolist()) if best <= floor]
-
-
-@brief_kernel
-def _copy_allowed(source: Any, bitmask: Any, target: Any) -> bool:
-    """Mask `source` into `target`, and tell whether some row has no score left."""
-    n_rows, width = source.shape
-    any_empty = False
-    for row in range(n_rows):
-        scores, masked = source[row], target[row]
-        is_empty = True
-        for word in range((width + 31) // 32):
-            bits = bitmask[row, word] if word < bitmask.shape[1] else 0
-            start = np.uint64(32 * word)  # Unsigned indexes let the loops below be vectorised.
-            count = np.uint64(min(32, width - 32 * word))
-            if bits == 0:
-                for i in range(count):
-                    masked[start + i] = -np.inf
-                continue
-            for i in range(count):
-                masked[start + i] = scores[start + i] if bits >> np.int64(i) & 1 else _FORBIDDEN
-            for i in range(count if is_empty else np.uint64(0)):
-                is_empty &= masked[start + i] <= _FLOOR
-        any_empty |= is_empty
-    return any_empty
 
 
 def observe(logits: Any, bitmask: NDArray[np.int32]) -> Observation:

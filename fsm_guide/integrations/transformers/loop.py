@@ -17,7 +17,7 @@ from fsm_guide.integrations.transformers.network import Network
 from fsm_guide.integrations.transformers.options import Options
 from fsm_guide.results.attribution import may_count
 from fsm_guide.results.result import Observation, Result
-from fsm_guide.runtime.pointer import Scanner
+from fsm_guide.runtime.scanner import Scanner
 
 
 class Row:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsm_guide.errors import UsageError
-from fsm_guide.index.store import DEFAULT_CACHE, CacheLocation
 from fsm_guide.limits import Limits
 from fsm_guide.results.log import ResultLog
 from fsm_guide.results.result import DEFAULT_THRESHOLD, checked_threshold
+from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation
 
 _DEFAULT_MAX_NEW_TOKENS = 512
 _RANGES = {

@@ -1,5 +1,6 @@
 """The logits processor for `model.generate`."""
 
+import functools
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -51,6 +52,11 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
 
     def __deepcopy__(self, memo: Any) -> "LogitsProcessor":
         return self  # Its state follows from the rows, and the user will ask this one for results.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let a processor travel to a worker process, where it starts as if it had not run."""
+        options: dict[str, Any] = {"max_tokens": self._max_tokens, "record": self._record}
+        return functools.partial(type(self), threshold=self._threshold, **options), (self._indexes,)
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         """Return a masked copy of `scores`: prompt lookup passes the same tensor many times."""

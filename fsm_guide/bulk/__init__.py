@@ -1,1 +1,0 @@
-"""Compiles many constraints at once, into a bundle."""

@@ -1,0 +1,1 @@
+"""What chat models write: tool calls, tags and reasoning, and the requests that ask for them."""

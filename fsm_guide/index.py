@@ -1,0 +1,157 @@
+"""An index: a constraint compiled for one vocabulary."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from typing import TYPE_CHECKING, Any
+
+from fsm_guide.arguments import whole_number
+from fsm_guide.errors import FsmGuideError, IndexFileError, UsageError
+from fsm_guide.paths import checked_path, write_whole
+from fsm_guide.runtime.flat import TokenFsm
+from fsm_guide.runtime.guide import Guide
+from fsm_guide.storage import index_file
+from fsm_guide.tables.program import Compiled
+from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
+
+# The compiler and the budget planner are imported where they are used: a process that only loads
+# indexes starts much sooner without them.
+if TYPE_CHECKING:
+    from fsm_guide.constraints.base import Constraint
+
+
+class Index(Compiled):
+    """Every state's token mask. Immutable, and safe to share between threads.
+
+    Get one from `compile` or `Index.load`.
+    """
+
+    def __init__(
+        self,
+        contents: index_file.Contents,
+        vocabulary: Vocabulary,
+        constraint: Constraint | None = None,
+        from_cache: bool = False,
+    ) -> None:
+        super().__init__(contents.program)
+        self._contents, self._vocabulary = contents, vocabulary
+        self._constraint, self._from_cache = constraint, from_cache
+
+    def guide(self, max_tokens: int | None = None) -> Guide:
+        """Return a new guide at the start of the text.
+
+        With `max_tokens`, its masks make the text end validly within that many tokens, EOS
+        included. If no valid text is found to fit, raise `LimitError`.
+        """
+        if not self._contents.plain_guides:
+            from fsm_guide.constraints.base import cap_of
+            from fsm_guide.runtime.capped import CappedGuide
+
+            if max_tokens is not None:
+                raise UsageError(
+                    "a Reasoning with max_tokens cannot also have a budget. Drop one of the two: a "
+                    "budget alone ends the thought in time for the answer."
+                )
+            if cap := cap_of(self.constraint):
+                return CappedGuide(self, *cap)
+        if max_tokens is None:
+            return Guide(self)
+        from fsm_guide.runtime.budgeted import BudgetGuide
+
+        return BudgetGuide(self, whole_number(max_tokens, "max_tokens", 1))
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._vocabulary
+
+    @property
+    def constraint(self) -> Constraint:
+        """What was compiled. A Python type comes back from a file as its schema."""
+        if self._constraint is None:
+            from fsm_guide.constraints.kinds import from_data
+
+            try:
+                self._constraint = from_data(json.loads(self._contents.source))
+            except (FsmGuideError, ValueError, TypeError, LookupError, OverflowError) as error:
+                raise index_file.damaged(
+                    "the index", f"its constraint is unreadable ({error})"
+                ) from None
+        return self._constraint
+
+    @property
+    def n_states(self) -> int:
+        return self._contents.n_states
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its own tables: without those that a vocabulary's indexes share."""
+        return self._program.code.nbytes + self._program.pool.nbytes
+
+    @property
+    def from_cache(self) -> bool:
+        """Whether `compile` found it, and so built no mask."""
+        return self._from_cache
+
+    @property
+    def deferred(self) -> tuple[str, ...]:
+        """Pointers of the keywords that masks do not enforce, and `JsonSchema.parse` checks."""
+        return self._contents.deferred
+
+    @property
+    def narrowed(self) -> tuple[str, ...]:
+        """For each kind of valid output that is left out: where, and why."""
+        return self._contents.narrowed
+
+    @functools.cached_property
+    def fsm(self) -> TokenFsm:
+        """The flat token-level automaton of a `Regex`, a `Choice` or an `Fsm`."""
+        from fsm_guide.constraints.text import Regular
+
+        if not isinstance(self.constraint, Regular):
+            raise UsageError(
+                f"the index of a {type(self.constraint).__name__} has a stack and registers, so it "
+                "has no flat view. Step through it with index.guide()."
+            )
+        return TokenFsm(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a self-contained index file. A reader never sees it half written."""
+        data = index_file.encode(self._contents)
+        try:
+            write_whole(checked_path(path), [data])
+        except OSError as error:
+            raise IndexFileError(f"cannot write {os.fspath(path)}: {error.strerror}") from error
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], vocabulary: Vocabulary) -> Index:
+        """Read an index file that was compiled for `vocabulary`."""
+        name = checked_path(path)
+        check_vocabulary(vocabulary)
+        try:
+            with open(name, "rb") as stream:
+                data = stream.read(len(index_file.MAGIC))
+                data += stream.read() if data == index_file.MAGIC else b""
+        except OSError as error:
+            raise IndexFileError(f"cannot read {name}: {error.strerror}") from error
+        return cls(index_file.decode(data, vocabulary, name), vocabulary)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let an index travel to a worker process, as a file that is checked on arrival."""
+        return _received, (index_file.encode(self._contents), self._vocabulary)
+
+    def __deepcopy__(self, _memo: object) -> Index:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Index of {self.n_states:,} states, {self.nbytes:,} bytes>"
+
+
+def contents_of(index: Index) -> index_file.Contents:
+    """Return what a file keeps of an index."""
+    return index._contents
+
+
+def _received(data: bytes, vocabulary: Vocabulary) -> Index:
+    return Index(index_file.decode(data, vocabulary, "the index"), vocabulary)

@@ -1,1 +1,0 @@
-"""Compiled indexes, their guides and their files."""

@@ -1,0 +1,102 @@
+"""Chooses the *donor* of a state: another, whose mask should be close to its own.
+
+The choice changes how long masks take and how large they are, and never what they allow.
+"""
+
+from fsm_guide.automaton.kernels.facts import DONOR, HINTS, LEXICAL, MIRROR, MODULE
+from fsm_guide.masks.kernels.alike import both_entries
+from fsm_guide.masks.kernels.workspace import WAITING, Workspace, fact, set_donor
+from fsm_guide.native.bits import mix
+from fsm_guide.native.kernel import inline, subroutine
+from fsm_guide.tables import layout
+from fsm_guide.tables.layout import BOUNDARY, ENTRIES, METERED, SHAPE, State
+
+# `lookalikes` is a hash table. Its records: the last lexical state that was given a mask with
+# some looks, and a digest of those.
+_LATEST, _LOOKS, LOOKALIKE_SIZE = range(3)
+_MOST_TRIES = 8  # Of records for a lookalike; the last one is then taken over.
+
+
+@subroutine
+def _lookalike(work: Workspace, state: State) -> int:
+    """Return a record. States look alike if they agree in module, shape, successors and loops."""
+    code, records = work.code, work.lookalikes
+    looks = mix(fact(work, state, MODULE), code[state + SHAPE] << 32)
+    for rank in range(layout.n_ranges(code, state)):
+        entry = code[state + ENTRIES + rank]
+        target = code[entry + SHAPE] if entry > 0 else min(-entry, 1)
+        looks = 31 * looks + 2 * target + (entry == state)
+    looks, at = mix(looks, 0) & 0x7FFFFFFF | 1, 0
+    for i in range(_MOST_TRIES):
+        at = LOOKALIKE_SIZE * ((looks >> 1) + i) & (len(records) - 1)
+        if records[at + _LOOKS] == looks:
+            return at
+        if not records[at + _LOOKS]:
+            break
+    records[at + _LATEST], records[at + _LOOKS] = 0, looks
+    return at
+
+
+@inline
+def offer(work: Workspace, state: State) -> None:
+    """Offer a state that has its mask as a donor to those that look like it."""
+    if fact(work, state, HINTS) & LEXICAL:
+        work.lookalikes[_lookalike(work, state) + _LATEST] = state
+
+
+@subroutine
+def _can_serve(work: Workspace, state: State, donor: State) -> bool:
+    if not donor or work.progress[layout.ordinal(work.code, donor)] == WAITING:
+        return False  # It is waiting for this state.
+    hints, flags = fact(work, state, HINTS), work.code[donor + layout.FLAGS]
+    if flags & layout.INDENT or (flags ^ hints) & (
+        METERED | BOUNDARY if hints & METERED else METERED
+    ):
+        return False
+    return (fact(work, donor, MODULE) != fact(work, state, MODULE)) == (hints & MIRROR != 0)
+
+
+@subroutine
+def _likely_successor(work: Workspace, state: State) -> tuple[State, int]:
+    """Return the state that most tokens lead on to, and how many tokens `state` lets start.
+
+    The state is 0 if the two are far from letting the same tokens start.
+    """
+    code, weights = work.code, work.weights
+    best = best_weight = live = low = 0
+    for rank in range(layout.n_ranges(code, state)):
+        entry, end = code[state + ENTRIES + rank], layout.last_byte(code, state, rank) + 1
+        live += weights[end] - weights[low] if entry else 0
+        if entry > 0 and weights[end] - weights[low] > best_weight:
+            best, best_weight = entry, weights[end] - weights[low]
+        low = end
+    lopsided = low = 0
+    while best and low < 256:
+        ours, theirs, last = both_entries(code, state, best, low)
+        lopsided += weights[last + 1] - weights[low] if (ours == 0) != (theirs == 0) else 0
+        low = last + 1
+    return best if 4 * lopsided < live else 0, live
+
+
+@inline
+def _similar(work: Workspace, state: State) -> State:
+    """Return the state's likely successor, or else a finished state that looks like it."""
+    best, live = _likely_successor(work, state)
+    if 200 * live < work.weights[256]:
+        return 0
+    # The two walk on side by side, so the successor has to resemble its own as well.
+    if _can_serve(work, state, best) and fact(work, best, HINTS) & LEXICAL:
+        if _likely_successor(work, best)[0]:
+            return best
+    return work.lookalikes[_lookalike(work, state) + _LATEST]
+
+
+@inline
+def choose_donor(work: Workspace, state: State) -> State:
+    """Settle the state's donor, and return it; 0 if it has none."""
+    donor = fact(work, state, DONOR)
+    if not donor and fact(work, state, HINTS) & LEXICAL:
+        donor = _similar(work, state)
+    donor = donor if _can_serve(work, state, donor) else 0
+    set_donor(work, state, donor)
+    return donor

@@ -1,0 +1,143 @@
+"""Masks inside a string with a maximum length.
+
+A token fits if the characters that it starts, and those that must still follow it, fit in the
+room left. The tokens are grouped into parts by how far that sum is from their size on the
+vocabulary's meter, which escapes and patterns make it differ from.
+"""
+
+from fsm_guide.masks.kernels import alike
+from fsm_guide.masks.kernels.blobs import store_part
+from fsm_guide.masks.kernels.differ import OURS, THEIRS
+from fsm_guide.masks.kernels.explore import ALL_DYNAMIC, explore
+from fsm_guide.masks.kernels.workspace import Workspace, include, toggle
+from fsm_guide.native.bits import get_bit
+from fsm_guide.native.kernel import Words, inline, subroutine
+from fsm_guide.tables import layout, pools
+from fsm_guide.tables.layout import BOUNDARY, METERED, ROOM, Entry, State, has_flag
+from fsm_guide.tables.pools import DELTA, PART_FLIPS, PART_ROW, PART_SIZE
+from fsm_guide.vocabulary.kernels import cursor as nodes
+from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN
+from fsm_guide.vocabulary.kernels.tokens import SIZES_AT, Token
+
+_MOST_CHANGES = 128  # Each lengthens the probe.
+# In a level of `find_parts`: the state reached, and the first state's room plus the characters
+# started since. Less the room of the state in which a token ends, that is the sum above.
+_STATE, _NEEDED = nodes.WALKERS_OWN, nodes.WALKERS_OWN + 1
+
+
+@inline
+def _file_under(work: Workspace, n_parts: int, delta: int, token: Token) -> int:
+    """Chain the token to the part for `delta`, and return the number of parts."""
+    parts, first_tokens, part = work.parts, work.first_tokens, 0
+    while part < n_parts and parts[PART_SIZE * part + DELTA] != delta:
+        part += 1
+    if part == len(first_tokens):
+        include(work.dynamic, work.n_words, token)
+        return n_parts
+    if part == n_parts:
+        parts[PART_SIZE * part + DELTA], first_tokens[part] = delta, NO_TOKEN
+    work.chain[token], first_tokens[part] = first_tokens[part], token
+    return max(n_parts, part + 1)
+
+
+@subroutine
+def find_parts(work: Workspace, state: State) -> int:
+    """Fill `parts` and return their number. Tokens that close the string are dynamic."""
+    code, trie, stack, cursor = work.code, work.trie, work.outer_stack, nodes.at_root(work.trie)
+    stack[_STATE], stack[_NEEDED], n_parts = state, code[state + ROOM], 0
+    while nodes.has_next(cursor):
+        cursor = nodes.move_on(stack, cursor)
+        work.effort += 1
+        state, token = stack[cursor.level + _STATE], trie[cursor.node + nodes.TOKEN]
+        rank = layout.rank_of(code, state, nodes.byte_of(trie, cursor.node))
+        entry = code[state + layout.ENTRIES + rank]
+        if not entry:
+            cursor = nodes.skip_through(trie, cursor, layout.last_byte(code, state, rank))
+        elif not _inside(code, entry):
+            explore(work, state, nodes.subtree(cursor), False, ALL_DYNAMIC)
+        else:
+            needed = stack[cursor.level + _NEEDED] + has_flag(code, state, BOUNDARY)
+            cursor = nodes.descend(trie, stack, cursor)
+            stack[cursor.level + _STATE], stack[cursor.level + _NEEDED] = entry, needed
+            while token != NO_TOKEN and not has_flag(code, entry, layout.NO_REST):
+                delta = needed - code[entry + ROOM] - work.characters[SIZES_AT + token]
+                n_parts, token = _file_under(work, n_parts, delta, token), work.synonyms[token]
+    for part in range(n_parts):
+        token, at = work.first_tokens[part], PART_SIZE * part
+        while token != NO_TOKEN:
+            toggle(work.static, work.n_words, token)
+            token = work.chain[token]
+        work.parts[at + PART_ROW], work.parts[at + PART_FLIPS] = store_part(work, 0)
+    return n_parts
+
+
+@inline
+def _inside(code: Words, entry: Entry) -> State:
+    """Return the state that an entry leads to if that is still in the string; else 0."""
+    return entry if entry > 0 and has_flag(code, entry, METERED) else 0
+
+
+@inline
+def _list_changes(work: Workspace, state: State, donor: State) -> int:
+    """List in `changes` the tokens that stay in the string, and do not fit two states alike.
+
+    Return their number, or -1 if they are too many. Those that close it for `state` are dynamic.
+    """
+    code, trie, stack, cursor = work.code, work.trie, work.outer_stack, nodes.at_root(work.trie)
+    stack[OURS], stack[THEIRS], n = state, donor, 0
+    while nodes.has_next(cursor):
+        cursor = nodes.move_on(stack, cursor)
+        ours, theirs = stack[cursor.level + OURS], stack[cursor.level + THEIRS]  # One may be 0.
+        if ours and theirs and has_flag(code, ours, BOUNDARY) != has_flag(code, theirs, BOUNDARY):
+            return -1  # From here on, they would count differently.
+        work.effort += 1
+        byte, height = nodes.byte_of(trie, cursor.node), nodes.height_of(trie, cursor.node)
+        our_next, their_next, last = alike.both_entries(code, ours or theirs, theirs or ours, byte)
+        our_next, their_next = our_next if ours else 0, their_next if theirs else 0
+        if alike.same_entry(code, our_next, their_next):
+            cursor = nodes.skip_through(trie, cursor, last)
+            continue
+        if alike.alike(work, our_next, their_next, height) and _inside(code, our_next):
+            continue
+        if our_next != _inside(code, our_next):
+            explore(work, ours, nodes.subtree(cursor), False, ALL_DYNAMIC)
+        ours, theirs = _inside(code, our_next), _inside(code, their_next)
+        if ours or theirs:
+            token, cursor = trie[cursor.node + nodes.TOKEN], nodes.descend(trie, stack, cursor)
+            stack[cursor.level + OURS], stack[cursor.level + THEIRS] = ours, theirs
+            while token != NO_TOKEN and not (
+                ours and theirs and alike.meter_alike(code, ours, theirs)
+            ):
+                work.changes[n], token, n = token, work.synonyms[token], n + 1
+            if n > _MOST_CHANGES:
+                return -1
+    return n
+
+
+@subroutine
+def derive_parts(work: Workspace, state: State, donor: State) -> int:
+    """Like `find_parts`, from the parts of the donor; -1 if the two differ on too many tokens.
+
+    The tokens on which they differ leave the parts, and become dynamic. The donor's own dynamic
+    tokens are left for the caller to add.
+    """
+    alike.forget_if_full(work)
+    n_changes = _list_changes(work, state, donor)
+    if n_changes < 0:
+        return -1
+    code, pool, parts, static, changes = work.code, work.pool, work.parts, work.static, work.changes
+    for i in range(n_changes):
+        include(work.dynamic, work.n_words, changes[i])
+    mask, at = code[donor + layout.RECORD], 0
+    for part in range(mask + pools.MASK_PARTS, pools.blob_end(pool, mask), PART_SIZE):
+        row, flips = pool[part + PART_ROW], pool[part + PART_FLIPS]
+        for i in range(flips + 1, pools.flips_end(pool, flips)):
+            toggle(static, work.n_words, pool[i])
+        for i in range(n_changes):
+            if get_bit(static, 0, changes[i]) != (get_bit(pool, row + 1, changes[i]) if row else 0):
+                toggle(static, work.n_words, changes[i])
+        row, flips = store_part(work, row)
+        if row or flips:
+            parts[at + DELTA] = pool[part + DELTA] + code[state + ROOM] - code[donor + ROOM]
+            parts[at + PART_ROW], parts[at + PART_FLIPS], at = row, flips, at + PART_SIZE
+    return at // PART_SIZE

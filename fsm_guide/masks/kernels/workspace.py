@@ -1,0 +1,115 @@
+"""The tables that computing masks works in."""
+
+from fsm_guide.automaton.kernels import facts
+from fsm_guide.native.bits import get_bit, lowest_bit
+from fsm_guide.native.kernel import Bytes, Words, inline, subroutine
+from fsm_guide.tables.layout import State, ordinal
+from fsm_guide.tables.pools import Tables
+from fsm_guide.vocabulary.kernels.tokens import Token
+
+NEW, WAITING, DONE = range(3)  # A state's progress. It waits while its donor is given a mask.
+POOL, BLOB_SLOTS, DRAFT = range(1, 4)  # The tables that can run short.
+
+
+class Workspace(Tables):
+    """An index in the making. Its `pool` has room to spare, and its `code` is being filled in."""
+
+    trie: Words  # These three are as in `Trie`.
+    synonyms: Words
+    weights: Words
+    facts: Words  # These two are as in `Automaton`.
+    follow: Words
+    given: Words  # [the builder's state] -> its mask in a shared pool, or 0
+
+    # The order of work.
+    progress: Bytes  # [ordinal]
+    waiting: Words  # A stack of ordinals. Each waits for the one above it.
+    n_waiting: int
+    n_started: int  # The states below this ordinal have been on that stack.
+    follow_at: int  # Where in `follow` the bytes are that can follow the current state's module.
+    has_follow: int  # Whether there are any.
+    shortage: int  # The table that was too small, or 0.
+
+    # What the current state allows. A set of tokens is a row, then one bit for each of its words
+    # that has been touched. Between two states, both sets are empty.
+    static: Words  # The tokens on which the state differs from its donor, or all that it allows.
+    dynamic: Words  # The tokens that depend on registers or callers.
+    dynamic_changed: int  # Whether those may differ from the donor's.
+    drained: Words  # A set's tokens, in order.
+    parts: Words  # As in a mask.
+
+    # Scratch, which needs no clearing.
+    heap: Words
+    stack: Words  # For `explore`.
+    outer_stack: Words  # For the walks that call `explore`.
+    alike_stack: Words
+    chain: Words  # [token] -> the next token of its part or its probe's node, or NO_TOKEN
+    first_tokens: Words  # [part] -> the head of that list
+    changes: Words  # The tokens on which a metered state differs from its donor.
+    draft: Words  # A probe, as a linked trie.
+    stand_ins: Words
+
+    # What has been stored or found out. The tables of slots start as zeros.
+    pool_top: int
+    blob_slots: Words
+    n_blobs: int
+    lists: Words  # Lists of tokens that have been made into probes.
+    lists_top: int
+    list_slots: Words
+    n_lists: int
+    pairs: Words  # Pairs of states that have been compared.
+    n_pairs: int
+    lookalikes: Words  # States that have a mask, by their looks.
+
+    # Counters, which time the looks at the clock, and show whether the heuristics work.
+    effort: int  # About the number of nodes visited.
+    n_full_walks: int  # The states that had no donor.
+
+
+@inline
+def fact(work: Workspace, state: State, column: int) -> int:
+    """Return one of the things that the linker has noted of a state."""
+    return work.facts[ordinal(work.code, state) * facts.N_COLUMNS + column]
+
+
+@inline
+def set_donor(work: Workspace, state: State, donor: State) -> None:
+    work.facts[ordinal(work.code, state) * facts.N_COLUMNS + facts.DONOR] = donor
+
+
+@inline
+def follows(work: Workspace, byte: int) -> bool:
+    """Return whether the byte can come after the current state's module."""
+    return get_bit(work.follow, work.follow_at, byte) != 0
+
+
+@inline
+def toggle(tokens: Words, n_words: int, token: Token) -> None:
+    """Add a token to a set, or take it out."""
+    tokens[token >> 5] ^= 1 << (token & 31)
+    tokens[n_words + (token >> 10)] |= 1 << ((token >> 5) & 31)
+
+
+@inline
+def include(tokens: Words, n_words: int, token: Token) -> None:
+    """Add a token to a set."""
+    tokens[token >> 5] |= 1 << (token & 31)
+    tokens[n_words + (token >> 10)] |= 1 << ((token >> 5) & 31)
+
+
+@subroutine
+def drain(work: Workspace, tokens: Words) -> int:
+    """Move a set's tokens to `drained`, and return their number."""
+    out, n_words, n = work.drained, work.n_words, 0
+    for group in range(len(tokens) - n_words):
+        touched = tokens[n_words + group] & 0xFFFFFFFF
+        while touched:
+            word = 32 * group + lowest_bit(touched)
+            touched &= touched - 1
+            bits = tokens[word] & 0xFFFFFFFF
+            tokens[word] = tokens[n_words + group] = 0
+            while bits:
+                out[n] = 32 * word + lowest_bit(bits)
+                bits &= bits - 1
+                n += 1
+    return n

@@ -1,0 +1,14 @@
+"""How kernels are declared, compiled to machine code, stored and loaded."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Int32s = NDArray[np.int32]  # What Python holds where a kernel sees `Words`.
+
+
+def addresses_of(tables: Sequence[NDArray[Any]]) -> NDArray[np.int64]:
+    """Return the address and the length of each table, which the caller must keep alive."""
+    return np.array([(table.ctypes.data, table.size) for table in tables], np.int64)

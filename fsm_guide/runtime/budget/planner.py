@@ -1,0 +1,126 @@
+"""Finds a guide a *plan*: tokens that take it to where EOS is allowed."""
+
+import weakref
+
+from fsm_guide.native import Int32s
+from fsm_guide.runtime.budget.endings import NO_ENDING, Ending, Endings, Place
+from fsm_guide.runtime.budget.moves import Moves
+from fsm_guide.runtime.guide import Guide, heap_of, run_kernel
+from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels.groups import Grouping, group_tokens
+from fsm_guide.tables import layout
+from fsm_guide.tables.program import Program
+from fsm_guide.vocabulary.vocabulary import token_trie
+
+Plan = list[int]
+_planners: weakref.WeakKeyDictionary[Program, "Planner"] = weakref.WeakKeyDictionary()
+
+
+def planner_for(program: Program) -> "Planner":
+    return _planners.get(program) or _planners.setdefault(program, Planner(program))
+
+
+class Planner:
+    """What the budgeted guides of one index share."""
+
+    def __init__(self, program: Program) -> None:
+        self._trie = token_trie(program.vocabulary)
+        self._endings = Endings(moves := Moves(program.code, self._trie.single_bytes))
+        self._has_unsafe, self.tells_keys_apart = (
+            any(layout.has_flag(moves.code, state, flag) for state in moves.of)
+            for flag in (layout.NO_REST, layout.HASHED)
+        )
+
+    def plan(self, guide: Guide, returns: dict[int, Ending]) -> Plan | None:
+        """Return the shortest of the plans that its threads' endings give; None if there is none.
+
+        `returns` holds, for lists of frames, what must follow a return to them. It is added to.
+        """
+        if guide.is_accepting:
+            return []
+        threads = self._listed(guide, _threads_of(guide), True)
+        self._find_returns(guide, [frame for _, frame in threads], returns)
+        best = None
+        for place, frame in threads:
+            ending = _chain(self._endings.of(place), returns[frame])
+            plan = None if ending is NO_ENDING else self._split(ending.text)
+            if plan is not None and (best is None or len(plan) < len(best)):
+                if not self._has_unsafe or guide.validate_tokens(plan) == len(plan):
+                    best = plan
+        return best
+
+    def situation(self, guide: Guide) -> object:
+        """Return a value that stays the same while no token gains a way on or changes its cost."""
+        moves, words, thread = self._endings.moves, heap_of(guide).data, _threads_of(guide)
+        threads = []
+        while thread:
+            state, count, seen, callers, thread, *run = words[thread : thread + records.THREAD_SIZE]
+            if layout.has_flag(moves.code, state, layout.COUNTED):
+                count = min(count, moves.bounds[state].floor)
+            in_run = layout.has_flag(moves.code, state, layout.INDENT | layout.HASHED)
+            threads.append((state, count, in_run and run, seen, callers))
+        return threads
+
+    def groups(self, guide: Guide) -> tuple[Int32s, list[int]]:
+        """Return each token's group (0: not allowed, or EOS), and a token of each group from 1."""
+        trie, capacity = self._trie, 256
+        work = Grouping(trie=trie.nodes, synonyms=trie.synonyms, stack=trie.new_stack())
+        work.floors, work.n_groups = self._endings.moves.floors, -1
+
+        def attempt(heap: Int32s) -> int:
+            work.zeros(groups=len(trie.synonyms), slots=2 * capacity)
+            work.scratch(examples=capacity, pending=capacity, keys=32 * capacity)
+            return group_tokens(heap, work)
+
+        while work.n_groups < 0:
+            capacity *= 4
+            run_kernel(guide, attempt)
+        return work.arrays["groups"], work.arrays["examples"][: work.n_groups].tolist()
+
+    def _split(self, text: bytes) -> Plan | None:
+        tokens, end = self._trie.fewest_tokens(text)
+        return tokens if end == len(text) else None
+
+    def _listed(self, guide: Guide, record: int, are_threads: bool) -> list[tuple[Place, int]]:
+        """Return the threads or frames of a list, each with its callers."""
+        code, words, found = self._endings.moves.code, heap_of(guide).data, []
+        while record:
+            state, count, seen, callers, following = words[record : record + records.NEXT + 1]
+            marked, used_keys, cell = 0, [], words[seen + records.HASHES] if seen else 0
+            for i in range(words[seen + records.N_SET_WORDS] if seen else 0):
+                marked |= (words[seen + records.SET_WORDS + i] & 0xFFFFFFFF) << 32 * i
+            while cell:
+                used_keys.append(words[cell + records.VALUE])
+                cell = words[cell + records.NEXT_CELL]
+            in_key = are_threads and layout.has_flag(code, state, layout.HASHED)
+            key_hash, record = words[record + records.KEY_HASH] if in_key else 0, following
+            found.append((Place(state, count, marked, key_hash, frozenset(used_keys)), callers))
+        return found
+
+    def _find_returns(self, guide: Guide, lists: list[int], returns: dict[int, Ending]) -> None:
+        new: dict[int, list[tuple[Ending, int]]] = {}
+        for frames in lists:
+            if frames not in returns and frames not in new:
+                new[frames] = [
+                    (self._endings.of(place) if place.state else returns[0], parent)
+                    for place, parent in self._listed(guide, frames, False)
+                ]
+                lists += [parent for _, parent in new[frames]]
+        returns.update(dict.fromkeys(new, NO_ENDING))
+        improved = bool(new)
+        while improved:  # Left recursion makes cycles.
+            improved = False
+            for frames, ways in reversed(new.items()):
+                for ending, parent in ways:
+                    if ending.cost + returns[parent].cost < returns[frames].cost:
+                        returns[frames], improved = _chain(ending, returns[parent]), True
+
+
+def _threads_of(guide: Guide) -> records.Thread:
+    return heap_of(guide).item(heap_of(guide).item(records.CURRENT) + records.THREADS)
+
+
+def _chain(first: Ending, second: Ending) -> Ending:
+    if first is NO_ENDING or second is NO_ENDING:
+        return NO_ENDING
+    return Ending(first.cost + second.cost, first.text + second.text)

@@ -1,0 +1,196 @@
+"""A guide that ends within a number of tokens.
+
+It always holds a plan that fits in what is left. A token is allowed if it is the plan's next,
+or if another plan fits after it.
+"""
+
+import copy
+from collections.abc import Iterator
+from time import thread_time
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from fsm_guide.arguments import as_index
+from fsm_guide.errors import LimitError, TokenError
+from fsm_guide.native import Int32s
+from fsm_guide.runtime.bitmask import keep_only
+from fsm_guide.runtime.budget.endings import TOO_LONG, Ending
+from fsm_guide.runtime.budget.planner import Plan, planner_for
+from fsm_guide.runtime.guide import Guide
+from fsm_guide.runtime.kernels.records import FORBIDDEN, OK
+from fsm_guide.tables.program import Compiled
+
+_NEVER = 2**31 - 1
+_SEARCH_STEPS = 256  # The positions that are tried before a tight budget is refused.
+_MAX_SECONDS = 5.0  # Of processor time, for that search and for any one mask.
+
+
+class _Costs(NamedTuple):
+    situation: object
+    position: int
+    groups: Int32s  # [token]
+    costs: Int32s  # [group] -> the tokens needed after one of it
+
+
+class _Position(NamedTuple):
+    plan: Int32s  # An array, since a long output keeps a long plan for each of its tokens.
+    n_returns: int
+
+
+class BudgetGuide(Guide):
+    def __init__(self, index: Compiled, max_tokens: int) -> None:
+        super().__init__(index)
+        self._max_tokens = max_tokens
+        self._planner = planner_for(self._program)
+        self._scout = Guide(index)  # Stands where this guide does, and tries tokens freely.
+        self._returns = {0: Ending(0, b"")}
+        self._costs: _Costs | None = None
+        self._shaped: set[int] = set()
+        self._positions = [_Position(np.array(self._first_plan(), np.int32), len(self._returns))]
+
+    @property
+    def budget_shaped(self) -> list[int]:
+        return sorted(self._shaped)
+
+    def _spare(self) -> int:
+        """Return how many tokens may come between the next one and EOS."""
+        return self._max_tokens - len(self._positions) - 1
+
+    def _first_plan(self) -> Plan:
+        """The shortest text need not have the fewest tokens, so search a little before refusing."""
+        best = self._planner.plan(self._scout, self._returns)
+        width = max(_SEARCH_STEPS // max(self._max_tokens, 1), 1)
+        beam: list[Plan] = [[]]
+        deadline = thread_time() + _MAX_SECONDS
+        for _ in range(min(self._max_tokens - 1, _SEARCH_STEPS)):
+            if thread_time() > deadline or (best is not None and len(best) < self._max_tokens):
+                break
+            found = []
+            for start in beam:
+                found += self._plans_after(start)
+            found.sort(key=lambda item: len(item[1]))
+            if found and (best is None or len(found[0][0] + found[0][1]) < len(best)):
+                best = found[0][0] + found[0][1]
+            beam = [start for start, _ in found[:width]]
+        if best is None or len(best) >= self._max_tokens:
+            needs = "is too long to plan" if best is None else f"takes {len(best) + 1} tokens"
+            raise LimitError(
+                f"max_tokens is {self._max_tokens}, but the shortest valid output that was found "
+                f"{needs}, EOS included. Raise max_tokens, or require less."
+            )
+        return best
+
+    def _plans_after(self, start: Plan) -> list[tuple[Plan, Plan]]:
+        for token in start:
+            self._scout.advance(token)
+        _, examples = self._planner.groups(self._scout)
+        plans = [([*start, token], plan) for token, plan in self._plans_for(examples)]
+        self._scout.reset()
+        return [(tokens, plan) for tokens, plan in plans if plan is not None]
+
+    def _plans_for(self, tokens: list[int]) -> Iterator[tuple[int, Plan | None]]:
+        deadline = thread_time() + _MAX_SECONDS
+        for token in tokens:
+            if thread_time() > deadline:
+                raise LimitError(TOO_LONG)
+            yield token, self._plan_after(token)
+
+    def _plan_after(self, token: int) -> Plan | None:
+        n_returns = len(self._returns)
+        self._scout.advance(token)
+        try:
+            return self._planner.plan(self._scout, self._returns)
+        finally:
+            self._scout.rollback(1)
+            self._forget_returns(n_returns)
+
+    def _forget_returns(self, n_kept: int) -> None:
+        while len(self._returns) > n_kept:
+            self._returns.popitem()
+
+    def _current_costs(self) -> _Costs:
+        situation = self._planner.situation(self._scout)
+        if self._costs is None or self._costs.situation != situation:
+            groups, examples = self._planner.groups(self._scout)
+            plans = [plan for _, plan in self._plans_for(examples)]
+            # Tokens of one group may spell different keys, and the next key must differ from them.
+            factor, margin = (2, 8) if self._planner.tells_keys_apart else (1, 0)
+            costs = [_NEVER if plan is None else factor * len(plan) + margin for plan in plans]
+            self._costs = _Costs(
+                situation, len(self._positions), groups, np.array([0, *costs], np.int32)
+            )
+        return self._costs
+
+    def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
+        super().fill_bitmask(bitmask, row)
+        if self.is_finished:
+            return
+        _, _, groups, costs = self._current_costs()
+        if costs.max() <= self._spare() and not self._planner.tells_keys_apart:
+            return
+        fits = costs <= self._spare()
+        fits[0] = False
+        kept = fits[groups]
+        kept[self._positions[-1].plan[:1]] = True
+        kept[list(self._program.vocabulary.eos_token_ids)] = True
+        if keep_only(bitmask, row, kept):
+            self._shaped.add(len(self._positions) - 1)
+
+    def advance(self, token_id: int) -> None:
+        if status := self._try(token_id):
+            self._refuse(token_id, status)
+
+    def _try(self, token_id: Any) -> int:
+        before = self._positions[-1]
+        is_planned = before.plan[:1].tolist() == [as_index(token_id)]
+        if self._planner.tells_keys_apart and not is_planned and self._lacks_margin(token_id):
+            return FORBIDDEN
+        if status := self._scout._try(token_id):
+            return status
+        try:
+            found = self._planner.plan(self._scout, self._returns)
+            plan = None if found is None else np.array(found, np.int32)
+            if is_planned and (plan is None or len(plan) >= len(before.plan)):
+                plan = before.plan[1:]
+            if plan is not None and (self._scout.is_finished or len(plan) <= self._spare()):
+                if not super()._try(token_id):
+                    self._positions.append(_Position(plan, len(self._returns)))
+                    return OK
+        finally:
+            if self._positions[-1] is before:
+                self._scout.rollback(1)
+                self._forget_returns(before.n_returns)
+        return FORBIDDEN
+
+    def _lacks_margin(self, token_id: Any) -> bool:
+        """Return whether the mask forbids a token for the cost of its group."""
+        if self.is_finished or not self._scout.validate_tokens([token_id]):
+            return False
+        _, _, groups, costs = self._current_costs()
+        group = groups[as_index(token_id)]
+        return bool(group and costs[group] > self._spare())
+
+    def _refuse(self, token_id: Any, status: int) -> NoReturn:
+        if self._scout.validate_tokens([token_id]):
+            raise TokenError(
+                f"after token {token_id}, the text could not be finished within max_tokens="
+                f"{self._max_tokens}. Sample only from logits that have been masked."
+            )
+        super()._refuse(token_id, status)
+
+    def rollback(self, n: int = 1) -> None:
+        super().rollback(n)
+        self._scout.rollback(n)
+        del self._positions[len(self._positions) - n :]
+        self._forget_returns(self._positions[-1].n_returns)
+        self._shaped = {position for position in self._shaped if position < len(self._positions)}
+        if self._costs is not None and self._costs.position > len(self._positions):
+            self._costs = None
+
+    def fork(self) -> "BudgetGuide":
+        other = super().fork()
+        vars(other).update(vars(self))
+        for name in ("_scout", "_returns", "_shaped", "_positions"):
+            setattr(other, name, copy.copy(getattr(self, name)))
+        return other

@@ -1,0 +1,1 @@
+"""The parts of this package that are compiled to machine code."""

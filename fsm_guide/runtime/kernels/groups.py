@@ -1,0 +1,108 @@
+"""Groups a guide's tokens by where they lead, so that a budget needs one plan for each group."""
+
+from fsm_guide.native import objects
+from fsm_guide.native.bits import find_equal
+from fsm_guide.native.kernel import Directory, Object, Words, entry, inline, subroutine
+from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels.heap import tables_of
+from fsm_guide.runtime.kernels.records import CLAIMED, STATUS, TOP, Thread
+from fsm_guide.runtime.kernels.step import may_rest
+from fsm_guide.runtime.kernels.walk import carry, follow
+from fsm_guide.tables import layout
+from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN, TOKEN, at_root, descend
+
+# A key describes a list of threads. It stands after its group, and starts with its length. Then,
+# for each thread and frame, come these fields, and the words of its set if that is new.
+_STATE, _COUNT, _SEEN, _CALLERS, _NEXT, _FIELDS = range(6)
+
+
+class Grouping(Directory):
+    trie: Words
+    synonyms: Words
+    stack: Words
+    floors: Words  # [state's ordinal] -> the count from which higher ones make no difference
+    groups: Words  # [token] -> its group, from 1; zeros at first
+    examples: Words  # A token of each group.
+    keys: Words
+    slots: Words  # For `find_equal`; zeros at first.
+    pending: Words  # The new records that a key has named.
+    n_groups: int  # -1 if the tables were too small.
+
+
+@inline
+def _name(pending: Words, n: int, record: int, fresh: int) -> tuple[int, int]:
+    """Name an old record by its offset, and a new one by its turn. Return the name, and n."""
+    if record < fresh:
+        return record, n
+    i = 0
+    while i < n and pending[i] != record:
+        i += 1
+    pending[i] = record
+    return -1 - i, max(n, i + 1)
+
+
+@subroutine
+def _describe(work: Grouping, heap: Words, threads: Thread, fresh: int, key: int) -> bool:
+    """Write at `key` all that the threads' endings depend on, but for the hashes of keys."""
+    code, keys, pending = tables_of(heap).code, work.keys, work.pending
+    pending[0], n, i, at = threads, 1, 0, key + 1
+    while i < n:
+        record, i = pending[i], i + 1
+        state, count = heap[record + records.STATE], heap[record + records.COUNT]
+        seen = heap[record + records.SEEN]
+        n_words = heap[seen + records.N_SET_WORDS] if seen >= fresh else 0
+        if at + n_words + 8 > len(keys) or n + 2 > len(pending):
+            return False
+        if state and layout.has_flag(code, state, layout.COUNTED):
+            count = min(count, work.floors[layout.ordinal(code, state)])
+        keys[at + _STATE], keys[at + _COUNT] = state, count
+        keys[at + _SEEN] = -1 - n_words if seen >= fresh else seen
+        keys[at + _CALLERS], n = _name(pending, n, heap[record + records.CALLERS], fresh)
+        keys[at + _NEXT], n = _name(pending, n, heap[record + records.NEXT], fresh)
+        for word in range(n_words):
+            keys[at + _FIELDS + word] = heap[seen + records.SET_WORDS + word]
+        at += _FIELDS + n_words
+    keys[key] = at - key
+    return True
+
+
+@inline
+def _group(work: Grouping, heap: Words) -> int:
+    code, trie, stack, keys, slots = (
+        tables_of(heap).code,
+        work.trie,
+        work.stack,
+        work.keys,
+        work.slots,
+    )
+    threads, fresh, n_groups, key = heap[heap[records.CURRENT] + records.THREADS], heap[TOP], 0, 1
+    cursor = carry(heap, stack, at_root(trie), threads)
+    while threads:
+        cursor, threads = follow(code, heap, trie, stack, cursor)
+        token = trie[cursor.node + TOKEN] if may_rest(code, heap, threads) else NO_TOKEN
+        if token != NO_TOKEN:
+            if n_groups == len(work.examples) or not _describe(work, heap, threads, fresh, key):
+                return -1
+            slot = find_equal(slots, keys, key, keys[key])
+            if not slots[slot]:
+                work.examples[n_groups], n_groups = token, n_groups + 1
+                slots[slot], keys[key - 1], key = key, n_groups, key + keys[key] + 1
+            while token != NO_TOKEN:
+                work.groups[token], token = keys[slots[slot] - 1], work.synonyms[token]
+        if threads:
+            cursor = carry(heap, stack, descend(trie, stack, cursor), threads)
+    return n_groups
+
+
+@entry
+def group_tokens(array: Object, work: Grouping) -> int:
+    """Give each allowed token a group whose tokens all have the same endings. Return a status."""
+    heap = objects.words_of(array)
+    if heap[CLAIMED]:
+        return records.BUSY
+    top, heap[STATUS], heap[CLAIMED] = heap[TOP], records.OK, 1
+    python_thread = objects.PyEval_SaveThread()
+    work.n_groups = _group(work, heap)
+    objects.PyEval_RestoreThread(python_thread)
+    heap[TOP], heap[CLAIMED] = top, 0
+    return heap[STATUS]

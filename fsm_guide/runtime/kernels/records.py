@@ -1,0 +1,106 @@
+"""The layout of a guide's *heap*: an int32 array of records, each named by its offset.
+
+It only grows at its top, so a saved offset is a saved past. Offset 0 stands for no record.
+"""
+
+from fsm_guide.native.kernel import Words, inline
+
+Thread = int  # A thread, and with it the rest of its list.
+Frame = int  # A frame, and with it the rest of its list. One return resumes them all.
+
+# The header.
+TOP = 0
+CURRENT = 1  # The latest moment.
+LAST_STAMP = 2  # Tells the frames that this step has returned through.
+STATUS = 3  # Why a step gave up; see below.
+GUESS = 4  # How a test of an UNKNOWN register comes out.
+GUESSED = 5  # Set by such a test.
+CLAIMED = 6  # Set while a kernel works on the heap without the GIL, and once it has been replaced.
+TABLES_LOW, TABLES_HIGH = 7, 8  # The address of its program's tables.
+HEADER_SIZE = 9
+SLACK = 64  # What a step may allocate between two looks at the size.
+
+OK, FORBIDDEN, OUT_OF_RANGE, FULL, CROWDED, MISFIT, BUSY = range(7)
+MAX_THREADS = 4096
+
+# What threads and frames both start with.
+STATE = 0
+COUNT = 1
+SEEN = 2  # A set, or 0 for the empty one.
+CALLERS = 3  # The frames that wait for this module; 0 in the outermost.
+NEXT = 4
+UNKNOWN = -1  # COUNT, SEEN or CALLERS while masks are computed.
+
+# The rest of a thread.
+WIDTH = 5  # Of the indent that it is in.
+KEY_HASH = 6  # Of the key that it is in, so far.
+THREAD_SIZE = 7
+
+# The rest of a frame. One in state 0 only passes the return on to its callers.
+STAMP = 5
+FRAME_SIZE = 6
+
+# A set of seen keys.
+N_SET_WORDS = 0
+HASHES = 1  # A list of cells: the hashes of keys that the schema does not name.
+SET_WORDS = 2  # A bit for each member that has been marked.
+
+# A cell of a list of numbers.
+VALUE, NEXT_CELL, CELL_SIZE = range(3)
+
+# A moment: where a guide stood after a token. It is the last thing that the token allocated.
+THREADS = 0  # 0 after EOS.
+ACCEPTING = 1
+PREVIOUS = 2
+LAST_TOKEN = 3
+N_TAKEN = 4
+MOMENT_SIZE = 5
+
+
+@inline
+def is_full(heap: Words, n: int) -> bool:
+    """Return whether `n` more words would not fit, and note it in the status."""
+    if heap[TOP] + n + SLACK > len(heap):
+        heap[STATUS] = FULL
+        return True
+    return False
+
+
+@inline
+def allocate(heap: Words, n: int) -> int:
+    at = heap[TOP]
+    heap[TOP] = at + n
+    return at
+
+
+@inline
+def new_thread(heap: Words, state: int, count: int, seen: int, callers: Frame) -> Thread:
+    """Return a lone thread that is in no indent and in no key."""
+    at = allocate(heap, THREAD_SIZE)
+    heap[at + STATE], heap[at + COUNT], heap[at + SEEN] = state, count, seen
+    heap[at + CALLERS], heap[at + NEXT], heap[at + WIDTH], heap[at + KEY_HASH] = callers, 0, 0, 0
+    return at
+
+
+@inline
+def copy_thread(heap: Words, thread: Thread) -> Thread:
+    """Return a copy that is alone in its list."""
+    at = allocate(heap, THREAD_SIZE)
+    for field in range(THREAD_SIZE):
+        heap[at + field] = 0 if field == NEXT else heap[thread + field]
+    return at
+
+
+@inline
+def new_frame(heap: Words, state: int, count: int, seen: int, callers: Frame) -> Frame:
+    at = allocate(heap, FRAME_SIZE)
+    heap[at + STATE], heap[at + COUNT], heap[at + SEEN] = state, count, seen
+    heap[at + CALLERS], heap[at + NEXT], heap[at + STAMP] = callers, 0, 0
+    return at
+
+
+@inline
+def new_cell(heap: Words, value: int, following: int) -> int:
+    at = allocate(heap, CELL_SIZE)
+    heap[at + VALUE], heap[at + NEXT_CELL] = value, following
+    return at

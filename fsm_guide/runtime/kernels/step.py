@@ -1,0 +1,269 @@
+"""One byte's step of a list of threads: the only place that gives code its meaning.
+
+Advancing, checking a probe and computing masks all use it. As in an Earley parser, calls of one
+module on one byte share a single run of it, which is what ends left recursion. Threads that
+agree in state and registers merge their frames, so their number does not grow with the text.
+"""
+
+from typing import NamedTuple
+
+from fsm_guide.native.bits import mix, set_bit
+from fsm_guide.native.kernel import Words, inline, subroutine
+from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels.records import (
+    CALLERS,
+    COUNT,
+    KEY_HASH,
+    NEXT,
+    SEEN,
+    STATE,
+    STATUS,
+    UNKNOWN,
+    WIDTH,
+    Frame,
+    Thread,
+    allocate,
+    is_full,
+    new_cell,
+)
+from fsm_guide.tables import layout
+from fsm_guide.tables.layout import EXIT, State, entry_of, has_flag
+
+KEEP = 2**31 - 1  # As `fresh` in `step`: no thread may be overwritten.
+
+# Records that last for one step. A fork is a thread, and then the entry that it has yet to take.
+_FORKS_ENTRY = records.THREAD_SIZE
+# A call is a list of frames, whose first is followed by the state they call, and the next call.
+_CALLEE, _NEXT_CALL = records.FRAME_SIZE + records.VALUE, records.FRAME_SIZE + records.NEXT_CELL
+
+
+class _Counters(NamedTuple):
+    """The registers that consuming a byte can change."""
+
+    n_counted: int
+    width: int
+    key_hash: int
+
+
+@inline
+def _counters_of(heap: Words, thread: Thread) -> _Counters:
+    return _Counters(heap[thread + COUNT], heap[thread + WIDTH], heap[thread + KEY_HASH])
+
+
+@inline
+def _place(heap: Words, thread: Thread, state: State, counters: _Counters) -> Thread:
+    heap[thread + STATE] = state
+    heap[thread + COUNT], heap[thread + WIDTH], heap[thread + KEY_HASH] = counters
+    return thread
+
+
+@inline
+def hash_on(key_hash: int, byte: int) -> int:
+    """Return the hash of a key after one more byte."""
+    return mix(key_hash + 1, byte << 32) & 0x7FFFFFFF
+
+
+@inline
+def _consume(
+    code: Words, source: State, target: State, counters: _Counters, byte: int
+) -> tuple[bool, _Counters]:
+    """Return whether the byte fits, and the counters after it."""
+    count, width, key_hash = counters
+    if has_flag(code, target, layout.INDENT):
+        width = width + 1 if source == target else 0
+        return width <= code[target + layout.ROOM], _Counters(count, width, 0)
+    key_hash, fits = hash_on(key_hash, byte) if has_flag(code, source, layout.HASHED) else 0, True
+    if has_flag(code, target, layout.COUNTED) and count != UNKNOWN:
+        count += has_flag(code, source, layout.BOUNDARY)
+        fits = not has_flag(code, target, layout.METERED) or count <= code[target + layout.ROOM]
+    return fits, _Counters(count, 0, key_hash)
+
+
+@inline
+def _marks(heap: Words, seen: int, word: int) -> int:
+    """Return one word of a set's members."""
+    is_held = seen and word < heap[seen + records.N_SET_WORDS]
+    return heap[seen + records.SET_WORDS + word] if is_held else 0
+
+
+@subroutine
+def _act_on_set(
+    code: Words, heap: Words, action: int, seen: int, key_hash: int
+) -> tuple[bool, int]:
+    """Return whether the action passes, and the new set."""
+    op, operand = code[action + layout.OP], code[action + layout.A]
+    if seen == UNKNOWN:
+        heap[records.GUESSED] |= op != layout.MARK
+        return op == layout.MARK or heap[records.GUESS] != 0, seen
+    if op == layout.ANY_UNSEEN or op == layout.ALL_SEEN:
+        for i in range(code[operand + layout.N_BITSET_WORDS]):
+            word = code[operand + layout.FIRST_WORD] + i
+            if code[operand + layout.BITSET_WORDS + i] & ~_marks(heap, seen, word):
+                return op == layout.ANY_UNSEEN, seen
+        return op == layout.ALL_SEEN, seen
+    cell = hashes = heap[seen + records.HASHES] if seen else 0
+    while cell and op == layout.FRESH_KEY:
+        if heap[cell + records.VALUE] == key_hash:
+            return False, seen
+        cell = heap[cell + records.NEXT_CELL]
+    n_words = heap[seen + records.N_SET_WORDS] if seen else 0
+    n_words = max(n_words, (operand >> 5) + 1) if op == layout.MARK else n_words
+    if is_full(heap, n_words):
+        return False, 0
+    copy = allocate(heap, records.SET_WORDS + n_words)
+    for word in range(n_words):
+        heap[copy + records.SET_WORDS + word] = _marks(heap, seen, word)
+    if op == layout.MARK:
+        set_bit(heap, copy + records.SET_WORDS, operand)
+    else:
+        hashes = new_cell(heap, key_hash, hashes)
+    heap[copy + records.N_SET_WORDS], heap[copy + records.HASHES] = n_words, hashes
+    return True, copy
+
+
+@inline
+def _add(
+    code: Words,
+    heap: Words,
+    out: Thread,
+    state: State,
+    counters: _Counters,
+    seen: int,
+    callers: Frame,
+) -> Thread:
+    """Add a thread to the list `out`, and return the list."""
+    if has_flag(code, state, layout.CLOSED) and callers > 0:
+        return out
+    thread, n = out, 0
+    while thread:
+        if heap[thread + STATE] == state and heap[thread + SEEN] == seen:
+            if _counters_of(heap, thread) == counters:
+                others = heap[thread + CALLERS]
+                if others == callers:
+                    return out
+                if others > 0 and callers > 0:
+                    heap[thread + CALLERS] = both = records.new_frame(heap, 0, 0, 0, callers)
+                    heap[both + NEXT] = others
+                    return out
+        thread, n = heap[thread + NEXT], n + 1
+    if n >= records.MAX_THREADS:
+        heap[STATUS] = records.CROWDED
+    thread = records.new_thread(heap, 0, 0, seen, callers)
+    heap[thread + NEXT] = out
+    return _place(heap, thread, state, counters)
+
+
+@inline
+def _return(code: Words, heap: Words, out: Thread, exits: int) -> Thread:
+    """Resume the frames that the cells `exits` list, each once."""
+    heap[records.LAST_STAMP] = stamp = heap[records.LAST_STAMP] % KEEP + 1
+    while exits:
+        frame, exits = heap[exits + records.VALUE], heap[exits + records.NEXT_CELL]
+        while frame and heap[frame + records.STAMP] != stamp:
+            if is_full(heap, 0) or heap[STATUS]:
+                return 0
+            heap[frame + records.STAMP] = stamp
+            state, callers = heap[frame + STATE], heap[frame + CALLERS]
+            if state:
+                counters = _Counters(heap[frame + COUNT], 0, 0)
+                out = _add(code, heap, out, state, counters, heap[frame + SEEN], callers)
+            if callers > 0 and (not state or has_flag(code, state, EXIT)):
+                exits = new_cell(heap, callers, exits)
+            frame = heap[frame + NEXT]
+    return out
+
+
+@subroutine
+def _step_all(code: Words, heap: Words, threads: Thread, byte: int) -> Thread:
+    out = exits = forks = calls = 0
+    while threads or forks:
+        if forks:
+            thread, forks = forks, heap[forks + NEXT]
+            entry = heap[thread + _FORKS_ENTRY]
+        else:
+            thread, threads = threads, heap[threads + NEXT]
+            entry = entry_of(code, heap[thread + STATE], byte)
+        source, seen, callers = heap[thread + STATE], heap[thread + SEEN], heap[thread + CALLERS]
+        count, width, key_hash = _counters_of(heap, thread)
+        while entry < 0:
+            action = -entry
+            allocate(heap, 1)  # So that even a cycle in a forged file ends.
+            if is_full(heap, 0):
+                return 0
+            if code[action + layout.OTHER]:
+                fork = records.new_thread(heap, 0, 0, seen, callers)
+                heap[allocate(heap, 1)], heap[fork + NEXT] = code[action + layout.OTHER], forks
+                forks = _place(heap, fork, source, _Counters(count, width, key_hash))
+            op, source, passes = code[action + layout.OP], code[action + layout.TARGET], True
+            if op == layout.CALL:
+                callers = records.new_frame(heap, code[action + layout.A], count, seen, callers)
+                call = calls
+                while call and heap[call + _CALLEE] != source:
+                    call = heap[call + _NEXT_CALL]
+                if call:
+                    heap[callers + NEXT], heap[call + NEXT] = heap[call + NEXT], callers
+                    passes = False
+                else:
+                    new_cell(heap, source, calls)
+                    calls, count, width, key_hash, seen = callers, 0, 0, 0, 0
+            elif op == layout.TALLY:
+                count += count != UNKNOWN
+            elif op == layout.COUNT_IN and count == UNKNOWN:
+                heap[records.GUESSED], passes = 1, heap[records.GUESS] != 0
+            elif op == layout.COUNT_IN:
+                passes = code[action + layout.A] <= count <= code[action + layout.B]
+            elif op == layout.NEVER:
+                passes = False
+            elif op != layout.JUMP:
+                passes, seen = _act_on_set(code, heap, action, seen, key_hash)
+            entry = entry_of(code, source, byte) if passes else 0
+        if entry:
+            if is_full(heap, 0) or heap[STATUS]:
+                return 0
+            fits, counters = _consume(code, source, entry, _Counters(count, width, key_hash), byte)
+            if fits:
+                out = _add(code, heap, out, entry, counters, seen, callers)
+                if has_flag(code, entry, EXIT) and callers > 0:
+                    exits = new_cell(heap, callers, exits)
+    if exits:
+        out = _return(code, heap, out, exits)
+    return 0 if heap[STATUS] else out
+
+
+@inline
+def step(code: Words, heap: Words, threads: Thread, byte: int, fresh: int) -> Thread:
+    """Return the threads after `byte`; 0 if there are none, or if the status says why not.
+
+    A thread at an offset from `fresh` on may be overwritten.
+    """
+    if not heap[threads + NEXT]:
+        source, callers = heap[threads + STATE], heap[threads + CALLERS]
+        entry = entry_of(code, source, byte)
+        if not entry:
+            return 0
+        if entry > 0 and not (has_flag(code, entry, EXIT) and callers > 0):
+            fits, counters = _consume(code, source, entry, _counters_of(heap, threads), byte)
+            if not fits or is_full(heap, 0):
+                return 0
+            if threads < fresh:
+                threads = records.new_thread(heap, 0, 0, heap[threads + SEEN], callers)
+            return _place(heap, threads, entry, counters)
+    return _step_all(code, heap, threads, byte)
+
+
+@inline
+def may_rest(code: Words, heap: Words, threads: Thread) -> bool:
+    """Return whether a token may end with these threads."""
+    while threads and has_flag(code, heap[threads + STATE], layout.NO_REST):
+        threads = heap[threads + NEXT]
+    return threads != 0
+
+
+@inline
+def has_exit(code: Words, heap: Words, threads: Thread, callers: Frame) -> bool:
+    """Return whether one of the threads is at the end of the module that `callers` wait for."""
+    while threads:
+        if heap[threads + CALLERS] == callers and has_flag(code, heap[threads + STATE], EXIT):
+            return True
+        threads = heap[threads + NEXT]
+    return False

@@ -1,0 +1,119 @@
+"""Modules for literals, numbers and strings. None depends on where its value stands."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Hashable
+from json.encoder import encode_basestring
+
+import numpy as np
+
+from fsm_guide.automaton.builder import Builder, SharedModule
+from fsm_guide.automaton.encode import Fragment, encode
+from fsm_guide.automaton.kernels.encode import JSON_ANY, JSON_PLAIN_ASCII, UTF8
+from fsm_guide.limits import Allowance
+from fsm_guide.schema.form import NumberRule, Scalar, StringRule
+from fsm_guide.schema.memo import remembered
+from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, METERED, UNBOUNDED
+from fsm_guide.text.algebra import any_text
+from fsm_guide.text.analysis import distances
+from fsm_guide.text.dfa import CharDfa
+
+QUOTE = 34
+_named_fragments: dict[tuple[str, int], Fragment] = {}
+
+
+def spell(value: Scalar) -> bytes:
+    if isinstance(value, str):
+        return encode_basestring(value).encode()
+    if value is None or isinstance(value, bool):
+        return b"null" if value is None else b"true" if value else b"false"
+    return json.dumps(value).encode()
+
+
+def literal_module(builder: Builder, texts: tuple[bytes, ...]) -> int:
+    return builder.choice(builder.module(), texts)
+
+
+def number_module(builder: Builder, rule: NumberRule) -> int:
+    fragment = fragment_of(rule.spellings, rule.shared, UTF8, builder.allowance)
+    key = rule.shared and ("number", rule.shared)
+    return _share(builder, key, lambda target: target.language(target.module(), fragment))
+
+
+def string_module(builder: Builder, rule: StringRule) -> int:
+    name = "any" if rule.text is None else rule.shared
+    least = min(rule.min_length, UNBOUNDED)  # No guide can hold a text as long as that.
+    most = rule.max_length if (rule.max_length or 0) < UNBOUNDED else None
+    fragment = fragment_of(rule.text, name, JSON_ANY, builder.allowance, most is not None)
+    key = name and ("string", name, least > 0, most is not None)
+    make = functools.partial(_string, fragment=fragment)
+    # The masks do not depend on the bounds, so any will do for computing them.
+    example = functools.partial(make, least=min(least, 1), most=None if most is None else 2**20)
+    return _share(builder, key, functools.partial(make, least=least, most=most), example)
+
+
+def key_body_module(builder: Builder) -> int:
+    """Return the inside of any string in which printable ASCII is never escaped."""
+    fragment = fragment_of(None, "any", JSON_PLAIN_ASCII, builder.allowance)
+
+    def make(target: Builder) -> int:
+        module = target.module()
+        end = target.state(module, EXIT)
+        body = target.fragment(module, fragment) + 1
+        target.edge(body, QUOTE, QUOTE, end)
+        return body
+
+    return _share(builder, "key", make)
+
+
+def quoted(builder: Builder, module: int, fragment: Fragment, shift: int, after: int) -> int:
+    """Put quotes around a fragment that has been copied in; `after` is as for `Builder.edge`."""
+    for state in fragment.accepting.tolist():
+        builder.edges += (state + shift, QUOTE, QUOTE, after)
+    return builder.text(module, b'"', shift + 1)
+
+
+def _string(builder: Builder, fragment: Fragment, least: int, most: int | None) -> int:
+    module = builder.module()
+    after = builder.state(module, EXIT)
+    if least:
+        after = -builder.action(
+            module, COUNT_IN, builder.text(module, b'"', after), least, UNBOUNDED
+        )
+    if not least and most is None:
+        return quoted(builder, module, fragment, builder.fragment(module, fragment), after)
+    flags = np.full(fragment.n_states, COUNTED if most is None else COUNTED | METERED, np.int32)
+    flags[: fragment.n_boundaries] |= BOUNDARY
+    shift = builder.fragment(module, fragment, flags, 0 if most is None else most - fragment.needs)
+    return quoted(builder, module, fragment, shift, after)
+
+
+def fragment_of(
+    dfa: CharDfa | None, name: str | None, spelling: int, allowance: Allowance, needs: bool = False
+) -> Fragment:
+    if name is not None and (name, spelling) in _named_fragments:
+        return _named_fragments[name, spelling]
+    arguments = (dfa or any_text(), spelling, needs or name is not None)
+    fragment = remembered(_encoded, arguments, allowance)
+    return fragment if name is None else _named_fragments.setdefault((name, spelling), fragment)
+
+
+def _encoded(dfa: CharDfa, spelling: int, needs: bool, allowance: Allowance) -> Fragment:
+    fragment = encode(dfa, spelling, allowance, distances(dfa) if needs else None)
+    # Copies, since the originals are views that keep much spare room alive.
+    return dataclasses.replace(fragment, edges=fragment.edges.copy(), needs=fragment.needs.copy())
+
+
+def _share(
+    builder: Builder,
+    key: Hashable,
+    make: Callable[[Builder], int],
+    example: Callable[[Builder], int] | None = None,
+) -> int:
+    """Make a module, whose masks are kept per vocabulary if it has a key."""
+    if key:
+        builder.shared.append(
+            SharedModule(key, builder.n_modules, builder.n_states, example or make)
+        )
+    return make(builder)

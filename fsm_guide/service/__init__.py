@@ -1,1 +1,0 @@
-"""Compiling for servers: in other processes, once for each constraint, and kept in memory."""

@@ -1,0 +1,1 @@
+"""Index files, bundle files and the cache."""

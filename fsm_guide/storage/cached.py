@@ -1,0 +1,105 @@
+"""Indexes in a store. The tables that they share are entries of their own, named by digest."""
+
+import functools
+import hashlib
+import unicodedata
+
+from fsm_guide.errors import IndexFileError
+from fsm_guide.sources import digest_of, sources_of
+from fsm_guide.storage import index_file
+from fsm_guide.storage.store import Store
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+_INDEX, _SHARED = "index-", "shared-"  # How keys start.
+
+
+@functools.cache
+def compiler_version() -> str:
+    """Return a digest of all that can change what a constraint compiles to.
+
+    It covers every file of the package, so that no move or new file can leave it behind.
+    """
+    return digest_of(sources_of("fsm_guide"), unicodedata.unidata_version)
+
+
+def key_of(source: str, vocabulary: Vocabulary) -> str:
+    digest = hashlib.sha256(f"{vocabulary.fingerprint} {source}".encode()).hexdigest()
+    return f"{_INDEX}{compiler_version()}-{digest}"
+
+
+def fetch(store: Store, source: str, vocabulary: Vocabulary) -> index_file.Contents | None:
+    """Return the stored index of a constraint. One that cannot be used counts as missing."""
+    data = store.get(key_of(source, vocabulary))
+    if data is None:
+        return None
+
+    def fetch_shared(digest: str) -> bytes:
+        if (pool := store.get(_SHARED + digest)) is None:
+            raise _Evicted
+        return pool
+
+    try:
+        contents = index_file.decode(data, vocabulary, "an entry", fetch_shared)
+        if contents.source == source:
+            return contents
+    except _Evicted:
+        return None
+    except IndexFileError:
+        pass
+    store.warn("an entry was damaged")
+    return None
+
+
+class _Evicted(Exception):
+    """A shared table has had to make room. The next `keep` puts it back."""
+
+
+def keep(store: Store, contents: index_file.Contents) -> None:
+    """Store an index, and any shared table of its that is not there yet."""
+    for pool in contents.program.shared:
+        key, data = _SHARED + pool.digest, index_file.pool_bytes(pool.words)
+        if store.get(key) != data:
+            store.put(key, data)
+    data = index_file.encode(contents, embed_shared=False)
+    store.put(key_of(contents.source, contents.program.vocabulary), data)
+
+
+def count(store: Store) -> tuple[int, int]:
+    """Return the number of indexes, and how many of them another compiler made."""
+    keys = store.keys()
+    return sum(key.startswith(_INDEX) for key in keys), sum(map(_is_stale, keys))
+
+
+def prune(store: Store, max_bytes: int) -> int:
+    """Drop other compilers' indexes, then the oldest entries. Return how many entries went."""
+    keys = store.keys()
+    for key in filter(_is_stale, keys):
+        store.discard(key)
+    store.shrink(max_bytes)
+    return len(keys) - len(store.keys())
+
+
+def remove_damaged(store: Store) -> tuple[int, int]:
+    """Return how many of this compiler's entries there were, and how many failed their checks."""
+    keys = store.keys()
+    checked = [key for key in keys if not _is_stale(key)]
+    damaged = [key for key in checked if not _is_intact(key, store.get(key))]
+    for key in damaged:
+        store.discard(key)
+    return len(checked), len(damaged)
+
+
+def _is_stale(key: str) -> bool:
+    return key.startswith(_INDEX) and not key.startswith(_INDEX + compiler_version())
+
+
+def _is_intact(key: str, data: bytes | None) -> bool:
+    if data is None:  # It has gone since.
+        return True
+    if key.startswith(_SHARED):
+        return key == _SHARED + hashlib.sha256(data).hexdigest()
+    try:
+        index_file.split(data, key)
+    except IndexFileError:
+        return False
+    return True

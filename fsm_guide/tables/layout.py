@@ -1,0 +1,124 @@
+"""The layout of *code*: a linked automaton in one int32 array.
+
+    header | states | actions | bitsets | shapes
+
+Everything is named by its offset in the array. A state maps each byte to an *entry*:
+
+- 0: the byte is refused;
+- a state: the byte is consumed, and leads there;
+- a negated action: the action tests or changes the thread, and offers the same byte to its
+  target state. An action's OTHER entry applies as well, which is how threads fork.
+"""
+
+from collections.abc import Iterator
+
+from fsm_guide.native.kernel import Words, inline, popcount
+
+State = int  # The offset of a state in the code.
+Entry = int  # 0, a state, or a negated action.
+
+# Header.
+START = 0
+TEXT_START = 1  # START, less the leading space that some tokenizers drop.
+ACTIONS_AT = 2
+BITSETS_AT = 3
+SHAPES_AT = 4
+STATES_AT = 5  # The header's size.
+
+# A state. One entry follows for each byte range of its shape.
+FLAGS = 0  # The flags below, and the state's ordinal above FLAG_BITS.
+ROOM = 1  # COUNTED: the highest count that can still finish. INDENT: the longest indent.
+RECORD = 2  # A reference to its mask; see `pools.py`.
+SHAPE = 3
+ENTRIES = 4
+
+EXIT = 1  # The module may end here, so entering the state also resumes the callers.
+COUNTED = 2  # Inside a string whose characters are counted.
+INDENT = 4  # In an indent, whose width is counted.
+HASHED = 8  # Inside a key whose bytes are hashed.
+BOUNDARY = 16  # COUNTED, and between characters: the next byte starts one.
+METERED = 32  # COUNTED, with a maximum.
+NO_REST = 64  # No token may end here, since the vocabulary could not finish the text.
+CLOSED = 128  # Refuses every byte.
+FLAG_BITS = 8
+
+# A shape cuts the 256 bytes into ranges, and is shared by all states that cut alike. It starts
+# with eight pairs: 32 bits that mark the last byte of each range, and the marks before them.
+N_RANGES = 16
+LAST_BYTES = 17
+
+# An action. A and B are its operands.
+OP = 0
+A = 1
+B = 2
+TARGET = 3
+OTHER = 4
+ACTION_SIZE = 5
+
+JUMP = 0
+CALL = 1  # Saves the registers in a frame that resumes at state A, and clears them.
+COUNT_IN = 2  # Passes if A <= count <= B.
+TALLY = 3  # Adds one to the count.
+ANY_UNSEEN = 4  # Passes if some member of bitset A has not been marked.
+ALL_SEEN = 5  # Passes if every member of bitset A has been marked.
+MARK = 6  # Marks member A.
+FRESH_KEY = 7  # Passes if the key's hash is new to this object, and remembers it.
+NEVER = 8
+
+# A bitset leaves out its words before FIRST_WORD, which are all 0.
+FIRST_WORD, N_BITSET_WORDS, BITSET_WORDS = range(3)
+
+UNBOUNDED = 2**30
+
+
+@inline
+def rank_of(code: Words, state: State, byte: int) -> int:
+    """Return the number of the state's range that holds `byte`."""
+    pair = code[state + SHAPE] + ((byte >> 5) << 1)
+    return code[pair + 1] + popcount(code[pair] & ((1 << (byte & 31)) - 1))
+
+
+@inline
+def entry_of(code: Words, state: State, byte: int) -> Entry:
+    return code[state + ENTRIES + rank_of(code, state, byte)]
+
+
+@inline
+def n_ranges(code: Words, state: State) -> int:
+    return code[code[state + SHAPE] + N_RANGES]
+
+
+@inline
+def last_byte(code: Words, state: State, rank: int) -> int:
+    """Return the last byte of one of the state's ranges."""
+    return code[code[state + SHAPE] + LAST_BYTES + rank]
+
+
+@inline
+def ordinal(code: Words, state: State) -> int:
+    """Return how many states come before this one in the code."""
+    return code[state + FLAGS] >> FLAG_BITS
+
+
+@inline
+def has_flag(code: Words, state: State, flags: int) -> bool:
+    """Return whether the state has any of the flags."""
+    return code[state + FLAGS] & flags != 0
+
+
+def states_of(code: Words) -> list[State]:
+    """Return every state, in order. This and the next are for Python."""
+    states, state = [], STATES_AT
+    while state < code[ACTIONS_AT]:
+        states.append(state)
+        state += ENTRIES + n_ranges(code, state)
+    return states
+
+
+def ranges_of(code: Words, state: State) -> Iterator[tuple[int, int, Entry]]:
+    """Yield the first byte, the last byte and the entry of each of the state's ranges."""
+    first = 0
+    for rank in range(n_ranges(code, state)):
+        last = last_byte(code, state, rank)
+        yield first, last, code[state + ENTRIES + rank]
+        first = last + 1

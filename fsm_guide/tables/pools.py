@@ -1,0 +1,69 @@
+"""The layout of the pools that hold masks, and the directory through which kernels find them.
+
+A *pool* is an int32 array of blobs. A blob starts with a word that holds its kind and its length.
+A *reference* names a blob by its offset and, above that, the number of a shared pool. There, 0
+means the pool that the reference stands in, or for a reference in the code the index's own.
+"""
+
+from fsm_guide.native.kernel import Bytes, Directory, Longs, Words, inline, words_at
+
+Blob = int  # The offset of a blob in its pool.
+Reference = int
+
+OFFSET_BITS = 26
+OFFSET_MASK = (1 << OFFSET_BITS) - 1
+MAX_POOLS = 32
+
+# Kinds of blob.
+ROW = 0  # One bit for each token.
+FLIPS = 1  # Tokens.
+PROBE = 2  # The tokens that depend on more than the state, as a trie; see below.
+MASK = 3  # What a state allows: a probe's offset (0: none), then parts. One with neither is at 0.
+KIND_BITS = 2
+
+# A part of a mask: a row (a reference; 0: no tokens) with flips (an offset; 0: none). In a state
+# with a meter, a token of the part is allowed if its size plus DELTA fits in the room left.
+MASK_PROBE, MASK_PARTS = 1, 2
+DELTA, PART_ROW, PART_FLIPS = range(3)
+PART_SIZE = 3
+
+# A probe is its depth, then its nodes in preorder. A node's tokens are allowed if the thread
+# can take the bytes that lead to it.
+PROBE_DEPTH, PROBE_NODES = 1, 2
+EDGE = 0  # The byte, and above it the depth, from 1.
+SUBTREE = 1  # The words from here to the end of the subtree.
+N_TOKENS = 2
+TOKENS = 3
+
+
+class Tables(Directory):
+    """All that a guide reads. The vocabulary's tables are as in `TokenTables`."""
+
+    code: Words
+    pool: Words  # The index's own.
+    shared: Longs  # The address and the length of each shared pool, from number 1.
+    data: Bytes
+    spans: Words
+    eos: Words
+    characters: Words
+    blanks: Words
+    n_words: int  # Of a row.
+
+
+@inline
+def blob_end(pool: Words, blob: Blob) -> int:
+    return blob + (pool[blob] >> KIND_BITS)
+
+
+@inline
+def flips_end(pool: Words, flips: Blob) -> int:
+    """Like `blob_end`, but 0 if there are no flips."""
+    return blob_end(pool, flips) if flips else 0
+
+
+@inline
+def look_up(shared: Longs, home: Words, reference: Reference) -> tuple[Words, Blob]:
+    """Return the pool and the blob that a reference in the pool `home` names."""
+    number = reference >> OFFSET_BITS
+    pool = words_at(shared[2 * number - 2], shared[2 * number - 1]) if number else home
+    return pool, reference & OFFSET_MASK

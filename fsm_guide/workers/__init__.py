@@ -1,0 +1,1 @@
+"""Compiling in other processes: in bulk, and in the background of a server."""

@@ -1,0 +1,205 @@
+"""The compiler that a server shares between its requests."""
+
+import collections
+import concurrent.futures
+import functools
+import os
+import threading
+import weakref
+from collections.abc import Generator
+from typing import Any
+
+from fsm_guide.arguments import whole_number
+from fsm_guide.bundle import BundleLocation, find_in, open_bundle
+from fsm_guide.compiler import warn_if_narrowed
+from fsm_guide.constraints.base import Constraint, check_constraint, source_of
+from fsm_guide.errors import FsmGuideError, UsageError
+from fsm_guide.index import Index
+from fsm_guide.limits import DEFAULT_LIMITS, Limits, check_limits
+from fsm_guide.native import library
+from fsm_guide.storage.index_file import Contents
+from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, open_store
+from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
+from fsm_guide.workers import tasks
+from fsm_guide.workers.pool import Pool
+
+_OBJECT_BYTES = 4096  # An allowance for the Python objects around an index's tables.
+
+
+class IndexFuture(concurrent.futures.Future[Index]):
+    """A future that asyncio can await as it is."""
+
+    def __await__(self) -> Generator[Any, None, Index]:
+        import asyncio
+
+        return self.result() if self.done() else (yield from asyncio.wrap_future(self).__await__())
+
+
+class BackgroundCompiler:
+    """Compiles constraints in other processes, and keeps recent indexes. Safe for any thread.
+
+    There are at most `workers` processes: one at first, and more when requests have to wait.
+    The indexes in memory take at most `max_bytes`. The other arguments are those of `compile`;
+    with `bundle_only` no process is started.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        workers: int = 2,
+        max_bytes: int = 256 * 2**20,
+        cache: CacheLocation = DEFAULT_CACHE,
+        limits: Limits | None = None,
+        bundle: BundleLocation = None,
+        bundle_only: bool = False,
+    ) -> None:
+        check_vocabulary(vocabulary)
+        check_limits(limits)
+        self._bundle, self._bundle_only = open_bundle(bundle, vocabulary, bundle_only), bundle_only
+        memory = _Memory(whole_number(max_bytes, "max_bytes"))
+        workers, pool = whole_number(workers, "workers", 1), None
+        if self._bundle is not None:
+            library.load()  # A request should not have to. Without a bundle, the pool does it.
+        if not bundle_only:
+            setting = tasks.Setting.of(vocabulary, limits or DEFAULT_LIMITS, open_store(cache))
+            pool = Pool(setting, workers)
+        self._requests = _Requests(vocabulary, memory, pool)
+        weakref.finalize(self, self._requests.retire).atexit = False
+
+    def submit(self, constraint: Constraint) -> IndexFuture:
+        """Return at once a future of the index, which may be awaited.
+
+        A constraint that cannot be compiled fails its own future and nothing else. Equal
+        constraints share a compile but not a future, so each request may cancel its own.
+        """
+        check_constraint(constraint, "constraint")
+        self._requests.check()
+        future = IndexFuture()
+        try:
+            if index := find_in(self._bundle, constraint, self._bundle_only):
+                future.set_result(index)
+        except FsmGuideError as error:
+            future.set_exception(error)
+        if not future.done():
+            self._requests.add(future, constraint)
+        return future
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._requests.vocabulary
+
+    @property
+    def nbytes(self) -> int:
+        """What the indexes in memory count towards `max_bytes`."""
+        return self._requests.memory.nbytes
+
+    def close(self) -> None:
+        """End the processes, and fail the unfinished futures. Indexes stay usable."""
+        self._requests.close()
+
+    def __enter__(self) -> "BackgroundCompiler":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Memory:
+    """Indexes by their source. Past `max_bytes`, the least recently used go."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.nbytes, self._max_bytes = 0, max_bytes
+        self._kept: collections.OrderedDict[str, Contents] = collections.OrderedDict()
+
+    def get(self, source: str) -> Contents | None:
+        if (contents := self._kept.get(source)) is not None:
+            self._kept.move_to_end(source)
+        return contents
+
+    def put(self, source: str, contents: Contents) -> None:
+        if _size(contents) <= self._max_bytes:
+            self._kept[source] = contents
+            self.nbytes += _size(contents)
+            while self.nbytes > self._max_bytes:
+                self.nbytes -= _size(self._kept.popitem(last=False)[1])
+
+
+def _size(contents: Contents) -> int:
+    # The source is held as the key, as text, and in the bytes that the tables are views of.
+    tables = contents.program.code.nbytes + contents.program.pool.nbytes
+    return tables + 3 * len(contents.source) + _OBJECT_BYTES
+
+
+class _Requests:
+    """The futures that wait, by source. Those with one source share a compile in the pool."""
+
+    def __init__(self, vocabulary: Vocabulary, memory: _Memory, pool: Pool | None) -> None:
+        self.vocabulary, self.memory, self._pool = vocabulary, memory, pool
+        self._pid, self._is_open = os.getpid(), True
+        self._lock = threading.RLock()  # Guards the memory, and all that follows.
+        self._compiles: dict[str, concurrent.futures.Future[tasks.Reply]] = {}
+        self._waiting: dict[str, list[tuple[IndexFuture, Constraint]]] = {}
+
+    def check(self) -> None:
+        if os.getpid() != self._pid:
+            raise UsageError("a BackgroundCompiler cannot cross a fork. Make one in each process.")
+        if not self._is_open:
+            raise UsageError("this BackgroundCompiler has been closed")
+
+    def add(self, future: IndexFuture, constraint: Constraint) -> None:
+        source = source_of(constraint)
+        with self._lock:
+            self.check()
+            if (contents := self.memory.get(source)) is not None:
+                future.set_result(Index(contents, self.vocabulary, constraint, True))
+                return
+            self._waiting.setdefault(source, []).append((future, constraint))
+            future.add_done_callback(functools.partial(self._drop_if_unwanted, source))
+            if self._pool and source not in self._compiles:
+                self._compiles[source] = self._pool.submit([source])
+                self._compiles[source].add_done_callback(functools.partial(self._finish, source))
+
+    def _drop_if_unwanted(self, source: str, _future: object) -> None:
+        with self._lock:
+            if source in self._waiting and all(
+                each.cancelled() for each, _ in self._waiting[source]
+            ):
+                self._compiles[source].cancel()
+
+    def _finish(self, source: str, compiled: concurrent.futures.Future[tasks.Reply]) -> None:
+        try:
+            (result,) = tasks.decoded(compiled.result(), self.vocabulary)
+            if not isinstance(result, Exception):
+                warn_if_narrowed(result[0])
+        except Exception as error:
+            self._settle(source, error)
+        else:
+            self._settle(source, result)
+
+    def _settle(self, source: str, result: tasks.Result | Exception) -> None:
+        with self._lock:
+            waiting, _ = self._waiting.pop(source, []), self._compiles.pop(source, None)
+            if not isinstance(result, Exception):
+                self.memory.put(source, result[0])
+        for i, (future, constraint) in enumerate(waiting):
+            if not future.set_running_or_notify_cancel():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(Index(result[0], self.vocabulary, constraint, result[1] or i > 0))
+
+    def retire(self) -> None:
+        if self._pool and os.getpid() == self._pid:
+            self._pool.retire()
+
+    def close(self) -> None:
+        if os.getpid() != self._pid:
+            return
+        with self._lock:
+            self._is_open, sources = False, list(self._waiting)
+        for source in sources:
+            self._settle(source, UsageError("the BackgroundCompiler was closed before it finished"))
+        if self._pool:
+            self._pool.close()

@@ -1,0 +1,214 @@
+"""`compile_many`: takes what it can from the last bundle and the cache, and compiles the rest."""
+
+import collections
+import contextlib
+import dataclasses
+import io
+import os
+import tempfile
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import IO, Any, TypeAlias
+
+from fsm_guide.bundle import Bundle, from_bytes, open_file
+from fsm_guide.constraints.base import Constraint, check_constraint, source_of
+from fsm_guide.errors import FsmGuideWarning, IndexFileError, UsageError
+from fsm_guide.limits import DEFAULT_LIMITS, Limits, check_limits
+from fsm_guide.paths import checked_path, write_whole
+from fsm_guide.storage import cached, index_file
+from fsm_guide.storage.bundle_file import BundleFile, BundleWriter, Refusal, key_of
+from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, Store, open_store
+from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
+from fsm_guide.workers.batches import Outcome, Runner
+
+Entries: TypeAlias = Mapping[str, Constraint | Refusal]  # A refusal: the input was unreadable.
+
+
+def compile_many(
+    constraints: Mapping[str, Constraint] | Iterable[Constraint],
+    vocabulary: Vocabulary,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    executor: Any = None,
+    workers: int | None = None,
+    cache: CacheLocation = DEFAULT_CACHE,
+    limits: Limits | None = None,
+    progress: bool = True,
+) -> Bundle:
+    """Compile constraints, by name, into a bundle. Those of a list are named "0", "1" and so on.
+
+    What cannot be compiled is listed in `bundle.refused`, with one warning. The bundle is written
+    to `output`, whose earlier contents are used again where they still hold; by default it stays
+    in memory. The work is done by at most `workers` new processes, or by `executor`: a Dask
+    `Client` or a `concurrent.futures.Executor`. `progress` shows a bar on a terminal.
+    """
+    if isinstance(constraints, str | bytes) or not isinstance(constraints, Iterable):
+        raise UsageError(
+            f"constraints is a {type(constraints).__name__}, but must be a dict or a list of them"
+        )
+    if not isinstance(constraints, Mapping):
+        constraints = {str(i): constraint for i, constraint in enumerate(constraints)}
+    for name, constraint in constraints.items():
+        if not isinstance(name, str):
+            raise UsageError(f"the name {name!r} is a {type(name).__name__}, but must be a str")
+        check_constraint(constraint, f"constraints[{name!r}]")
+    check_vocabulary(vocabulary)
+    check_limits(limits)
+    job = Job(constraints, vocabulary, limits or DEFAULT_LIMITS)
+    path = None if output is None else checked_path(output)
+    bundle = job.run(path, executor, workers, cache, progress)
+    for problem, names, where in (
+        ("Refused", bundle.refused, "bundle.refused says why"),
+        ("Some valid output is left out", job.narrowed, "index.narrowed says what"),
+    ):
+        if names:
+            message = f"{problem}: {listed(names)}; {where}."
+            warnings.warn(message, FsmGuideWarning, stacklevel=2)
+    return bundle
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    """Return the first few names, and how many more there are."""
+    names = sorted(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+class Job:
+    """One bundle to make or to check. Equal constraints are compiled and stored once."""
+
+    def __init__(self, entries: Entries, vocabulary: Vocabulary, limits: Limits) -> None:
+        self._vocabulary, self._limits = vocabulary, limits
+        self._settings = {name: float(n) for name, n in dataclasses.asdict(limits).items()}
+        self._keys = {
+            name: key_of(ascii(entry.message) if isinstance(entry, Refusal) else source_of(entry))
+            for name, entry in entries.items()
+        }
+        self._entries = {self._keys[name]: entry for name, entry in entries.items()}
+        # What `run` found: the names whose indexes are narrowed, and how many names' indexes were
+        # "unchanged", "cached" and "compiled".
+        self.narrowed: list[str] = []
+        self.origins: collections.Counter[str] = collections.Counter()
+
+    def differences(self, path: str) -> list[str]:
+        """Say how the bundle at `path` differs from what `run` would write. Compiles nothing."""
+        old = open_file(path)
+        if old.fingerprint != self._vocabulary.fingerprint:
+            return ["it is for another vocabulary"]
+        old.verify(self._vocabulary)
+        found = []
+        if old.compiler != cached.compiler_version():
+            found.append("another release of fsm-guide or of Python made it")
+        if old.limits != self._settings:
+            found.append("it was made with other limits")
+        for name in sorted(old.keys.keys() | self._keys.keys()):
+            before, now = old.keys.get(name), self._keys.get(name)
+            if before != now:
+                found.append(
+                    f"{name} is {'changed' if before and now else 'new' if now else 'gone'}"
+                )
+            elif now in old.refusals and not old.refusals[now].is_final:
+                found.append(f"{name} was not finished")
+        return found
+
+    def run(
+        self,
+        path: str | None,
+        executor: Any,
+        workers: int | None,
+        cache: CacheLocation,
+        progress: bool,
+    ) -> Bundle:
+        runner, store = Runner(executor, workers), open_store(cache)
+        names = collections.defaultdict(list)
+        for name, key in self._keys.items():
+            names[key].append(name)
+        with _spool(path) as spool:
+            writer = BundleWriter(self._vocabulary, spool)
+            outcomes = self._outcomes(self._previous(path), store, runner)
+            with contextlib.closing(outcomes), _bar(len(self._keys), progress) as advance:
+                for key, outcome, origin in outcomes:
+                    writer.add(key, outcome)
+                    advance(len(names[key]))
+                    if not isinstance(outcome, Refusal):
+                        self.origins[origin] += len(names[key])
+                        self.narrowed += names[key] if outcome.narrowed else ()
+            chunks = writer.chunks(self._keys, cached.compiler_version(), self._settings)
+            if path is None:
+                return from_bytes(b"".join(chunks), self._vocabulary)
+            write_whole(path, chunks, read_only=True)
+        return Bundle(path, self._vocabulary)
+
+    def _previous(self, path: str | None) -> BundleFile | None:
+        """Return the bundle that is about to be replaced, if its indexes still hold."""
+        if path is None or not os.path.exists(path):
+            return None
+        head = b"special"
+        if os.path.isfile(path):
+            with open(path, "rb") as stream:
+                head = stream.read(len(index_file.BUNDLE_MAGIC))
+        if head not in (b"", index_file.MAGIC, index_file.BUNDLE_MAGIC):
+            raise UsageError(f"{path} is not a bundle, so it is kept. Delete it, or name another.")
+        with contextlib.suppress(IndexFileError):
+            old = open_file(path)
+            if old.compiler == cached.compiler_version():
+                return old if old.fingerprint == self._vocabulary.fingerprint else None
+        return None
+
+    def _outcomes(
+        self, old: BundleFile | None, store: Store | None, runner: Runner
+    ) -> Generator[tuple[str, Outcome, str], None, None]:
+        """Yield each key, its outcome, and where that came from."""
+        missing = []
+        for key, entry in self._entries.items():
+            if isinstance(entry, Refusal):
+                yield key, entry, "unchanged"
+            elif old and (kept := self._kept(old, key)):
+                yield key, kept, "unchanged"
+            elif store and (found := cached.fetch(store, source_of(entry), self._vocabulary)):
+                yield key, found, "cached"
+            else:
+                missing.append(source_of(entry))
+        if not missing:
+            return
+        with contextlib.closing(runner.run(missing, self._vocabulary, self._limits)) as compiled:
+            for source, outcome in compiled:
+                if store and not isinstance(outcome, Refusal):
+                    cached.keep(store, outcome)  # For a run that is cut off.
+                yield key_of(source), outcome, "compiled"
+
+    def _kept(self, old: BundleFile, key: str) -> Outcome | None:
+        if refusal := old.refusals.get(key):
+            return refusal if refusal.is_final and old.limits == self._settings else None
+        try:
+            return old.read(key, self._vocabulary)
+        except IndexFileError:
+            return None
+
+
+@contextlib.contextmanager
+def _spool(path: str | None) -> Iterator[IO[bytes]]:
+    """Give indexes a place to wait. Beside the output, it also proves the folder writable."""
+    if path is None:
+        yield io.BytesIO()
+        return
+    try:
+        with tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))) as spool:
+            yield spool
+    except OSError as error:
+        raise IndexFileError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def _bar(total: int, is_wanted: bool) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    if not (is_wanted and (console.is_terminal or console.is_jupyter)):
+        yield lambda n: None
+        return
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task("compiling", total=total)
+        yield lambda n: bar.advance(task, n)
