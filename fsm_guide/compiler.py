@@ -16,9 +16,10 @@ from fsm_guide.constraints.base import (
 from fsm_guide.errors import FsmGuideWarning
 from fsm_guide.index import Index
 from fsm_guide.limits import Allowance, Limits, check_limits
-from fsm_guide.masks.shared import with_masks
+from fsm_guide.masks.shared import Shelf, with_masks
 from fsm_guide.storage import cached
 from fsm_guide.storage.index_file import Contents
+from fsm_guide.storage.presets import Presets
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, Store, open_store
 from fsm_guide.tables.layout import EXIT
 from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
@@ -55,7 +56,7 @@ def find_or_build(
     """Return a constraint's index, and whether the store had it. Afterwards it does."""
     if store and (found := cached.fetch(store, source_of(constraint), vocabulary)):
         return found, True
-    contents = build(constraint, vocabulary, limits)
+    contents = build(constraint, vocabulary, limits, store and Presets(store, vocabulary))
     if store:
         cached.keep(store, contents)
     return contents, False
@@ -73,7 +74,9 @@ def warn_if_narrowed(contents: Contents) -> None:
         )
 
 
-def build(constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None) -> Contents:
+def build(
+    constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None, shelf: Shelf | None
+) -> Contents:
     """Run every stage of the compiler."""
     allowance = Allowance(limits)
     if len(source_of(constraint)) > allowance.limits.max_input_bytes:
@@ -81,7 +84,7 @@ def build(constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None)
     context = Context(Builder(allowance), vocabulary)
     automaton = automaton_of(constraint, context)
     return Contents(
-        with_masks(automaton, vocabulary, allowance),
+        with_masks(automaton, vocabulary, allowance, shelf),
         source_of(constraint),
         len(automaton.facts),
         tuple(context.deferred),

@@ -41,8 +41,8 @@ def figures(results: Results) -> list[Figure]:
         times = applied[OURS][job]["ns"] / 1e3, theirs["ns"] / 1e3
         found.append(Figure(f"`apply_bitmask`, {job}, µs", "xgrammar", *times))
     if started := data_of(results, "startup"):
-        times = started["token list"] / 1e6, started["import numba"] / 1e6
-        found.append(Figure("new process to first mask, ms", "`import numba`", *times))
+        times = started[f"first use, {OURS}"] / 1e6, started["import numba"] / 1e6
+        found.append(Figure("first use, to the first mask, ms", "`import numba`", *times))
     workloads = data_of(results, "grammars")
     for name in ("grammars", "tool calls", "required tool calls"):
         ours, llg = pair(workloads.get(name, {}), "llguidance")

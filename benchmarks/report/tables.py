@@ -138,13 +138,15 @@ def _cache(results: Results) -> str:
 
 
 def _startup(results: Results) -> str:
-    rows = [
-        (
-            f"`{name}`" if name == "import numba" else f"first mask; vocabulary from a {name}",
-            ns / 1e6,
-        )
-        for name, ns in data_of(results, "startup").items()
-    ]
+    titles = {
+        "import numba": "`import numba`",
+        "no kernels": f"first use, {OURS}, in a checkout: the kernels are compiled",
+        "token list": "an index file's first mask; vocabulary from a token list",
+        "tokenizer file": "an index file's first mask; vocabulary from a tokenizer file",
+        "vocabulary, first": "the vocabulary's tables and shared masks, with an empty cache",
+        "vocabulary, second": "the same in a second process",
+    }
+    rows = [(titles.get(name, name), ns / 1e6) for name, ns in data_of(results, "startup").items()]
     return table(["new process", "ms"], rows) if rows else ""
 
 

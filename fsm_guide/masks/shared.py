@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -22,19 +23,30 @@ _STRANGERS = ~sum(1 << byte for byte in _FOLLOWERS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Preset:
+class Preset:
+    """The masks of a shared module."""
+
     pool: SharedPool
     masks: Int32s  # [state, counted from the module's first] -> its mask's offset
 
 
-def with_masks(automaton: Automaton, vocabulary: Vocabulary, allowance: Allowance) -> Program:
+class Shelf(Protocol):
+    """Keeps one vocabulary's presets for other processes, by their modules' keys."""
+
+    def fetch(self, key: Hashable) -> Preset | None: ...
+    def keep(self, key: Hashable, preset: Preset) -> None: ...
+
+
+def with_masks(
+    automaton: Automaton, vocabulary: Vocabulary, allowance: Allowance, shelf: Shelf | None
+) -> Program:
     """Compute every state's mask. The automaton's code becomes the program's."""
     given = np.zeros(automaton.n_sources, np.int32)
-    used: dict[_Preset, Int32s] = {}
+    used: dict[Preset, Int32s] = {}
     for module in automaton.shared:
         if int.from_bytes(automaton.follow[module.module].tobytes(), "little") & _STRANGERS:
             continue
-        preset = _preset(module, vocabulary)
+        preset = _preset(module, vocabulary, shelf)
         if preset is not None and preset not in used and len(used) < MAX_POOLS - 1:
             used[preset] = preset.masks | (len(used) + 1) << OFFSET_BITS
         if preset in used:
@@ -52,11 +64,11 @@ def shared_nbytes(vocabulary: Vocabulary) -> int:
 
 
 @per_vocabulary
-def _presets(_vocabulary: Vocabulary) -> dict[Hashable, _Preset | None]:
+def _presets(_vocabulary: Vocabulary) -> dict[Hashable, Preset | None]:
     return {}
 
 
-def _preset(module: SharedModule, vocabulary: Vocabulary) -> _Preset | None:
+def _preset(module: SharedModule, vocabulary: Vocabulary, shelf: Shelf | None) -> Preset | None:
     """Return the module's masks; None if the vocabulary cannot spell any of its texts."""
     presets = _presets(vocabulary)
     if module.key in presets:
@@ -64,6 +76,8 @@ def _preset(module: SharedModule, vocabulary: Vocabulary) -> _Preset | None:
     builder = Builder(Allowance())
     entry = module.recipe(builder)
     masks = np.zeros(builder.n_states, np.int32)
+    if shelf and (preset := shelf.fetch(module.key)) and len(preset.masks) == len(masks) - 1:
+        return presets.setdefault(module.key, preset)
     caller = builder.module()
     after = builder.state(caller, EXIT)
     for byte in _FOLLOWERS:
@@ -77,4 +91,7 @@ def _preset(module: SharedModule, vocabulary: Vocabulary) -> _Preset | None:
     states = automaton.facts[automaton.facts[:, SOURCE] < len(masks)]
     masks[states[:, SOURCE]] = automaton.code[states[:, OFFSET] + RECORD]
     pool.flags.writeable = False
-    return presets.setdefault(module.key, _Preset(SharedPool(pool, len(vocabulary)), masks[1:]))
+    preset = Preset(SharedPool(pool, len(vocabulary)), masks[1:])
+    if shelf:
+        shelf.keep(module.key, preset)
+    return presets.setdefault(module.key, preset)

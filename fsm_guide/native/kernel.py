@@ -89,7 +89,7 @@ def external(function: _Function) -> _Function:
 
 
 def primitive(function: _Function) -> _Function:
-    """Declare what `lowering.py` has instructions for: `popcount`, or a view of an address."""
+    """Declare what `lowering.py` has instructions for."""
     ROLES[function] = "primitive"
     return function
 
@@ -133,6 +133,13 @@ def longs_at(address: int, length: int) -> Longs:
 def popcount(bits: int) -> int:
     """Return how many bits are set."""
     return bits.bit_count()
+
+
+@primitive
+def copy_words(source: Words, start: int, target: Words, at: int, n: int) -> None:
+    """Copy `n` words between ranges that do not overlap, by the C library's memcpy."""
+    for i in range(n):
+        target[at + i] = source[start + i]
 
 
 OBJECT_HEADER = object.__basicsize__  # A Python object's own fields follow it.

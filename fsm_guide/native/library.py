@@ -19,7 +19,7 @@ _OBJECTS = {
     "int_type": int,
     "ndarray_type": np.ndarray,
     "int32_dtype": np.dtype(np.int32),
-    "true_object": True,
+    "none_object": None,
     "index_error": IndexError,
     "type_error": TypeError,
 }

@@ -165,8 +165,14 @@ class Unit:
                 call_python(builder, name, *values) if is_call else symbol_address(builder, name)
             )
             return context.get_dummy_value() if signature.return_type is types.none else result
-        if ROLES[function] != "primitive":
+        if ROLES[function] != "primitive" or (name == "copy_words" and self._checks_bounds):
             return context.call_internal(builder, self.compiled(function).fndesc, signature, values)
+        if name == "copy_words":
+            source, target = (
+                self._item(context, builder, signature.args[0], *values[i : i + 2]) for i in (0, 2)
+            )
+            cgutils.raw_memcpy(builder, target, source, values[4], 4)
+            return context.get_dummy_value()
         if name == "popcount":
             return builder.ctpop(values[0])
         is_table = isinstance(signature.return_type, _TableType)

@@ -29,7 +29,7 @@ def ndarray_type() -> Object: ...
 @external
 def int32_dtype() -> Object: ...
 @external
-def true_object() -> Object: ...
+def none_object() -> Object: ...
 @external
 def PyLong_AsLongLong(value: Object) -> Object: ...
 @external
@@ -52,6 +52,12 @@ class Rows(NamedTuple):
 @inline
 def type_of(value: Object) -> int:
     return longs_at(value + OBJECT_HEADER - 8, 1)[0]
+
+
+@inline
+def first_slot(instance: Object) -> Object:
+    """Return the value of the one slot of an instance's topmost base class; 0 if it has none."""
+    return longs_at(instance + OBJECT_HEADER, 1)[0]
 
 
 @inline

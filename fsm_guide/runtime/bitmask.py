@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +30,23 @@ def allocate_bitmask(batch: int, vocab_size: int) -> Int32s:
     return words[skip : skip + size].reshape(shape)
 
 
+def tensor_row(bitmask: Any, row: Any) -> tuple[int, int] | None:
+    """Return the address and the width of a row of a usual torch bitmask; else None.
+
+    This takes a fraction of the time that a view as a numpy array does.
+    """
+    torch = sys.modules.get("torch")
+    if torch and type(bitmask) is torch.Tensor and bitmask.dtype is torch.int32 and bitmask.is_cpu:
+        shape = bitmask.shape
+        if len(shape) == 2 and type(row) is int and 0 <= row < shape[0] and bitmask.is_contiguous():
+            return bitmask.data_ptr() + 4 * row * shape[1], shape[1]
+    return None
+
+
 def writable_rows(bitmask: Any, n_words: int) -> Int32s:
     """Return `bitmask` as a numpy array whose rows a kernel may overwrite."""
+    if (place := tensor_row(bitmask, 0)) and place[1] >= n_words:
+        return cast(Int32s, bitmask.numpy())
     if _is_tensor(bitmask) and bitmask.device.type != "cpu":
         raise BitmaskError(
             f"the bitmask is on {bitmask.device}, but is filled on the CPU. Move it afterwards."

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fsm_guide.arguments import as_index, whole_number
 from fsm_guide.errors import BitmaskError, LimitError, TokenError, UsageError
 from fsm_guide.native import Int32s
-from fsm_guide.runtime.bitmask import writable_rows
+from fsm_guide.runtime.bitmask import tensor_row, writable_rows
 from fsm_guide.runtime.forced import forced_tokens
 from fsm_guide.runtime.kernels import advance, fill, heap, records
 from fsm_guide.runtime.scanner import pointer_at
@@ -20,17 +20,24 @@ _Self = TypeVar("_Self", bound="Guide")
 
 MAX_HEAP_BYTES = 2**29
 MAX_FORCED_BYTES = 2**16
-_SPARE_WORDS = 2048  # Of a new heap, beside one row of scratch.
+# Of a new heap, beside one row of scratch: enough for some 1,500 tokens, since growing costs as
+# much as 30 steps. Words that are never touched take no memory.
+_SPARE_WORDS = 24_576
 
 
-class Guide:
+class _HasHeap:
+    __slots__ = ("_heap",)  # In a class of its own, so that `kernels/batch.py` knows where it is.
+    _heap: Int32s
+
+
+class Guide(_HasHeap):
     """Where one sequence stands in its constraint. Get one from `Index.guide`.
 
     A guide is for one thread at a time: a call that meets another thread's raises `UsageError`.
     A call that raises leaves it as it was.
     """
 
-    __slots__ = ("__weakref__", "_heap", "_index", "_program")
+    __slots__ = ("__weakref__", "_index", "_program")
 
     def __init__(self, index: Compiled) -> None:
         self._index, self._program = index, program_of(index)
@@ -84,6 +91,8 @@ class Guide:
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         """Overwrite `bitmask[row]` with the tokens that may come next."""
         if fill.fill(self._heap, bitmask, row):
+            if (place := tensor_row(bitmask, row)) and not fill.fill_at(self._heap, *place):
+                return
             rows = writable_rows(bitmask, self._program.tables.n_words)
             if not 0 <= (number := as_index(row)) < len(rows):
                 raise BitmaskError(f"row is {row!r}, but must be an integer in range({len(rows)})")

@@ -8,9 +8,11 @@ from fsm_guide.errors import IndexFileError
 from fsm_guide.sources import digest_of, sources_of
 from fsm_guide.storage import index_file
 from fsm_guide.storage.store import Store
+from fsm_guide.tables.program import SharedPool
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
-_INDEX, _SHARED = "index-", "shared-"  # How keys start.
+_INDEX, PRESET, SHARED = "index-", "preset-", "shared-"  # How keys start.
+CHECKSUM_SIZE = 32
 
 
 @functools.cache
@@ -22,9 +24,10 @@ def compiler_version() -> str:
     return digest_of(sources_of("fsm_guide"), unicodedata.unidata_version)
 
 
-def key_of(source: str, vocabulary: Vocabulary) -> str:
+def key_of(source: str, vocabulary: Vocabulary, kind: str = _INDEX) -> str:
+    """Return the key of what this compiler makes of `source`, for one vocabulary."""
     digest = hashlib.sha256(f"{vocabulary.fingerprint} {source}".encode()).hexdigest()
-    return f"{_INDEX}{compiler_version()}-{digest}"
+    return f"{kind}{compiler_version()}-{digest}"
 
 
 def fetch(store: Store, source: str, vocabulary: Vocabulary) -> index_file.Contents | None:
@@ -34,7 +37,7 @@ def fetch(store: Store, source: str, vocabulary: Vocabulary) -> index_file.Conte
         return None
 
     def fetch_shared(digest: str) -> bytes:
-        if (pool := store.get(_SHARED + digest)) is None:
+        if (pool := store.get(SHARED + digest)) is None:
             raise _Evicted
         return pool
 
@@ -57,17 +60,27 @@ class _Evicted(Exception):
 def keep(store: Store, contents: index_file.Contents) -> None:
     """Store an index, and any shared table of its that is not there yet."""
     for pool in contents.program.shared:
-        key, data = _SHARED + pool.digest, index_file.pool_bytes(pool.words)
-        if store.get(key) != data:
-            store.put(key, data)
+        keep_shared(store, pool)
     data = index_file.encode(contents, embed_shared=False)
     store.put(key_of(contents.source, contents.program.vocabulary), data)
 
 
+def keep_shared(store: Store, pool: SharedPool) -> None:
+    """Store a shared table, unless it is there and intact."""
+    key, data = SHARED + pool.digest, index_file.pool_bytes(pool.words)
+    if store.get(key) != data:
+        store.put(key, data)
+
+
+def sealed(key: str, body: bytes) -> bytes:
+    """Return the entry of a preset: its body, and then a checksum."""
+    return body + hashlib.sha256(key.encode() + body).digest()
+
+
 def count(store: Store) -> tuple[int, int]:
     """Return the number of indexes, and how many of them another compiler made."""
-    keys = store.keys()
-    return sum(key.startswith(_INDEX) for key in keys), sum(map(_is_stale, keys))
+    keys = [key for key in store.keys() if key.startswith(_INDEX)]  # noqa: SIM118
+    return len(keys), sum(map(_is_stale, keys))
 
 
 def prune(store: Store, max_bytes: int) -> int:
@@ -90,14 +103,16 @@ def remove_damaged(store: Store) -> tuple[int, int]:
 
 
 def _is_stale(key: str) -> bool:
-    return key.startswith(_INDEX) and not key.startswith(_INDEX + compiler_version())
+    return key.startswith((_INDEX, PRESET)) and compiler_version() not in key
 
 
 def _is_intact(key: str, data: bytes | None) -> bool:
     if data is None:  # It has gone since.
         return True
-    if key.startswith(_SHARED):
-        return key == _SHARED + hashlib.sha256(data).hexdigest()
+    if key.startswith(PRESET):
+        return data == sealed(key, data[:-CHECKSUM_SIZE])
+    if key.startswith(SHARED):
+        return key == SHARED + hashlib.sha256(data).hexdigest()
     try:
         index_file.split(data, key)
     except IndexFileError:

@@ -72,16 +72,9 @@ def decode(
     """Check and open a file's bytes, which must not change afterwards. `name` is for errors."""
     fields, sections = split(data, name)
     check_fingerprint(fields["vocabulary"], fields["n_tokens"], vocabulary, name)
-    shared, known = [], _known_pools(vocabulary)
-    for i, digest in enumerate(fields["shared"]):
-        pool = known.get(digest)
-        if pool is None:
-            found = sections[2 + i] if len(sections) > 3 else fetch_shared(digest)
-            if found is None or hashlib.sha256(found).hexdigest() != digest:
-                raise damaged(name, "a shared table is missing or altered")
-            # A copy, so that it does not keep the rest of this file in memory.
-            pool = known.setdefault(digest, SharedPool(_words(found, name).copy(), len(vocabulary)))
-        shared.append(pool)
+    embedded = dict(zip(fields["shared"], sections[2:-1], strict=False))
+    fetch = embedded.get if embedded else fetch_shared
+    shared = [shared_pool(digest, fetch, vocabulary, name) for digest in fields["shared"]]
     program = Program(_words(sections[0], name), _words(sections[1], name), shared, vocabulary)
     if not program.is_sound():
         raise damaged(name, "its tables do not fit together")
@@ -93,6 +86,20 @@ def decode(
         tuple(fields["narrowed"]),
         fields["plain_guides"],
     )
+
+
+def shared_pool(
+    digest: str, fetch: Callable[[str], Buffer | None], vocabulary: Vocabulary, name: str
+) -> SharedPool:
+    """Return the pool with this digest. It is fetched unless the process has it already."""
+    known = _known_pools(vocabulary)
+    if digest not in known:
+        found = fetch(digest)
+        if found is None or hashlib.sha256(found).hexdigest() != digest:
+            raise damaged(name, "a shared table is missing or altered")
+        # A copy, so that it does not keep the rest of a file in memory.
+        known.setdefault(digest, SharedPool(_words(found, name).copy(), len(vocabulary)))
+    return known[digest]
 
 
 def split(data: Buffer, name: str) -> tuple[dict[str, Any], list[memoryview]]:

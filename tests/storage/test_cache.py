@@ -19,7 +19,8 @@ from typer.testing import CliRunner
 
 import fsm_guide as fg
 from fsm_guide.cli.app import app
-from fsm_guide.storage import cached, database, store
+from fsm_guide.masks import shared
+from fsm_guide.storage import cached, database, index_file, store
 
 VOCABULARY = forgery.vocabulary()
 SCHEMA = fg.JsonSchema(forgery.TREE)
@@ -59,6 +60,38 @@ def one_warning(match="cache"):
     with pytest.warns(fg.FsmGuideWarning, match=match) as caught:
         yield
     assert sum(w.category is fg.FsmGuideWarning for w in caught) == 1
+
+
+def masks_built(folder, schema, monkeypatch):
+    """Compile as a new process would. Return the index, and how many pools were computed."""
+    calls, compute = [], shared.compute
+    with monkeypatch.context() as patch:
+        patch.setattr(shared, "compute", lambda *a: calls.append(a) or compute(*a))
+        index = fg.compile(fg.JsonSchema(schema), forgery.vocabulary(), cache=folder)
+    return index_file.encode(index._contents), len(calls)
+
+
+def test_a_new_constraint_finds_the_vocabularys_shared_masks(folder, monkeypatch):
+    first, second = ({"format": "uri", "title": title} for title in "12")
+    expected, n_alone = masks_built(None, second, monkeypatch)
+    assert masks_built(folder, first, monkeypatch)[1] == n_alone > 1
+    assert masks_built(folder, second, monkeypatch) == (expected, 1)
+
+
+@pytest.mark.parametrize("damage", ["flipped", "forged", "short", "evicted"])
+def test_damaged_shared_masks_are_computed_again(folder, monkeypatch, damage):
+    first, second = ({"type": "string", "title": title} for title in "12")
+    masks_built(folder, first, monkeypatch)
+    kept = store.open_store(folder)
+    keys = kept.keys()
+    (key,) = (key for key in keys if key.startswith(cached.PRESET))
+    body = kept.get(key)[: -cached.CHECKSUM_SIZE]
+    if damage == "evicted":
+        kept.discard(cached.SHARED + body[:64].decode())
+    else:
+        changed = body[:-4] + (b"" if damage == "short" else b"\1\0\0\0")
+        kept.put(key, changed + b"0" * 32 if damage == "flipped" else cached.sealed(key, changed))
+    assert masks_built(folder, second, monkeypatch) == masks_built(None, second, monkeypatch)
 
 
 def test_a_second_process_builds_no_mask(folder):

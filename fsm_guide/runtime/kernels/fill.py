@@ -1,7 +1,7 @@
 """Kernels that write a guide's mask: the OR of its threads' parts, and what their probes pass."""
 
 from fsm_guide.native.bits import flip_bit, set_bit
-from fsm_guide.native.kernel import Object, Words, entry, inline, subroutine
+from fsm_guide.native.kernel import Object, Words, copy_words, entry, inline, subroutine, words_at
 from fsm_guide.native.objects import index_of, row_of, words_of, writable_words
 from fsm_guide.runtime.kernels import records
 from fsm_guide.runtime.kernels.heap import tables_of
@@ -38,8 +38,7 @@ def _paint(
         for i in range(n_words):
             out[at + i] = rows[row + 1 + i] & meter[fitting + i]
     else:
-        for i in range(n_words):
-            out[at + i] = rows[row + 1 + i]
+        copy_words(rows, row + 1, out, at, n_words)
         for i in range(meter[LARGEST_AT], meter[ROWS_AT] if room < _NO_LIMIT >> 1 else 0):
             token = meter[i]
             if meter[SIZES_AT + token] <= room:
@@ -137,3 +136,10 @@ def fill(array: Object, bitmask: Object, row: Object) -> int:
     if not 0 <= number < rows.height:
         return records.MISFIT
     return records.BUSY if heap[records.CLAIMED] else write_mask(heap, row_of(rows, number))
+
+
+@entry
+def fill_at(array: Object, address: int, width: int) -> int:
+    """Like `write_mask`, for a row that Python has checked."""
+    heap = words_of(array)
+    return records.BUSY if heap[records.CLAIMED] else write_mask(heap, words_at(address, width))

@@ -4,7 +4,7 @@ Python hands an entry point the heap as an array, so that it stays alive for the
 that lets go of the GIL first claims the heap, and all others then return BUSY.
 """
 
-from fsm_guide.native.kernel import Object, Words, entry, inline, primitive
+from fsm_guide.native.kernel import Object, Words, copy_words, entry, inline, primitive
 from fsm_guide.native.objects import words_of
 from fsm_guide.runtime.kernels import records
 from fsm_guide.runtime.kernels.records import BUSY, CLAIMED, CURRENT, MOMENT_SIZE, OK, TOP
@@ -52,8 +52,7 @@ def copy_heap(array: Object, other: Object, replaces: int) -> int:
     heap, copy = words_of(array), words_of(other)
     if heap[CLAIMED] or heap[TOP] > len(copy):
         return BUSY
-    for i in range(heap[TOP]):
-        copy[i] = heap[i]
+    copy_words(heap, 0, copy, 0, heap[TOP])
     heap[CLAIMED] = replaces
     return OK
 
