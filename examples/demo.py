@@ -88,7 +88,7 @@ def show_cache(vocabulary: fg.Vocabulary) -> None:
 
 
 def main() -> None:
-    print(f"Loading {MODEL} and the kernels. The first run takes a minute or two.", flush=True)
+    print(f"Loading {MODEL}. The first run downloads it, and compiles the kernels.", flush=True)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     vocabulary = fg.Vocabulary.from_pretrained(MODEL)

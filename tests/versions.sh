@@ -11,6 +11,6 @@ python=$home/bin/python
 "$uv" venv --quiet --python "$1" "$home"
 "$uv" pip compile --quiet --python "$python" --resolution "$2" --only-binary numpy --no-deps \
     --no-header --no-annotate --extra tokenizers pyproject.toml | tee "$home/pins.txt"
-"$uv" pip install --quiet --python "$python" --constraints "$home/pins.txt" --editable ".[test]"
+"$uv" pip install --quiet --python "$python" --overrides "$home/pins.txt" --editable ".[test]"
 "$python" -m fsm_guide warm-up
 "$python" -m pytest --numprocesses auto --maxprocesses 4 -m "not model" -q

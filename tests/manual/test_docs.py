@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,11 @@ import fsm_guide as fg
 from fsm_guide.cli.app import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "cache" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    ROOT / "cache" / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 def blocks(page, language):
@@ -35,6 +40,16 @@ def test_the_readmes_command_runs(tmp_path, monkeypatch, smollm2):
     (command,) = (text for text in blocks("README.md", "sh") if text.startswith("fsm-guide"))
     assert CliRunner().invoke(app, shlex.split(command)[1:]).exit_code == 0
     assert fg.Index.load("schema.index", smollm2).constraint == fg.JsonSchema({"type": "boolean"})
+
+
+def test_the_tutorials_command_bundles_its_model(tmp_path, monkeypatch, smollm2):
+    monkeypatch.chdir(tmp_path)
+    Path("tickets.py").write_text(blocks("docs/tutorial.md", "python")[0])
+    assert (
+        CliRunner().invoke(app, shlex.split(blocks("docs/tutorial.md", "sh")[-1])[1:]).exit_code
+        == 0
+    )
+    assert fg.Bundle("app.bundle", smollm2).find(fg.JsonSchema(sys.modules["tickets"].Ticket))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
