@@ -92,8 +92,29 @@ def from_strings(strings: Iterable[str], allowance: Allowance) -> CharDfa:
     texts = list(strings)
     if not texts:
         return no_text()
-    codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4")
-    letters, labels = np.unique(codes, return_inverse=True)
+    codes = code_points("".join(texts))
+
+    # One chain of states per string: character i leads to state i + 1.
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    ends = lengths.cumsum()[lengths > 0]
+    edges = np.empty((len(codes), 3), np.int32)
+    edges[:, 0] = np.arange(len(codes))
+    edges[:, 1] = codes
+    edges[:, 2] = edges[:, 0] + 1
+    edges[ends[:-1], 0] = 0
+    flags = np.zeros(len(codes) + 1, np.uint8)
+    flags[ends] = 1
+    flags[0] = len(ends) < len(texts)
+    return from_edges(edges, flags, allowance)
+
+
+def code_points(text: str) -> Int32s:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<i4")
+
+
+def from_edges(edges: Int32s, accepting: NDArray[np.uint8], allowance: Allowance) -> CharDfa:
+    """Convert edges (source, code point, target) that start in state 0; they are overwritten."""
+    letters, edges[:, 1] = np.unique(edges[:, 1], return_inverse=True)
     if 5 * len(letters) ** 2 > allowance.limits.max_memory:
         raise allowance.exceeded("max_memory", "The alphabet of a set of strings")
     starts = _intervals(letters, letters + 1)
@@ -101,19 +122,8 @@ def from_strings(strings: Iterable[str], allowance: Allowance) -> CharDfa:
     classes[np.searchsorted(starts, letters)] = np.arange(len(letters))
     members = np.eye(len(letters), len(letters) + 1, dtype=np.bool_)
     members[_is_surrogate(letters)] = False
-
-    # One chain of states per string: character i leads to state i + 1.
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    ends = lengths.cumsum()[lengths > 0]
-    edges = np.empty((len(codes), 3), np.int32)
-    edges[:, 0] = np.arange(len(codes))
-    edges[:, 1] = labels
-    edges[:, 2] = edges[:, 0] + 1
-    edges[ends[:-1], 0] = 0
-    flags = np.zeros(len(codes) + 1, np.uint8)
-    flags[ends] = 1
-    flags[0] = len(ends) < len(texts)
-    return to_dfa(starts, classes, reduce(Nfa(edges, members, flags, len(letters) + 1), allowance))
+    nfa = Nfa(edges, members, accepting, len(letters) + 1)
+    return to_dfa(starts, classes, reduce(nfa, allowance))
 
 
 def from_table(
