@@ -1,5 +1,6 @@
 """Reads the JSON that clients send: requests, tool definitions and structural tags."""
 
+import dataclasses
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -41,13 +42,28 @@ def _dumped(value: Any) -> object:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
+def as_mapping(value: Any) -> Mapping[str, Any] | None:
+    """Return the fields of a mapping, a Pydantic object, a dataclass or a msgspec struct."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, type):
+        return None
+    if hasattr(value, "model_dump"):
+        dumped = as_data(value, "The request")
+        return dumped if isinstance(dumped, dict) else None
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    names = getattr(value, "__struct_fields__", None)
+    return None if names is None else {name: getattr(value, name) for name in names}
+
+
 class Fields:
     """One JSON object, whose errors carry its pointer. A field that is null counts as absent."""
 
     def __init__(self, data: object, pointer: str) -> None:
-        if not isinstance(data, Mapping):
+        if (given := as_mapping(data)) is None:
             raise ConstraintError(f"expected an object, not {data!r:.60}", pointer)
-        self.data: dict[str, Any] = {key: each for key, each in data.items() if each is not None}
+        self.data: dict[str, Any] = {key: each for key, each in given.items() if each is not None}
         self.pointer = pointer
 
     def error(self, name: str, problem: str) -> ConstraintError:
@@ -95,3 +111,8 @@ class Fields:
 def moved(error: ConstraintError, pointer: str, subject: str = "") -> ConstraintError:
     """Return `error` as it reads in a document that holds its source at `pointer`."""
     return type(error)(subject + error.message, pointer + (error.pointer or ""))
+
+
+def conflict(*pointers: str) -> ConstraintError:
+    names = " and ".join(pointer[1:].replace("/", ".") for pointer in pointers)
+    return ConstraintError(f"The request has conflicting constraints: {names}. Keep one of them.")

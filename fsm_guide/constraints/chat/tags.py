@@ -1,16 +1,17 @@
 """Structural tags: free text, markers and constrained bodies, as vLLM and SGLang take them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fsm_guide.constraints.base import Constraint, Context, build_states
-from fsm_guide.constraints.chat.documents import Fields, as_data, moved
+from fsm_guide.constraints.chat.documents import Fields, as_data
 from fsm_guide.constraints.chat.markers import Markers
+from fsm_guide.constraints.chat.options import SchemaOptions, placed
 from fsm_guide.constraints.grammar import Grammar
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.constraints.text import Regex
-from fsm_guide.errors import ConstraintError, LimitError, UnsatisfiableError
+from fsm_guide.errors import LimitError, UnsatisfiableError, UsageError
 from fsm_guide.tables.layout import CALL, EXIT, JUMP
 from fsm_guide.vocabulary.tables import special_token
 
@@ -18,19 +19,30 @@ from fsm_guide.vocabulary.tables import special_token
 class StructuralTag(Constraint):
     """A `{"type": "structural_tag", ...}` object, as data or as JSON text.
 
-    It has either `structures` and `triggers`, or a `format` made of XGrammar's nodes.
+    It has either `structures` and `triggers`, or a `format` made of XGrammar's nodes. The options
+    are `JsonSchema`'s, and hold for each schema in it.
     """
 
     _kind = "structural_tag"
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(
+        self,
+        spec: Any,
+        *,
+        key_order: str = "declared",
+        whitespace: str | int = "flexible",
+        extra_keys: bool = True,
+        defer: bool = False,
+        registry: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._options = SchemaOptions(key_order, whitespace, extra_keys, defer, registry).checked()
         self._spec = as_data(spec, "The structural tag")
 
     def _fields(self) -> dict[str, Any]:
-        return {"spec": self._spec}
+        return {"spec": self._spec, **self._options}
 
     def _build(self, context: Context, module: int, then: int) -> int:
-        spec, nodes = Fields(self._spec, ""), _Nodes(context, module, 0)
+        spec, nodes = Fields(self._spec, ""), _Nodes(context, self._options, module, 0)
         if spec.get("type", str, "structural_tag") != "structural_tag":
             raise spec.error("type", 'expected "structural_tag". Put other nodes under "format"')
         if "format" not in spec.data:
@@ -62,7 +74,8 @@ _Tag = tuple[str, Callable[[int], int]]
 class _Nodes:
     """Builds format nodes in one module. Each type has a method of its name."""
 
-    def __init__(self, context: Context, module: int, depth: int) -> None:
+    def __init__(self, context: Context, options: dict[str, Any], module: int, depth: int) -> None:
+        self.options = options
         self.context = context
         self.builder = context.builder
         self.module = module
@@ -86,10 +99,8 @@ class _Nodes:
         return entry
 
     def _embed(self, make: Callable[[], Constraint], node: Fields, name: str, then: int) -> int:
-        try:
+        with placed(self.context, f"{node.pointer}/{name}"):
             return build_states(make(), self.context, self.module, then)
-        except ConstraintError as error:
-            raise moved(error, f"{node.pointer}/{name}") from None
 
     def const_string(self, node: Fields, after: _After) -> int:
         return self.markers.text(node.get("value", str), after.state)
@@ -99,7 +110,12 @@ class _Nodes:
             raise node.unsupported("style", 'only the style "json" is supported')
         if node.get("excludes", list, []):
             raise node.unsupported("excludes", 'say this with "pattern" and "not" in the schema')
-        options: dict[str, Any] = {}
+        options = dict(self.options)
+        if "whitespace" in node.data:
+            try:
+                options |= SchemaOptions(whitespace=node.data["whitespace"]).checked()
+            except UsageError as error:
+                raise node.error("whitespace", str(error)) from None
         if node.get("any_order", bool, False):
             options["key_order"] = "any"
         if (most := node.get("max_whitespace_cnt", int, 65)) < 65:  # A gap starts with a newline.
@@ -173,7 +189,7 @@ class _Nodes:
         if (least, most) == (0, 1):
             return builder.either(self.module, [self.build(content, after), entry])
         # A call takes at least one byte, so content that can be empty makes no endless loop.
-        inner = _Nodes(self.context, builder.module(), self.depth)
+        inner = _Nodes(self.context, self.options, builder.module(), self.depth)
         body = inner.build(content, after.then(builder.state(inner.module, EXIT)))
         for _ in range(1 if most == -1 else most - least):
             builder.check_limits()
@@ -276,7 +292,10 @@ class _Nodes:
             node.allow_only(("begin", "schema", "end"))
             schema, end = node.data.get("schema", True), node.get("end", str)
             return node.get("begin", str), lambda then: self._embed(
-                lambda: JsonSchema(schema), node, "schema", self.markers.text(end, then)
+                lambda: JsonSchema(schema, **self.options),
+                node,
+                "schema",
+                self.markers.text(end, then),
             )
 
         tags, triggers = list(map(tag, spec.children("structures"))), spec.strings("triggers")
@@ -298,7 +317,10 @@ _BOUNDS = {"optional": (0, 1), "star": (0, -1), "plus": (1, -1)}
 _OPTIONS = "tags at_least_one stop_after_first"
 _TYPES: dict[str, tuple[Callable[[_Nodes, Fields, _After], int], str]] = {
     "const_string": (_Nodes.const_string, "value"),
-    "json_schema": (_Nodes.json_schema, "json_schema style any_order max_whitespace_cnt excludes"),
+    "json_schema": (
+        _Nodes.json_schema,
+        "json_schema style any_order max_whitespace_cnt excludes whitespace",
+    ),
     "regex": (_Nodes.regex, "pattern"),
     "grammar": (_Nodes.grammar, "grammar syntax"),
     "token": (_Nodes.token, "token"),

@@ -1,49 +1,112 @@
-"""Tools and tool choices, as either of OpenAI's APIs or a Python function or class defines them."""
+"""Tools, as OpenAI, Anthropic, an MCP server, or a Python function or class defines them."""
 
+import difflib
 import inspect
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from fsm_guide.constraints.chat.documents import Fields, as_data
-from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError
+from fsm_guide.constraints.chat.wrappers import SCHEMA_KEYS
+from fsm_guide.errors import ConstraintError, UsageError
 
 Definition = dict[str, Any]  # In the shape of the Chat Completions API.
 
 _NAME = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]+')  # Written as it is, even in a JSON string.
+_KINDS = ("function", "custom", "namespace")
+# The fields that say nothing of what a call looks like.
+_NOTES = (
+    *("type", "name", "description", "strict", "title", "annotations", "icons", "_meta", "meta"),
+    *("execution", "outputSchema", "output_schema", "cache_control", "defer_loading", "async"),
+    *("allowed_callers", "input_examples", "examples", "eager_input_streaming"),
+)
 
 
-def read_tools(tools: object) -> dict[str, Definition]:
-    """Return the definitions by name, in order."""
+class Tool(NamedTuple):
+    definition: Definition
+    pointer: str  # Of its schema or format, in what the user wrote.
+    is_python: bool
+
+
+class Toolbox(NamedTuple):
+    by_name: dict[str, Tool]
+    hosted: list[str]  # The tools that a server runs by itself, such as "web_search".
+
+
+def read_tools(tools: object, pointer: str = "/tools") -> Toolbox:
     if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
         raise UsageError(f"tools is a {type(tools).__name__}, but must be a list of tools")
-    listed = [_from_function(tool) if callable(tool) else tool for tool in tools]
-    definitions: dict[str, Definition] = {}
-    for number, tool in enumerate(as_data(listed, "A tool")):
-        kind, body = _unwrap(Fields(tool, f"/tools/{number}"))
-        name = body.get("name", str)
-        if not _NAME.fullmatch(name):
-            raise body.error("name", "a name must be text with no quote, backslash or control code")
-        if name in definitions:
-            raise body.error("name", f"duplicate tool name {name!r}. Give each tool its own")
-        if "input_schema" in body.data:
-            raise body.unsupported("input_schema", 'a tool\'s schema goes under "parameters"')
-        body.get("parameters", dict, {})
-        fields = {key: value for key, value in body.data.items() if key != "type"}
-        if kind == "custom" and "format" in fields:
-            fields["format"] = _input_format(body.child("format"))
-        definitions[name] = {"type": kind, kind: fields}
-    return definitions
+    given, toolbox = list(tools), Toolbox({}, [])
+    listed = as_data([_from_function(tool) if callable(tool) else tool for tool in given], "A tool")
+    for number, data in enumerate(listed):
+        tool = Fields(data, f"{pointer}/{number}")
+        if tool.data.get("type") == "namespace":
+            for member in tool.children("tools"):
+                _add(toolbox, member, tool.get("name", str), False)
+        else:
+            _add(toolbox, tool, "", callable(given[number]))
+    return toolbox
 
 
-def _unwrap(tool: Fields) -> tuple[str, Fields]:
-    """Return a tool's type, and its fields: Chat Completions nests them, and Responses does not."""
+def qualified(namespace: str, name: str) -> str:
+    """Return the name under which the model sees a tool."""
+    return f"{namespace}__{name}" if namespace else name
+
+
+def is_hosted(tool: Fields) -> bool:
+    """Return whether a tool is the server's own. A type that looks like a slip is an error."""
     kind = tool.get("type", str, "function")
-    if kind not in ("function", "custom"):
-        raise tool.unsupported(
-            "type", f"a {kind!r:.40} tool has no schema to enforce. Define it as a function"
-        )
-    return kind, tool.child(kind) if kind in tool.data else tool
+    if kind in ("function", "custom"):
+        return False
+    has_schema = kind != "tool_search" and tool.data.keys() & {*SCHEMA_KEYS, *_KINDS}
+    if has_schema or difflib.get_close_matches(kind.lower(), _KINDS, cutoff=0.8):
+        raise tool.unsupported("type", f'expected "function" or "custom", not {kind!r:.40}')
+    return True
+
+
+def _add(toolbox: Toolbox, tool: Fields, namespace: str, is_python: bool) -> None:
+    kind = tool.get("type", str, "function")
+    if is_hosted(tool):
+        toolbox.hosted.append(tool.get("name", str, kind))
+        return
+    body = tool.child(kind) if kind in tool.data else tool  # Only Chat Completions nests.
+    name = qualified(namespace, body.get("name", str))
+    if not _NAME.fullmatch(name):
+        raise body.error("name", "a name must be text with no quote, backslash or control code")
+    if name in toolbox.by_name:
+        raise body.error("name", f"duplicate tool name {name!r}. Give each tool its own")
+    key = _schema_key(tool, body, kind)
+    fields = {each: value for each, value in body.data.items() if each != "type"} | {"name": name}
+    if key == "format":
+        fields[key] = _input_format(body.child(key))
+    elif key:
+        kind, schema = "function", body.get(key, dict)  # Anthropic's "custom" is a function.
+        if key != "parameters":
+            kept = [each for each in ("name", "description", "strict") if each in fields]
+            fields = {each: fields[each] for each in kept} | {"parameters": schema}
+    pointer = f"{body.pointer}/{key or 'parameters'}"
+    toolbox.by_name[name] = Tool({"type": kind, kind: fields}, pointer, is_python)
+
+
+def _schema_key(tool: Fields, body: Fields, kind: str) -> str:
+    """Return the field that says what the tool takes; "" only if none can be meant to."""
+    keys = (*SCHEMA_KEYS, "format") if kind == "custom" else SCHEMA_KEYS
+    found = [key for key in keys if key in body.data]
+    for key in found[1:]:
+        if body.data[key] != body.data[found[0]]:
+            raise body.error(key, f"this differs from {found[0]!r}. Keep one of them")
+    for key in keys if body is not tool else ():
+        if key in tool.data and tool.data[key] != body.data.get(key):
+            raise tool.error(key, f"this belongs inside {kind!r}")
+    for holder in () if found else (tool, body):
+        for key in holder.data:
+            if key not in _NOTES and key != kind:
+                raise holder.unsupported(
+                    key,
+                    f"the field {key!r:.60} is unknown, and the tool has no schema. Put its schema "
+                    f'under "{keys[-1] if kind == "custom" else keys[0]}", or remove the field',
+                )
+    return found[0] if found else ""
 
 
 def _input_format(form: Fields) -> dict[str, Any]:
@@ -72,35 +135,3 @@ def _from_function(function: Any) -> Definition:
     description = function.__doc__ and inspect.cleandoc(function.__doc__)
     fields = {"name": function.__name__, "description": description}
     return {"type": "function", "function": {**fields, "parameters": schema}}
-
-
-def read_choice(choice: object, names: Iterable[str]) -> tuple[str, list[str]]:
-    """Return "none", "auto", "required" or "one", and the names that may be called."""
-    known = list(names)
-    if isinstance(choice, str):
-        if choice not in ("none", "auto", "required"):
-            raise ConstraintError(
-                f'expected "none", "auto", "required" or an object, not {choice!r:.60}. To force '
-                'a tool, write {"type": "function", "function": {"name": ...}}',
-                "/tool_choice",
-            )
-        mode, chosen = choice, [] if choice == "none" else known
-    else:
-        fields = Fields(choice, "/tool_choice")
-        mode, mentions = "one", [fields]
-        if fields.data.get("type") == "allowed_tools":
-            fields = fields.child("allowed_tools") if "allowed_tools" in fields.data else fields
-            mode, mentions = fields.get("mode", str), fields.children("tools")
-            if mode not in ("auto", "required"):
-                raise fields.error("mode", 'expected "auto" or "required"')
-        chosen = list(dict.fromkeys(_referred_to(each, known) for each in mentions))
-    if mode == "required" and not chosen:
-        raise UnsatisfiableError("a call is required, but there is no tool", "/tool_choice")
-    return mode, chosen
-
-
-def _referred_to(mention: Fields, known: list[str]) -> str:
-    _, body = _unwrap(mention)
-    if (name := body.get("name", str)) not in known:
-        raise body.error("name", f"no tool is called {name!r:.60}. They are {known!r:.200}")
-    return name

@@ -4,17 +4,20 @@ import copy
 import dataclasses
 import secrets
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import JSON_CANONICAL
 from fsm_guide.constraints.base import Constraint, Context, build_states, data_of
-from fsm_guide.constraints.chat.documents import as_data, moved
+from fsm_guide.constraints.chat.docstrings import describe_parameters
+from fsm_guide.constraints.chat.documents import as_data
 from fsm_guide.constraints.chat.markers import Markers
+from fsm_guide.constraints.chat.options import SchemaOptions, placed
 from fsm_guide.constraints.chat.outputs import Output, text_of
 from fsm_guide.constraints.chat.reasoning import check_answer
-from fsm_guide.constraints.chat.tool_definitions import Definition, read_choice, read_tools
+from fsm_guide.constraints.chat.tool_choice import read_choice
+from fsm_guide.constraints.chat.tool_definitions import Definition, read_tools
 from fsm_guide.constraints.chat.tool_formats import FORMATS, Call, CallReader, ToolFormat
 from fsm_guide.constraints.chat.wrappers import NO_ARGUMENTS, unwrapped
 from fsm_guide.constraints.grammar import Grammar, build_grammar
@@ -31,10 +34,10 @@ _ID_LENGTH = 9  # Mistral's chat templates take no other length, and only letter
 class ToolCalls(Constraint):
     """An assistant's turn in which it can call tools.
 
-    `tools` holds OpenAI-style definitions, typed Python functions or Pydantic models, and
-    `tool_choice` is as in OpenAI's APIs. `format` is "hermes", "llama3", "mistral", "json" or a
-    `ToolFormat`. Without `parallel`, the output ends after one call. With an `answer`, there is no
-    free text: a turn that calls no tool satisfies it. `key_order` is as for `JsonSchema`.
+    `tools` holds definitions as OpenAI, Anthropic or an MCP server writes them, typed Python
+    functions or Pydantic models, and `tool_choice` is as in those APIs. `format` is a `ToolFormat`
+    or the name of one. Without `parallel`, the output ends after one call. With an `answer`, there
+    is no free text: a turn that calls no tool satisfies it. The other options are `JsonSchema`'s.
     """
 
     _kind = "tool_calls"
@@ -48,6 +51,10 @@ class ToolCalls(Constraint):
         format: str | ToolFormat = "hermes",
         answer: Constraint | None = None,
         key_order: str = "declared",
+        whitespace: str | int = "flexible",
+        extra_keys: bool = True,
+        defer: bool = False,
+        registry: Mapping[str, Any] | None = None,
     ) -> None:
         form = FORMATS.get(format) if isinstance(format, str) else format
         if not isinstance(form, ToolFormat):
@@ -56,12 +63,11 @@ class ToolCalls(Constraint):
             )
         if not isinstance(parallel, bool):
             raise UsageError(f"parallel is {parallel!r}, but must be True or False")
-        if key_order not in ("declared", "any"):
-            raise UsageError(f"key_order is {key_order!r}, but must be 'declared' or 'any'")
-        self._tools = read_tools(tools)
-        self._choice = as_data([tool_choice], "tool_choice")[0]
-        self._mode, self._callable = read_choice(self._choice, self._tools)
-        self._format, self._parallel, self._key_order = form, parallel, key_order
+        self._options = SchemaOptions(key_order, whitespace, extra_keys, defer, registry).checked()
+        toolbox = read_tools(tools)
+        self._tools, self._choice = toolbox.by_name, as_data([tool_choice], "tool_choice")[0]
+        self._mode, self._callable, may_be_parallel = read_choice(self._choice, toolbox)
+        self._format, self._parallel = form, parallel and may_be_parallel
         self._answer = None if answer is None else check_answer(answer)
         _, middle, _ = form._parts()
         for name in self._tools:
@@ -71,16 +77,21 @@ class ToolCalls(Constraint):
     @property
     def definitions(self) -> list[Definition]:
         """The tools as the Chat Completions API and chat templates take them."""
-        return copy.deepcopy(list(self._tools.values()))
+        definitions = [copy.deepcopy(tool.definition) for tool in self._tools.values()]
+        for definition, tool in zip(definitions, self._tools.values(), strict=True):
+            if tool.is_python:
+                describe_parameters(definition["function"])
+        return definitions
 
     def _fields(self) -> dict[str, Any]:
         return {
-            "tools": list(self._tools.values()),
+            "tools": [tool.definition for tool in self._tools.values()],
             "tool_choice": self._choice,
             "parallel": self._parallel,
             "format": dataclasses.asdict(self._format),
             "answer": self._answer and data_of(self._answer),
-            "key_order": self._key_order,
+            "key_order": "declared",
+            **self._options,
         }
 
     @classmethod
@@ -126,13 +137,11 @@ class ToolCalls(Constraint):
         markers, (_, middle, tail) = Markers(context, module), self._format._parts()
         end = markers.text(tail, builder.state(module, EXIT))
         callable_names, choices = set(self._callable), []
-        for number, (name, tool) in enumerate(self._tools.items()):
+        for name, (definition, pointer, _) in self._tools.items():
             if name in callable_names:
-                try:
-                    choices.append((name + middle, self._arguments(context, module, tool, end)))
-                except ConstraintError as error:
-                    field = "function/parameters" if "function" in tool else "custom/format"
-                    raise moved(error, f"/tools/{number}/{field}", f"in {name!r}, ") from None
+                with placed(context, pointer, f"in {name!r}, "):
+                    arguments = self._arguments(context, module, definition, end)
+                choices.append((name + middle, arguments))
         return markers.one_of(choices)
 
     def _arguments(self, context: Context, module: int, tool: Definition, then: int) -> int:
@@ -158,12 +167,12 @@ class ToolCalls(Constraint):
     def _schema(self, tool: Definition) -> JsonSchema:
         """Each tool's schema is a document of its own, so its references reach no other tool."""
         if "custom" in tool:
-            return JsonSchema(_TEXT_INPUT)
+            return JsonSchema(_TEXT_INPUT, **self._options)
         schema = unwrapped(tool, "function")[0]
-        types = schema.get("type", "object")
+        types = schema.get("type") or "object"
         if "object" not in (types if isinstance(types, list) else [types]):
             raise UnsatisfiableError('arguments are an object, so write "type": "object"', "/type")
-        return JsonSchema({**schema, "type": "object"}, key_order=self._key_order)
+        return JsonSchema({**schema, "type": "object"}, **self._options)
 
     def parse(self, output: Output, vocabulary: Vocabulary | None = None) -> dict[str, Any]:
         """Return the output as an assistant's message of the Chat Completions API.
@@ -185,7 +194,7 @@ class ToolCalls(Constraint):
         return {"role": "assistant", "content": content.strip() or None, "tool_calls": parsed}
 
     def _parsed(self, call: Call) -> dict[str, Any]:
-        tool = self._tools[call.name]
+        tool = self._tools[call.name].definition
         try:
             self._schema(tool).parse(call.arguments)
         except ValidationError as error:

@@ -5,11 +5,12 @@ from typing import Any
 
 ANY_OBJECT = {"type": "object"}
 NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
+SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI's, Anthropic's and MCP's.
 # By the `type` of a wrapper: the keys under which it may hold a schema, and what none means.
 _WRAPPERS: dict[str, tuple[tuple[str, ...], Any]] = {
     "json_object": (("schema",), ANY_OBJECT),
     "json_schema": (("schema",), None),
-    "function": (("parameters", "input_schema", "inputSchema"), NO_ARGUMENTS),
+    "function": (SCHEMA_KEYS, NO_ARGUMENTS),
 }
 WRAPPER_TYPES = tuple(_WRAPPERS)
 

@@ -224,8 +224,8 @@ def positional(a: int, /): ...
     [
         ([*TOOLS, TOOLS[0]], {}, fg.ConstraintError, "#/tools/3/function/name: duplicate"),
         ([{"name": 'a"b'}], {}, fg.ConstraintError, "no quote"),
-        ([{"type": "web_search"}], {}, fg.UnsupportedError, "#/tools/0/type"),
-        ([{"name": "f", "input_schema": {}}], {}, fg.UnsupportedError, "parameters"),
+        ([{"type": "functon", "name": "f"}], {}, fg.UnsupportedError, "#/tools/0/type"),
+        ([{"name": "f", "parameter": {}}], {}, fg.UnsupportedError, "parameters"),
         ([function("f", a={"type": 1})], {}, fg.ConstraintError, "parameters/properties/a/type"),
         ([function("f", a=False)], {}, fg.UnsatisfiableError, "in 'f'"),
         ([{"name": "f", "parameters": {"type": "array"}}], {}, fg.UnsatisfiableError, "an object"),
