@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import Any, TypeAlias
 
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
+from fsm_guide.constraints.differences import nearest
 from fsm_guide.errors import ConstraintError, IndexFileError, UsageError
 from fsm_guide.index import Index, contents_of
 from fsm_guide.paths import checked_path
@@ -66,6 +67,13 @@ class Bundle(Mapping[str, Index]):
             self._opened.setdefault(key, Index(contents, self._vocabulary, from_cache=True))
         return self._opened.get(key)
 
+    @functools.cached_property
+    def _sources(self) -> dict[str, memoryview]:
+        return {
+            name: index_file.split(self._file.member(key), self._file.label)[1][-1]
+            for name, key in self._names.items()
+        }
+
     def __getitem__(self, name: str) -> Index:
         if name in self._names and (index := self._open(self._names[name])):
             return index
@@ -115,9 +123,12 @@ def find_in(bundle: Bundle | None, constraint: Constraint, only: bool) -> Index 
         return index
     if refusal := bundle._file.refusals.get(key_of(source_of(constraint))):
         raise ConstraintError(f"the bundle lists this constraint as refused: {refusal.message}")
+    hint = "Its options and the order of its keys must match too."
+    if near := nearest(source_of(constraint), bundle._sources):
+        hint = "The nearest entry is {!r}: {}.".format(*near)
     raise ConstraintError(
         "the constraint is not in the bundle, and compiling is switched off. Add it with "
-        "`fsm-guide compile`. Its options and the order of its keys must match too."
+        f"`fsm-guide compile`. {hint}"
     )
 
 

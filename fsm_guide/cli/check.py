@@ -1,24 +1,25 @@
 """`fsm-guide check`: lint schema files."""
 
+import contextlib
 import dataclasses
 import json
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
 import fsm_guide as fg
-from fsm_guide.cli import files, options
-from fsm_guide.cli.reporting import FAILED, reporting, say
+from fsm_guide.cli import options
+from fsm_guide.cli.files.inputs import Inputs
+from fsm_guide.cli.reporting import FAILED, reporting, say, with_flags
+from fsm_guide.constraints.chat.wrappers import unwrapped
 from fsm_guide.printing import printable
 
 _UNCHECKED = 2
 
 
 def check_command(
-    paths: Annotated[
-        list[str],
-        typer.Argument(metavar="FILES", help="JSON Schemas in JSON or YAML; - is standard input."),
-    ],
+    paths: Annotated[list[str], typer.Argument(metavar="FILES", help=options.INPUTS)],
     ignore: Annotated[
         list[str] | None,
         typer.Option(
@@ -31,6 +32,8 @@ def check_command(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list of findings.")] = False,
     no_extra_keys: options.NoExtraKeys = False,
+    defer: options.Defer = False,
+    tool_format: options.ToolFormat = None,
 ) -> None:
     """Find what in a schema will force a guess or let output run on.
 
@@ -41,22 +44,48 @@ def check_command(
         fg.check_schema(True, **rules)
     except fg.UsageError as error:
         raise typer.BadParameter(str(error)) from None
-    rows, status = [], 0
+    style = options.schema_options(None, None, no_extra_keys, defer)
+    inputs = Inputs(style, fg.Limits(), tool_format)
+    rows: list[dict[str, Any]] = []
+    unchecked: list[str] = []
     with reporting():
         for path in paths:
-            try:
-                schema = fg.JsonSchema(files.read_schema(path), extra_keys=not no_extra_keys)
-                findings = fg.check_schema(schema, **rules)
-            except (fg.FsmGuideError, OSError) as error:
-                problem = str(error.strerror if isinstance(error, OSError) else error)
-                say("error", problem if path in problem else f"{path}: {problem}", "bold red")
-                status = _UNCHECKED
-                continue
-            status = max(status, FAILED * bool(findings))
-            rows += [{"file": path, **dataclasses.asdict(finding)} for finding in findings]
-            if not as_json:
-                for finding in findings:
-                    print(printable(f"{path}{finding}"))
+            with _noting(path, unchecked):
+                inputs.add(path)
+        if tool_format is not None and not inputs.has_tools and not unchecked:
+            raise typer.BadParameter("--tool-format was given, but no input holds tools.")
+        for entry in inputs.entries:
+            with _noting(entry.label, unchecked):
+                for label, finding in _findings(entry.label, entry.make(), style, rules):
+                    rows.append({"file": label, **dataclasses.asdict(finding)})
+                    if not as_json:
+                        print(printable(with_flags(f"{label}{finding}")))
     if as_json:
         print(json.dumps(rows, indent=2))
-    raise typer.Exit(status)
+    raise typer.Exit(_UNCHECKED if unchecked else FAILED * bool(rows))
+
+
+def _findings(
+    label: str, constraint: fg.Constraint, style: dict[str, Any], rules: dict[str, Any]
+) -> list[tuple[str, fg.Finding]]:
+    """Lint a schema, or each tool's. Of any other constraint, check that it compiles."""
+    schemas = {label: constraint} if isinstance(constraint, fg.JsonSchema) else {}
+    if isinstance(constraint, fg.ToolCalls):
+        for tool in filter(lambda tool: "function" in tool, constraint.definitions):
+            schema = unwrapped(tool, "function")[0]
+            schemas[f"{label}:{tool['function']['name']}"] = fg.JsonSchema(schema, **style)
+    elif not schemas:
+        every_byte = fg.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
+        fg.compile(constraint, every_byte, cache=None)
+    return [(at, found) for at, each in schemas.items() for found in fg.check_schema(each, **rules)]
+
+
+@contextlib.contextmanager
+def _noting(label: str, unchecked: list[str]) -> Iterator[None]:
+    """Report what is wrong with one input, and go on to the next."""
+    try:
+        yield
+    except (fg.FsmGuideError, OSError) as error:
+        problem = with_flags(str(error.strerror if isinstance(error, OSError) else error))
+        say("error", problem if label in problem else f"{label}: {problem}", "bold red")
+        unchecked.append(label)

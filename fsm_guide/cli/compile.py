@@ -3,15 +3,16 @@
 import contextlib
 import os
 import time
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 from rich.filesize import decimal
 
 import fsm_guide as fg
+from fsm_guide.bundle import open_file
 from fsm_guide.cli import options
-from fsm_guide.cli.files.inputs import Inputs
-from fsm_guide.cli.reporting import FAILED, fail, reporting, say, warn
+from fsm_guide.cli.reporting import FAILED, fail, reporting, say, warn, with_flags
 from fsm_guide.printing import printable
 from fsm_guide.storage.bundle_file import Refusal
 from fsm_guide.storage.store import CacheLocation, open_store
@@ -29,12 +30,7 @@ def compile_command(
         ),
     ],
     paths: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[SCHEMA]...",
-            help="Schemas in JSON or YAML (- is standard input), .lark, .gbnf and .regex files, "
-            "folders, globs, JSON Lines, OpenAPI documents, or module:Model.",
-        ),
+        list[str] | None, typer.Argument(metavar="[SCHEMA]...", help=options.INPUTS)
     ] = None,
     regex: options.Regex = None,
     regex_file: options.RegexFile = None,
@@ -51,7 +47,9 @@ def compile_command(
     ] = None,
     check: Annotated[
         bool,
-        typer.Option("--check", help="Write nothing, but fail if the bundle is out of date."),
+        typer.Option(
+            "--check", help="Write nothing, but fail if the bundle is stale or incomplete."
+        ),
     ] = False,
     workers: Annotated[
         int | None,
@@ -74,6 +72,8 @@ def compile_command(
     whitespace: options.Whitespace = None,
     key_order: options.KeyOrder = None,
     no_extra_keys: options.NoExtraKeys = False,
+    defer: options.Defer = False,
+    tool_format: options.ToolFormat = None,
     cache: options.Cache = None,
     no_cache: options.NoCache = False,
     limit: options.LimitSettings = None,
@@ -85,7 +85,7 @@ def compile_command(
     schema = paths[0] if paths else None
     sources = options.Sources(schema, regex, regex_file, grammar, choices)
     sources.require_one()
-    style = options.schema_options(schema, whitespace, key_order, no_extra_keys)
+    style = options.schema_options(whitespace, key_order, no_extra_keys, defer)
     location = options.cache_location(cache, no_cache)
     if check and output is None:
         raise typer.BadParameter("--check needs --output, the bundle to check.")
@@ -93,10 +93,9 @@ def compile_command(
         raise typer.BadParameter("give --workers or --scheduler, not both.")
     with reporting():
         limits = options.parse_limits(limit)
-        inputs = Inputs(style, limits)
-        for path in paths or ():
-            inputs.add(path)
-        is_bundle = inputs.has_collection or len(inputs.found) > 1
+        inputs = options.gather(paths or (), style, tool_format, limits)
+        found = {name: entry.outcome() for name, entry in inputs.by_name().items()}
+        is_bundle = inputs.has_collection or len(found) > 1
         is_bundle |= check or workers is not None or scheduler is not None
         is_bundle |= (output or "").endswith(".bundle")
         if is_bundle and not paths:
@@ -104,11 +103,9 @@ def compile_command(
         if output is not None:
             options.check_output("--output", output, (*sources.paths, *inputs.paths, tokenizer))
         if not is_bundle:
-            (constraint,) = inputs.found.values() if paths else [sources.read(style, limits)]
+            (constraint,) = found.values() if paths else [sources.read(inputs, limits)]
             if isinstance(constraint, fg.FsmGuideError):
                 raise constraint
-        if style and not inputs.has_schema:
-            raise typer.BadParameter("the options of schemas were given, but no input is one.")
         vocabulary = fg.Vocabulary.from_pretrained(
             tokenizer,
             eos_token_ids=eos or None,
@@ -120,7 +117,7 @@ def compile_command(
             return
         entries = {
             name: entry if isinstance(entry, fg.Constraint) else Refusal(str(entry), True)
-            for name, entry in inputs.found.items()
+            for name, entry in found.items()
         }
         job = Job(entries, vocabulary, limits)
         if check and output is not None:
@@ -159,8 +156,7 @@ def _compile_many(
             f"Some valid output is left out of {listed(job.narrowed)}. Compile one alone, or read "
             "index.narrowed, to see what."
         )
-    for name, message in bundle.refused.items():
-        say("refused", f"{name}: {message}", "bold red")
+    _list_refused(bundle.refused)
     origins = [f"{job.origins[word]:,} {word}" for word in ("compiled", "cached", "unchanged")]
     print(f"indexes  {len(bundle):,} ({', '.join(origins)})")
     print(f"refused  {len(bundle.refused):,}")
@@ -177,6 +173,16 @@ def _check(job: Job, path: str) -> None:
     if differences:
         fail(f"{path} is out of date. Run the same command without --check.")
     print(printable(f"{path} is up to date."))
+    stored = open_file(path)
+    refusals = ((name, stored.refusals.get(key)) for name, key in stored.keys.items())
+    if refused := {name: refusal.message for name, refusal in refusals if refusal}:
+        _list_refused(refused)
+        raise typer.Exit(FAILED)
+
+
+def _list_refused(refused: Mapping[str, str]) -> None:
+    for name, message in refused.items():
+        say("refused", f"{name}: {with_flags(message)}", "bold red")
 
 
 def _cluster(address: str | None) -> contextlib.AbstractContextManager[Any]:

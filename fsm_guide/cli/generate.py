@@ -29,9 +29,10 @@ def generate_command(
     regex_file: options.RegexFile = None,
     grammar: options.Grammar = None,
     choices: options.Choices = None,
+    name: options.Name = None,
     index_file: Annotated[
         str | None,
-        typer.Option("--index", metavar="FILE", help="An index from `fsm-guide compile`."),
+        typer.Option("--index", metavar="FILE", help="An index, or with --name a bundle."),
     ] = None,
     max_new_tokens: Annotated[
         int | None,
@@ -62,6 +63,8 @@ def generate_command(
     whitespace: options.Whitespace = None,
     key_order: options.KeyOrder = None,
     no_extra_keys: options.NoExtraKeys = False,
+    defer: options.Defer = False,
+    tool_format: options.ToolFormat = None,
     cache: options.Cache = None,
     no_cache: options.NoCache = False,
     limit: options.LimitSettings = None,
@@ -69,7 +72,7 @@ def generate_command(
     """Run a model under a constraint, and print the output if it is complete."""
     sources = options.Sources(schema, regex, regex_file, grammar, choices)
     sources.require_one({"--index": index_file})
-    style = options.schema_options(schema, whitespace, key_order, no_extra_keys)
+    style = options.schema_options(whitespace, key_order, no_extra_keys, defer)
     location = options.cache_location(cache, no_cache)
     if index_file is not None and (cache is not None or limit):
         raise typer.BadParameter("--cache and --limit apply to compiling, not to an --index.")
@@ -77,17 +80,20 @@ def generate_command(
         raise typer.BadParameter(f"--temperature must be a finite number, not {temperature}.")
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
         fail("generate needs two more packages: pip install torch transformers")
-    if log is not None:
-        options.check_output("--log", log, inputs=(*sources.paths, index_file))
     with reporting():
+        limits = options.parse_limits(limit)
+        inputs = options.gather([schema], style, tool_format, limits)
+        if log is not None:
+            options.check_output("--log", log, (*sources.paths, *inputs.paths, index_file))
         results_log = None if log is None else ResultLog(log)
         if index_file is None:
-            limits = options.parse_limits(limit)
-            constraint = sources.read(style, limits)
+            constraint = sources.read(inputs, limits, name)
             vocabulary = fg.Vocabulary.from_pretrained(model)
             index = fg.compile(constraint, vocabulary, cache=location, limits=limits)
-        else:
+        elif name is None:
             index = fg.Index.load(index_file, fg.Vocabulary.from_pretrained(model))
+        else:
+            index = fg.Bundle(index_file, fg.Vocabulary.from_pretrained(model))[name]
         with _blamed_on(f"Cannot load the model {model!r}"):
             network, tokenizer = _load(model, device)
         with _blamed_on("The model failed"):

@@ -14,7 +14,7 @@ from fsm_guide.bundle import open_file
 from fsm_guide.cli import files, options
 from fsm_guide.cli.inspection.drawing import graph_of, shape_of
 from fsm_guide.cli.inspection.verdict import TextChecker
-from fsm_guide.cli.reporting import FAILED, fail, reporting
+from fsm_guide.cli.reporting import FAILED, fail, reporting, with_flags
 from fsm_guide.constraints.kinds import from_data
 from fsm_guide.index import contents_of
 from fsm_guide.printing import printable
@@ -30,17 +30,13 @@ _LEGEND = "(0) is the start. At ((n)), the text may end or a call may return."
 def inspect_command(
     source: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[FILE]", help="An index, a bundle or a schema; - is standard input."
-        ),
+        typer.Argument(metavar="[FILE]", help="An index, a bundle, or any input of `compile`."),
     ] = None,
     regex: options.Regex = None,
     regex_file: options.RegexFile = None,
     grammar: options.Grammar = None,
     choices: options.Choices = None,
-    name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="One index of a bundle.")
-    ] = None,
+    name: options.Name = None,
     tokenizer: Annotated[
         str | None,
         typer.Option("--tokenizer", "-t", metavar="NAME", help="As for `compile`. Optional."),
@@ -62,6 +58,8 @@ def inspect_command(
     whitespace: options.Whitespace = None,
     key_order: options.KeyOrder = None,
     no_extra_keys: options.NoExtraKeys = False,
+    defer: options.Defer = False,
+    tool_format: options.ToolFormat = None,
     limit: options.LimitSettings = None,
 ) -> None:
     """Show an index's size and shape, draw it if it is small, or try a text on it.
@@ -72,23 +70,24 @@ def inspect_command(
     sources.require_one()
     magic = _magic_of(source)
     index_path = source if magic in (index_file.MAGIC, index_file.BUNDLE_MAGIC) else None
-    if magic != index_file.BUNDLE_MAGIC and name is not None:
-        raise typer.BadParameter("--name applies only to a bundle.")
+    if magic == index_file.MAGIC and name is not None:
+        raise typer.BadParameter("--name applies only to a bundle, and this is one index.")
     if magic == index_file.BUNDLE_MAGIC and name is None and (text, text_file, dot) != (None,) * 3:
         raise typer.BadParameter("say which of the bundle's indexes is meant, with --name.")
-    style = options.schema_options(
-        None if index_path else source, whitespace, key_order, no_extra_keys
-    )
+    style = options.schema_options(whitespace, key_order, no_extra_keys, defer)
     if text is not None and text_file is not None:
         raise typer.BadParameter("give --text or --text-file, not both.")
     if text_file == "-" and "-" in sources.paths:
         raise typer.BadParameter("standard input can hold the constraint or the text, not both.")
     if eos and tokenizer is None:
         raise typer.BadParameter("--eos needs a --tokenizer.")
-    if dot is not None:
-        options.check_output("--dot", dot, inputs=(*sources.paths, text_file, tokenizer))
     with reporting():
         limits = options.parse_limits(limit)
+        inputs = options.gather([None if index_path else source], style, tool_format, limits)
+        if dot is not None:
+            options.check_output(
+                "--dot", dot, (*sources.paths, *inputs.paths, text_file, tokenizer)
+            )
         if text_file is not None:
             text = files.read_text(text_file, limits).removesuffix("\n")
         vocabulary = None
@@ -109,7 +108,7 @@ def inspect_command(
             if vocabulary is not None:
                 index = fg.Index.load(index_path, vocabulary)
         else:
-            constraint = sources.read(style, limits)
+            constraint = sources.read(inputs, limits, name)
             if vocabulary is not None and text is None:
                 index = fg.compile(constraint, vocabulary, cache=None, limits=limits)
                 stored = index_file.encode(contents_of(index))
@@ -210,7 +209,7 @@ def _judge(checker: TextChecker, text: str) -> bool:
         _row("found", repr(text[at]) if at < len(text) else "the end")
         _row("expected", " or ".join(filter(None, (", ".join(others), last))))
     if reason is not None:
-        _row("why", reason)
+        _row("why", with_flags(reason))
     return rejection is None and reason is None
 
 

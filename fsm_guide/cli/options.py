@@ -10,7 +10,9 @@ import typer
 
 import fsm_guide as fg
 from fsm_guide.cli import files
+from fsm_guide.cli.files.inputs import Inputs
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation
+from fsm_guide.workers.many import listed
 
 
 class Order(str, enum.Enum):
@@ -18,9 +20,14 @@ class Order(str, enum.Enum):
     ANY = "any"
 
 
-Schema = Annotated[
+INPUTS = (
+    "Schemas in JSON or YAML (- is standard input), .lark, .gbnf and .regex files, folders, globs, "
+    "JSON Lines, OpenAPI documents, or module:Model."
+)
+Schema = Annotated[str | None, typer.Argument(metavar="[SCHEMA]", help=INPUTS)]
+Name = Annotated[
     str | None,
-    typer.Argument(metavar="[SCHEMA]", help="A JSON Schema in JSON or YAML; - is standard input."),
+    typer.Option("--name", metavar="NAME", help="Which constraint, if the input holds several."),
 ]
 Regex = Annotated[
     str | None, typer.Option("--regex", metavar="PATTERN", help="A regex, in Python's syntax.")
@@ -47,6 +54,16 @@ KeyOrder = Annotated[
 ]
 NoExtraKeys = Annotated[
     bool, typer.Option("--no-extra-keys", help="Forbid keys that the schema does not declare.")
+]
+Defer = Annotated[
+    bool,
+    typer.Option("--defer", help="Check what no mask can enforce after generation, not refuse it."),
+]
+ToolFormat = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FORMAT", help="Read a file of tools as calls in this format, such as hermes."
+    ),
 ]
 Cache = Annotated[
     str | None, typer.Option(metavar="FOLDER", help="The cache to use in place of the user's.")
@@ -82,9 +99,21 @@ class Sources:
         if len(given) > 1:
             raise typer.BadParameter(f"give one constraint, not {' and '.join(given)}.")
 
-    def read(self, schema_options: dict[str, Any], limits: fg.Limits) -> fg.Constraint:
+    def read(self, inputs: Inputs, limits: fg.Limits, name: str | None = None) -> fg.Constraint:
+        """Return the one constraint that is meant. `inputs` has had the SCHEMA added."""
         if self.schema is not None:
-            return fg.JsonSchema(files.read_schema(self.schema, limits), **schema_options)
+            entries = inputs.by_name()
+            if name is None and len(entries) == 1:
+                (name,) = entries
+            if name not in entries:
+                lack = "" if name is None else f", but none named {name!r}"
+                raise typer.BadParameter(
+                    f"{self.schema} holds {listed(entries) or 'nothing'}{lack}. Say which is "
+                    "meant, with --name."
+                )
+            return entries[name].make()
+        if name is not None:
+            raise typer.BadParameter("--name applies only to a bundle, a folder or a file.")
         if self.regex_file is not None:
             return fg.Regex(files.read_regex(self.regex_file, limits))
         if self.grammar is not None:
@@ -93,7 +122,7 @@ class Sources:
 
 
 def schema_options(
-    schema: str | None, whitespace: str | None, key_order: Order | None, no_extra_keys: bool
+    whitespace: str | None, key_order: Order | None, no_extra_keys: bool, defer: bool
 ) -> dict[str, Any]:
     """Return the keyword arguments for `JsonSchema`."""
     options: dict[str, Any] = {}
@@ -104,11 +133,29 @@ def schema_options(
         options["key_order"] = key_order.value
     if no_extra_keys:
         options["extra_keys"] = False
-    if options and schema is None:
-        raise typer.BadParameter(
-            "--whitespace, --key-order and --no-extra-keys apply only to a SCHEMA."
-        )
+    if defer:
+        options["defer"] = True
     return options
+
+
+def gather(
+    paths: Iterable[str | None], style: dict[str, Any], tool_format: str | None, limits: fg.Limits
+) -> Inputs:
+    """Read a command's arguments, and check that each option has one to apply to."""
+    inputs = Inputs(style, limits, tool_format)
+    for path in paths:
+        if path is not None:
+            inputs.add(path)
+    if (style and not inputs.has_schema) or (tool_format is not None and not inputs.has_tools):
+        for entry in inputs.entries:
+            entry.make()  # It may be what the option was for, and unreadable.
+        if tool_format is not None:
+            raise typer.BadParameter("--tool-format was given, but no input holds tools.")
+        raise typer.BadParameter(
+            "--whitespace, --key-order, --no-extra-keys and --defer apply only to a SCHEMA, and "
+            "no input is one."
+        )
+    return inputs
 
 
 def cache_location(cache: str | None, no_cache: bool) -> CacheLocation:

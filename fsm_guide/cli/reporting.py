@@ -1,6 +1,7 @@
 """What the commands say on standard error. Standard output is kept for results."""
 
 import contextlib
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -14,6 +15,19 @@ from fsm_guide.printing import printable
 
 FAILED = 1
 CUT_OFF = 3  # 2 is a wrong use of the command line.
+_FLAGS = {
+    r"\bdefer=True": "--defer",
+    r'\bkey_order="any"': "--key-order any",
+    r"\blimits=Limits\((\w+)=\.\.\.\)": r"--limit \1=N",
+    r"Pass it in registry=\{uri: document\}": "Give its file too, or the folder that holds both",
+}
+
+
+def with_flags(message: str) -> str:
+    """Return a message of the library with its advice in the terms of the command line."""
+    for argument, flag in _FLAGS.items():
+        message = re.sub(argument, flag, message)
+    return message
 
 
 def say(label: str, message: str, style: str) -> None:
@@ -44,7 +58,7 @@ def reporting() -> Iterator[None]:
         try:
             yield
         except FsmGuideError as error:
-            fail(str(error))
+            fail(with_flags(str(error)))
         except BrokenPipeError:
             raise  # typer ends quietly.
         except OSError as error:

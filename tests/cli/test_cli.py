@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import fsm_guide as fg
 from fsm_guide.cli.app import app
+from fsm_guide.cli.reporting import with_flags
 
 SCHEMA = {"type": "object", "properties": {"b": {"type": "boolean"}}, "required": ["b"]}
 
@@ -46,6 +47,7 @@ def test_compile_writes_an_index_and_a_second_process_finds_it_in_the_cache():
         ("--regex a+", fg.Regex("a+")),
         ("--regex-file pattern", fg.Regex("é+")),
         ("--grammar grammar", fg.Grammar('start: "é"+\n')),
+        ("schema.json --defer", fg.JsonSchema(SCHEMA, defer=True)),
         ("--choice a --choice b", fg.Choice(["a", "b"])),
         (
             "schema.json --whitespace 2 --key-order any --no-extra-keys",
@@ -70,7 +72,7 @@ def test_each_way_to_give_a_constraint(folder, arguments, constraint):
         ("schema.json -o schema.json", 2, "would overwrite"),
         ("schema.json -o absent/out", 2, "not a folder"),
         ("schema.json --limit speed=9", 2, "max_states"),
-        ("schema.json --limit max_states=2", 1, "max_states=2"),
+        ("schema.json --limit max_states=2", 1, "--limit max_states=N"),
         ("schema.json --whitespace wide", 1, "whitespace"),
         ("absent.json", 1, "Cannot read absent.json"),
         ("bad.json", 1, "#/minLength"),
@@ -82,6 +84,47 @@ def test_bad_input_gets_one_message(folder, arguments, status, message):
     run = invoke(f"compile -t toy.json {arguments}")
     assert (run.exit_code, run.stdout) == (status, "")
     assert message in run.stderr
+
+
+@pytest.fixture
+def inputs(folder, monkeypatch):
+    """Each allows only `77`."""
+    monkeypatch.delitem(sys.modules, "sevens", raising=False)
+    (folder / "sevens.py").write_text("import typing\nSeven = typing.Literal[77]")
+    (folder / "in").mkdir()
+    (folder / "in/g.lark").write_text('start: "77"')
+    (folder / "in/h.gbnf").write_text('root ::= "77"')
+    (folder / "in/r.regex").write_text("7{2}")
+    (folder / "in/s.yaml").write_text("$ref: t.json")
+    (folder / "in/t.json").write_text('{"const": 77}')
+    return ["in/g.lark", "in/h.gbnf", "in/r.regex", "in --name s", "sevens:Seven"]
+
+
+def test_inspect_and_check_take_what_compile_does(inputs, folder):
+    for each in inputs:
+        assert invoke(f"inspect {each} --text 77").stdout == "accepted\n"
+        assert invoke(f"inspect {each} --text 78").stdout.startswith("rejected")
+    assert "holds g, h, r, s, t. Say which" in invoke("inspect in").stderr
+    assert invoke("check in sevens:Seven").exit_code == 0
+    (folder / "in/open.jsonl").write_text('{"name": "a", "schema": {"type": "string"}}')
+    assert invoke("check in").stdout.startswith("in/open.jsonl, line 1#: nothing ends")
+    (folder / "in/g.lark").write_text("start: absent")
+    run = invoke("check in")
+    assert (run.exit_code, "in/g.lark" in run.stderr) == (2, True)
+
+
+def test_check_lints_each_tool(folder):
+    schema = {"type": "object", "properties": {"q": {"type": "string"}}}
+    (folder / "tools.json").write_text(
+        json.dumps([{"name": n, "parameters": schema} for n in "xy"])
+    )
+    for line in ("check tools.json", "check tools.json --tool-format hermes"):
+        assert "tools.json:y#/properties/q: nothing ends" in invoke(line).stdout
+
+
+def test_advice_names_flags():
+    message = 'pass defer=True, key_order="any" or limits=Limits(max_depth=...).'
+    assert with_flags(message) == "pass --defer, --key-order any or --limit max_depth=N."
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +147,11 @@ def test_generate_prints_the_output_and_warns_of_forced_values(model, folder):
     assert json.loads(run.stdout) in ({"b": True}, {"b": False})
     assert "overruled the model at /b" in run.stderr
     assert json.loads((folder / "log").read_text())["status"] == "complete"
+
+
+def test_generate_takes_what_compile_does(model, inputs):
+    for each in inputs:
+        assert json.loads(invoke(f"generate {each} -p Hi -m", model).stdout) == 77
 
 
 def test_generate_from_an_index_file(model):

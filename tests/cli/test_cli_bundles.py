@@ -184,6 +184,58 @@ def test_bad_schemas_are_listed_and_the_rest_is_written():
     assert "refused: typo: #/minLength" in run.stderr
     assert "indexes  4 (4 compiled" in run.stdout and "refused  2" in run.stdout
     assert "indexes  4 (0 compiled" in invoke("in -o out.bundle", 1).stdout
+    assert "refused: typo: #/minLength" in invoke("in -o out.bundle --check", 1).stderr
+
+
+def test_a_reference_to_another_input():
+    write("s/a.json", {"type": "array", "items": {"$ref": "lib/b.yaml#/$defs/b"}})
+    write("s/lib/b.yaml", "$defs: {b: {anyOf: [{$ref: c%20d.json}, {$ref: ../a.json}]}}")
+    write("s/lib/c d.json", {"$id": "https://example.com/seven", "const": 7})
+    write("s/by_id.json", {"$id": "https://example.com/x", "items": {"$ref": "seven"}})
+    own = {"$ref": "a.json", "$defs": {"a": {"$id": "a.json", "const": 1}}}
+    write("s/own.json", own)
+    bundle = bundle_of("s")
+    assert accepts(bundle["a"], "[7, [7]]") and not accepts(bundle["a"], "[8]")
+    assert accepts(bundle["by_id"], "[7]") and not accepts(bundle["by_id"], "[8]")
+    assert bundle["own"].constraint == fg.JsonSchema(own)
+    assert "Give its file too" in invoke("s/a.json", 1).stderr
+
+
+def test_two_files_behind_one_reference_are_refused():
+    write("s/in/a.json", {"anyOf": [{"$ref": "b.json"}, {"$ref": "../c.json"}]})
+    write("s/c.json", {"$ref": "b.json"})
+    write("s/in/b.json", {"const": 1})
+    write("s/b.json", {"const": 2})
+    assert "stands for both" in bundle_of("s", 1).refused["in/a"]
+
+
+@pytest.mark.parametrize("shape", ["list", "request", "lines"])
+def test_a_file_of_tools_as_tool_calls(shape):
+    schema = {"type": "object", "properties": {"on": FLAG}}
+    tools = [{"type": "function", "function": {"name": n, "parameters": schema}} for n in "xy"]
+    name = "tools.jsonl" if shape == "lines" else "tools.json"
+    lines = "\n".join(map(json.dumps, tools))
+    write(name, {"list": tools, "request": {"tools": tools}, "lines": lines}[shape])
+    assert list(bundle_of(name)) == ["x", "y"]
+    bundle = bundle_of(f"{name} in/a.json --tool-format llama3")
+    assert bundle["tools"].constraint == fg.ToolCalls(tools, format="llama3")
+    assert bundle["a"].constraint == fg.JsonSchema(FLAG)
+
+
+@pytest.mark.parametrize(
+    ("schema", "options", "message"),
+    [
+        ({"type": "string", "maxLength": 5}, {"whitespace": 2}, 'whitespace is 2 here and "flex'),
+        ({"maxLength": 5, "type": "string"}, {}, "schema has its keys in another order"),
+        ({"type": "string", "maxLength": 6}, {}, "schema at #/maxLength is 6 here and 5 there"),
+        ({"type": "string"}, {}, "schema at #/maxLength is absent here and 5 there"),
+    ],
+)
+def test_a_miss_says_what_differs_from_the_nearest_entry(schema, options, message):
+    write("in/short.json", {"type": "string", "maxLength": 5})
+    bundle, constraint = bundle_of("in"), fg.JsonSchema(schema, **options)
+    with pytest.raises(fg.ConstraintError, match=f"nearest entry is 'short': {message}"):
+        fg.compile(constraint, bundle.vocabulary, bundle=bundle, bundle_only=True)
 
 
 def test_check_tells_what_is_out_of_date():
@@ -212,6 +264,7 @@ def test_check_tells_what_is_out_of_date():
         ("no_such_module:Model", 1, "cannot import"),
         ("in --whitespace wide", 1, "whitespace"),
         ("in/c.regex --no-extra-keys", 2, "no input is one"),
+        ("in --tool-format hermes", 2, "no input holds tools"),
         ("--regex a", 2, "a bundle is made of files"),
         ("in --workers 2 --scheduler 127.0.0.1:1", 2, "not both"),
         ("in -o in/a.json", 2, "would overwrite"),

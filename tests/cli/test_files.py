@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from fsm_guide.cli import files
+from fsm_guide.cli.files.schemas import read_document, schema_in
 from fsm_guide.errors import ConstraintError, FsmGuideWarning, LimitError
 from fsm_guide.limits import Limits
 
@@ -17,6 +18,10 @@ SCHEMA = {
 }
 AS_JSON = json.dumps(SCHEMA, indent=2, ensure_ascii=False)
 AS_YAML = yaml.safe_dump(SCHEMA, sort_keys=False, allow_unicode=True)
+
+
+def read_schema(path, limits=None):
+    return schema_in(read_document(path, limits), path)
 
 
 @pytest.fixture
@@ -35,7 +40,7 @@ def test_encodings_and_line_ends_change_nothing(save, encoding, line_end):
         return save(name, (text + "\n").replace("\n", line_end).encode(encoding))
 
     for name, text in [("s.json", AS_JSON), ("s.yaml", AS_YAML), ("j", AS_JSON), ("y", AS_YAML)]:
-        assert json.dumps(files.read_schema(saved(name, text))) == json.dumps(SCHEMA)
+        assert json.dumps(read_schema(saved(name, text))) == json.dumps(SCHEMA)
     assert files.read_regex(saved("r", " é+\\d\n \t")) == " é+\\d"
     assert files.read_grammar(saved("g", 'start: b\nb: "é"\n')) == 'start: b\nb: "é"\n'
 
@@ -59,17 +64,17 @@ TOOL = {"type": "function", "function": {"name": "n", "description": "d", "param
     ],
 )
 def test_wrappers_are_removed(save, wrapped):
-    assert files.read_schema(save("s.json", json.dumps(wrapped))) == SCHEMA
+    assert read_schema(save("s.json", json.dumps(wrapped))) == SCHEMA
 
 
 def test_a_schema_with_a_key_like_a_wrappers_is_left_alone(save):
     schema = {"type": "string", "parameters": {"type": "integer"}}
-    assert files.read_schema(save("s.json", json.dumps(schema))) == schema
+    assert read_schema(save("s.json", json.dumps(schema))) == schema
 
 
 def test_comments_and_trailing_commas(save):
     text = '// why\n{"enum": ["a // b", /* "c", */ "\\",]",], // end\n}'
-    assert files.read_schema(save("s.json", text)) == {"enum": ["a // b", '",]']}
+    assert read_schema(save("s.json", text)) == {"enum": ["a // b", '",]']}
 
 
 @pytest.mark.parametrize(
@@ -90,7 +95,7 @@ def test_comments_and_trailing_commas(save):
     ],
 )
 def test_yaml_is_read_as_meant(save, text, schema):
-    assert json.dumps(files.read_schema(save("s.yaml", text))) == json.dumps(schema)
+    assert json.dumps(read_schema(save("s.yaml", text))) == json.dumps(schema)
 
 
 @pytest.mark.parametrize(
@@ -118,12 +123,12 @@ def test_yaml_is_read_as_meant(save, text, schema):
 )
 def test_a_fault_is_named_with_its_line(save, name, content, message):
     with pytest.raises(ConstraintError, match=f"{name}.*{message}"):
-        files.read_schema(save(name, content))
+        read_schema(save(name, content))
 
 
 def test_likely_slips_get_a_warning(save):
     with pytest.warns(FsmGuideWarning, match="Is it a schema"):
-        assert files.read_schema(save("s.json", '{"name": "Bob"}')) == {"name": "Bob"}
+        assert read_schema(save("s.json", '{"name": "Bob"}')) == {"name": "Bob"}
     with pytest.warns(FsmGuideWarning, match="ends in a space"):
         assert files.read_regex(save("r", "a+ \n")) == "a+ "
 
@@ -134,13 +139,13 @@ def test_limits(save):
     )
     for path in (save("big.json", " " * 5000 + "{}"), save("aliases.yaml", aliases)):
         with pytest.raises(LimitError, match="max_input_bytes"):
-            files.read_schema(path, Limits(max_input_bytes=4000))
+            read_schema(path, Limits(max_input_bytes=4000))
     for name in ("deep.json", "deep.yaml"):
         with pytest.raises(LimitError, match="nested too deeply"):
-            files.read_schema(save(name, '{"not":\n' * 50_000 + "{}" + "}" * 50_000))
+            read_schema(save(name, '{"not":\n' * 50_000 + "{}" + "}" * 50_000))
 
 
-@pytest.mark.parametrize("read", [files.read_schema, files.read_regex, files.read_grammar])
+@pytest.mark.parametrize("read", [read_schema, files.read_regex, files.read_grammar])
 def test_missing_and_empty_files(save, tmp_path, read):
     for path in (tmp_path / "absent", tmp_path, save("empty", "\n")):
         with pytest.raises(ConstraintError, match=path.name):
@@ -149,4 +154,4 @@ def test_missing_and_empty_files(save, tmp_path, read):
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(AS_JSON.encode("utf-16"))))
-    assert files.read_schema("-") == SCHEMA
+    assert read_schema("-") == SCHEMA

@@ -67,7 +67,8 @@ def test_a_bundle_is_listed_and_its_indexes_are_inspected_by_name(toy, folder):
         ("all --text 1", "with --name"),
         ("all --name pen", "no index named 'pen'"),
         ("all --name never", "was refused"),
-        ("schema.json --name pin", "only to a bundle"),
+        ("schema.json --name pin", "none named 'pin'"),
+        ("--regex a --name pin", "only to a bundle"),
     ]:
         status, output = inspect(line)
         assert (status > 0, message in output) == (True, True), output

@@ -1,6 +1,5 @@
 """Constraint files as people save them. Keys are never reordered, and nothing is guessed."""
 
-from fsm_guide.cli.files.schemas import read_schema
 from fsm_guide.cli.files.text import read_grammar, read_regex, read_text
 
-__all__ = ["read_grammar", "read_regex", "read_schema", "read_text"]
+__all__ = ["read_grammar", "read_regex", "read_text"]

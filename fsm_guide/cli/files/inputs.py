@@ -1,7 +1,6 @@
 """Finds named constraints in files, folders, globs, JSON Lines, OpenAPI documents and modules."""
 
 import dataclasses
-import functools
 import glob
 import itertools
 import os
@@ -10,17 +9,25 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fsm_guide.cli.files import openapi
 from fsm_guide.cli.files.json_text import parse_json
-from fsm_guide.cli.files.schemas import faults_of, is_openapi, read_document, schema_in
+from fsm_guide.cli.files.schemas import (
+    faults_of,
+    is_openapi,
+    read_document,
+    request_with_tools,
+    schema_in,
+)
+from fsm_guide.cli.files.siblings import Siblings
 from fsm_guide.cli.files.text import Malformed, read_grammar, read_regex, read_text
 from fsm_guide.constraints.base import Constraint
+from fsm_guide.constraints.chat.requests import from_request
 from fsm_guide.constraints.grammar import Grammar
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.constraints.text import Regex
-from fsm_guide.errors import ConstraintError, FsmGuideError, UsageError
+from fsm_guide.errors import ConstraintError, UsageError
 from fsm_guide.limits import Limits
 
 _LINES = (".jsonl", ".ndjson")
@@ -30,19 +37,45 @@ _OBJECT = re.compile(r"[\w.]+:[\w.]+")
 _WILDCARD = re.compile(r"[*?[]")
 
 
-class Inputs:
-    """Gathers constraints by name. One that cannot be read has its error in its place.
+class Entry(NamedTuple):
+    """One constraint that an input holds."""
 
-    `options` are those of `JsonSchema`.
+    name: str  # In a bundle.
+    label: str  # In messages: its file, and its name or line if the file holds several.
+    make: Callable[[], Constraint]  # Call it once all inputs are added, since it may need them.
+
+    def outcome(self) -> Constraint | ConstraintError:
+        try:
+            return self.make()
+        except ConstraintError as error:
+            return error
+
+
+class Inputs:
+    """Gathers constraints. Every command reads its arguments through this.
+
+    `options` are those of `JsonSchema`. With a `tool_format`, a file of tools is one `ToolCalls`.
     """
 
-    def __init__(self, options: dict[str, Any], limits: Limits) -> None:
-        self._options, self._limits = options, limits
-        self._origins: dict[str, str] = {}
-        self.found: dict[str, Constraint | FsmGuideError] = {}
+    def __init__(
+        self, options: dict[str, Any], limits: Limits, tool_format: str | None = None
+    ) -> None:
+        self._options, self._limits, self._tool_format = options, limits, tool_format
+        self._siblings = Siblings()
+        self.entries: list[Entry] = []
         self.paths: set[str] = set()  # The files that were read.
         self.has_collection = False  # Whether some input could hold any number of constraints.
-        self.has_schema = False
+        self.has_schema = self.has_tools = False
+
+    def by_name(self) -> dict[str, Entry]:
+        named: dict[str, Entry] = {}
+        for entry in self.entries:
+            if (first := named.setdefault(entry.name, entry)) is not entry:
+                raise UsageError(
+                    f"{first.label} and {entry.label} would both be named {entry.name!r}. Rename "
+                    "one, or give the folder that holds both."
+                )
+        return named
 
     def add(self, argument: str) -> None:
         """Raise `FsmGuideError` if it names nothing, since that is a slip and not a bad schema."""
@@ -62,7 +95,9 @@ class Inputs:
             self._add_files(argument, root, sorted(paths))
         elif _OBJECT.fullmatch(argument):
             value = _imported(argument)
-            make = (lambda: value) if isinstance(value, Constraint) else self._schema(value)
+            make = (
+                (lambda: value) if isinstance(value, Constraint) else self._schema(value, argument)
+            )
             self._put(argument.partition(":")[2], argument, make)
         else:
             raise ConstraintError(f"Cannot read {argument}: No such file or directory.")
@@ -89,24 +124,26 @@ class Inputs:
             try:
                 (self._add_lines if suffix in _LINES else self._add_document)(path, name, prefix)
             except ConstraintError as error:
-                self._claim(name, path)
-                self.found[name] = error
+                self._refuse(name, path, error)
 
     def _add_document(self, path: str, name: str, prefix: str) -> None:
         document = read_document(path, self._limits)
+        self._siblings.add(path, document)
         if is_openapi(document):
             members = list(openapi.schemas_of(document))
             if not members:
                 raise ConstraintError(f"{path}: this OpenAPI document has no schemas.")
             self.has_collection = True
             for inner, schema in members:
-                self._put(prefix + inner, path, self._schema(schema))
-        elif isinstance(document, list) and len(document) > 1 and all(map(_own_name, document)):
-            for record in document:
-                make = functools.partial(self._from_record, record, path)
-                self._put(f"{prefix}{_own_name(record)}", path, make)
+                self._put(prefix + inner, f"{path}:{inner}", self._schema(schema, path))
+        elif self._tool_format is not None and (request := request_with_tools(document)):
+            self._add_tools(request, name, path)
+        elif len(records := _records_in(document)) > 1:
+            for record in records:
+                own = _own_name(record)
+                self._add_record(record, f"{prefix}{own}", f"{path}:{own}", path)
         else:
-            self._put(name, path, self._schema(schema_in(document, path)))
+            self._put(name, path, self._schema(schema_in(document, path), path))
 
     def _add_lines(self, path: str, name: str, prefix: str) -> None:
         self.has_collection = True
@@ -115,46 +152,64 @@ class Inputs:
         if text.lstrip()[:1] in ("", "["):  # It is empty, or was saved as one JSON list.
             self._add_document(path, name, prefix)
             return
+        records: dict[int, Any] = {}
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip() and not line.lstrip().startswith(("#", "//")):
-                where = f"{path}, line {number}"
                 try:
-                    with faults_of(where):
-                        record = _parse_line(line)
+                    with faults_of(f"{path}, line {number}"):
+                        records[number] = _parse_line(line)
                 except ConstraintError as error:
-                    self._claim(f"{name}/{number}", where)
-                    self.found[f"{name}/{number}"] = error
-                else:
-                    make = functools.partial(self._from_record, record, where)
-                    own = _own_name(record)
-                    self._put(prefix + own if own else f"{name}/{number}", where, make)
+                    self._refuse(f"{name}/{number}", f"{path}, line {number}", error)
+        if self._tool_format is not None and (request := request_with_tools([*records.values()])):
+            self._add_tools(request, name, path)
+            return
+        for number, record in records.items():
+            own, label = _own_name(record), f"{path}, line {number}"
+            self._add_record(record, prefix + own if own else f"{name}/{number}", label, path)
 
-    def _from_record(self, record: Any, where: str) -> Constraint:
+    def _add_record(self, record: Any, name: str, label: str, path: str) -> None:
         keys = record.keys() - {"name", "id", "description"} if isinstance(record, dict) else None
         if keys == {"regex"}:
-            return Regex(record["regex"])
-        if keys == {"grammar"}:
-            return Grammar(record["grammar"])
-        return self._schema(schema_in(record, where))()
+            self._put(name, label, lambda: Regex(record["regex"]))
+        elif keys == {"grammar"}:
+            self._put(name, label, lambda: Grammar(record["grammar"]))
+        else:
+            try:
+                self._put(name, label, self._schema(schema_in(record, label), path))
+            except ConstraintError as error:
+                self._refuse(name, label, error)
 
-    def _schema(self, schema: Any) -> Callable[[], Constraint]:
+    def _add_tools(self, request: dict[str, Any], name: str, path: str) -> None:
+        def make() -> Constraint:
+            assert self._tool_format is not None
+            if (found := from_request(request, self._tool_format, **self._options)) is None:
+                raise ConstraintError(f"{path}: this request leaves the output free.")
+            return found
+
+        self.has_schema = self.has_tools = True
+        self._put(name, path, make)
+
+    def _schema(self, schema: Any, path: str) -> Callable[[], Constraint]:
         self.has_schema = True
-        return lambda: JsonSchema(schema, **self._options)
+        return lambda: JsonSchema(
+            schema, registry=self._siblings.registry_for(schema, path), **self._options
+        )
 
-    def _put(self, name: str, where: str, make: Callable[[], Constraint]) -> None:
-        self._claim(name, where)
-        try:
-            self.found[name] = make()
-        except ConstraintError as error:
-            self.found[name] = error
+    def _put(self, name: str, label: str, make: Callable[[], Constraint]) -> None:
+        self.entries.append(Entry(name, label, make))
 
-    def _claim(self, name: str, where: str) -> None:
-        if name in self._origins:
-            raise UsageError(
-                f"{self._origins[name]} and {where} would both be named {name!r}. Rename one, or "
-                "give the folder that holds both."
-            )
-        self._origins[name] = where
+    def _refuse(self, name: str, label: str, error: ConstraintError) -> None:
+        def make() -> Constraint:
+            raise error
+
+        self._put(name, label, make)
+
+
+def _records_in(document: Any) -> list[Any]:
+    """Return the members of a list of named records, or the tools of a request."""
+    if isinstance(document, dict) and document.keys().isdisjoint(("response_format", "text")):
+        document = (request_with_tools(document) or {}).get("tools")
+    return document if isinstance(document, list) and all(map(_own_name, document)) else []
 
 
 def _parse_line(line: str) -> Any:

@@ -18,11 +18,6 @@ from fsm_guide.schema.dialects import DEFAULT
 _ENVELOPES = ("response_format", "text", "format", "tools")  # The fields of a request.
 
 
-def read_schema(path: FilePath, limits: Limits | None = None) -> dict[str, Any] | bool:
-    """Return the schema in a JSON or YAML file, out of any wrapper."""
-    return schema_in(read_document(path, limits), path)
-
-
 def read_document(path: FilePath, limits: Limits | None = None) -> Any:
     """Return the data in a JSON or YAML file."""
     text, suffix = read_text(path, limits), Path(path).suffix.lower()
@@ -37,10 +32,7 @@ def read_document(path: FilePath, limits: Limits | None = None) -> Any:
 def schema_in(document: Any, path: FilePath) -> dict[str, Any] | bool:
     with faults_of(path):
         if is_openapi(document):
-            raise Malformed(
-                "this is an OpenAPI document, not one schema. `fsm-guide compile` makes a bundle "
-                "of its schemas."
-            )
+            raise Malformed("this is an OpenAPI document, not one schema. Give it its own file.")
         schema = unwrap(document)
     if isinstance(schema, dict) and schema and DEFAULT.keywords.isdisjoint(schema):
         warnings.warn(
@@ -107,5 +99,20 @@ def unwrap(document: Any) -> dict[str, Any] | bool:
     return dict(default or document)
 
 
+def request_with_tools(document: Any) -> dict[str, Any] | None:
+    """Return a tool, a list of tools or a request that has some, as a request. Otherwise None."""
+    is_request = isinstance(document, dict) and "tools" in document
+    tools = document["tools"] if is_request else document
+    if isinstance(tools, dict) and not is_request:
+        is_lone_tool = "function" in tools or unwrapped(tools, "function")[1] is not None
+        tools = [tools] if is_lone_tool else []
+    if not (isinstance(tools, list) and tools and all(map(_is_tool, tools))):
+        return None
+    if is_request:
+        return document if DEFAULT.keywords.isdisjoint(document) else None
+    is_other = any(tool.keys() & {"schema", "regex", "grammar"} for tool in tools)
+    return None if is_other else {"tools": tools}
+
+
 def _is_tool(entry: Any) -> bool:
-    return isinstance(entry, dict) and ("function" in entry or "name" in entry)
+    return isinstance(entry, dict) and not entry.keys().isdisjoint(("function", "custom", "name"))
