@@ -2,14 +2,16 @@
 
 import functools
 import sys
+from collections.abc import Iterable
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.arguments import whole_number
+from fsm_guide.arguments import as_index, whole_number
 from fsm_guide.errors import BitmaskError
 from fsm_guide.native import Int32s
+from fsm_guide.runtime import devices
 from fsm_guide.runtime.kernels import apply as kernels
 
 # By the name of a float type: an integer type as wide, and minus infinity in it.
@@ -78,38 +80,88 @@ def keep_only(bitmask: Any, row: int, kept: NDArray[np.bool_]) -> bool:
     return changes
 
 
-def apply_bitmask(logits: Any, bitmask: Any) -> None:
+def allow_only(words: Int32s, token_ids: Iterable[int]) -> None:
+    """Overwrite one row of a bitmask with just these tokens."""
+    words[:] = 0
+    for token_id in token_ids:
+        words.view(np.uint32)[token_id // 32] |= np.uint32(1 << token_id % 32)
+
+
+def apply_bitmask(logits: Any, bitmask: Any, *, indices: Any = None) -> None:
     """Set the logits of forbidden tokens to minus infinity, in place.
 
     `logits` is [batch, width], or [width] for a bitmask of one row. Each may be a numpy array or
-    a torch tensor. Logits past the end of a bitmask's row are forbidden.
+    a torch tensor. Logits past the end of a bitmask's row are forbidden. With `indices`, only
+    those rows are masked, each by the bitmask's row of the same number.
     """
     bitmask, is_tensor = _checked(bitmask), _is_tensor(logits)
     if not is_tensor and not isinstance(logits, np.ndarray):
         raise BitmaskError(f"logits is a {type(logits).__name__}, not a numpy array or a tensor")
     integers, minus_infinity = _as_integers(logits.dtype)
     shape = logits.shape
-    if len(shape) not in (1, 2) or (shape[0] if len(shape) == 2 else 1) != bitmask.shape[0]:
+    height = shape[0] if len(shape) == 2 else 1
+    if len(shape) not in (1, 2) or (indices is None and height != bitmask.shape[0]):
         raise BitmaskError(
             f"logits has shape {tuple(shape)}, but must have one row for each of the "
             f"bitmask's {len(bitmask)}. Pass the last position's logits, and slice the bitmask."
         )
     rows = logits if len(shape) == 2 else logits[None]
+    if not is_tensor and not rows.flags.writeable:
+        raise BitmaskError("logits is read-only, but is changed in place. Pass a copy.")
+    if height > 1 and shape[1] and not (rows.stride(0) if is_tensor else rows.strides[0]):
+        raise BitmaskError("the rows of logits share their memory. Pass a copy.")
+    height = min(height, bitmask.shape[0])
+    if is_tensor and rows.is_cuda and not rows.requires_grad:
+        chosen = None if indices is None else _for_gpu(indices, height)
+        if devices.apply_with_triton(rows.view(integers), bitmask, chosen, minus_infinity):
+            return
+    runs = [range(height)] if indices is None else _runs(_listed(indices, height))
     if is_tensor and (not rows.is_cpu or rows.requires_grad):
-        apply_with_torch(rows, bitmask)
+        devices.apply_with_torch(rows, bitmask, runs)
         return
     cells = rows.view(integers).numpy() if is_tensor else np.asarray(rows).view(integers)
-    if not cells.flags.writeable:
-        raise BitmaskError("logits is read-only, but is changed in place. Pass a copy.")
-    if len(cells) > 1 and not cells.strides[0]:
-        raise BitmaskError("the rows of logits share their memory. Pass a copy.")
     words = _on_host(bitmask)
     if not words.flags.carray:
         words = words.copy()
-    packed = cells if cells.strides[1] == cells.itemsize else np.ascontiguousarray(cells)
-    kernels.apply(packed, cells.itemsize, words, minus_infinity)
-    if packed is not cells:
-        cells[...] = packed
+    for run in runs:
+        part = cells[run.start : run.stop]
+        packed = part if part.strides[1] == part.itemsize else np.ascontiguousarray(part)
+        kernels.apply(packed, part.itemsize, words[run.start : run.stop], minus_infinity)
+        if packed is not part:
+            part[...] = packed
+
+
+def _listed(indices: Any, height: int) -> list[int]:
+    """Return the rows that `indices` names, in order and each once."""
+    values = indices.tolist() if hasattr(indices, "tolist") else indices
+    if not isinstance(values, Iterable):
+        raise BitmaskError(f"indices is {indices!r}, but must be a list of rows")
+    rows = set()
+    for value in values:
+        if isinstance(value, bool) or not 0 <= (row := as_index(value)) < height:
+            raise BitmaskError(
+                f"indices holds {value!r}, but each must be a row of both the logits and the "
+                f"bitmask: an integer in range({height})."
+            )
+        rows.add(row)
+    return sorted(rows)
+
+
+def _for_gpu(indices: Any, height: int) -> Any:
+    """Leave indices on their device, unchecked: to read them would make the host wait."""
+    torch = sys.modules["torch"]
+    if _is_tensor(indices) and indices.is_cuda and indices.ndim == 1:
+        if indices.dtype in (torch.int32, torch.int64):
+            return indices
+    return np.array(_listed(indices, height), np.int32)
+
+
+def _runs(rows: list[int]) -> list[range]:
+    """Return ascending rows as runs of adjacent ones."""
+    runs: list[range] = []
+    for row in rows:
+        runs.append(range(runs.pop().start if runs and runs[-1].stop == row else row, row + 1))
+    return runs
 
 
 @functools.cache
@@ -120,19 +172,6 @@ def _as_integers(dtype: Any) -> tuple[Any, int]:
         raise BitmaskError(f"logits has dtype {dtype}, not one of {', '.join(_FLOATS)}")
     library = np if isinstance(dtype, np.dtype) else sys.modules["torch"]
     return getattr(library, _FLOATS[name][0]), _FLOATS[name][1]
-
-
-def apply_with_torch(logits: Any, bitmask: Any) -> None:
-    """Mask [batch, width] logits on any device, without making the host wait for it."""
-    torch = sys.modules["torch"]
-    if not _is_tensor(bitmask):
-        bitmask = torch.from_numpy(np.array(bitmask))  # The caller may refill the original.
-    words = bitmask.to(logits.device, non_blocking=logits.device.type != "cpu")
-    shifts = torch.arange(32, dtype=torch.int32, device=logits.device)
-    forbidden = ((words.unsqueeze(-1) >> shifts) & 1).flatten(1) == 0
-    width = min(logits.shape[1], forbidden.shape[1])
-    logits[:, :width].masked_fill_(forbidden[:, :width], -torch.inf)
-    logits[:, width:].fill_(-torch.inf)
 
 
 def _is_tensor(value: Any) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fsm_guide as fg
-from fsm_guide.runtime.bitmask import apply_with_torch
+from fsm_guide.runtime import devices
 
 torch = pytest.importorskip("torch")
 TYPES = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
@@ -18,6 +18,10 @@ def example(width, n_words=5):
     allowed = np.pad(bits, ((0, 0), (0, width)))[:, :width]
     expected = torch.where(torch.from_numpy(allowed), logits, -torch.inf)
     return logits, np.packbits(bits, axis=1, bitorder="little").view(np.int32), expected
+
+
+def apply_with_torch(logits, bitmask):
+    devices.apply_with_torch(logits, bitmask, [range(len(logits))])
 
 
 @pytest.mark.parametrize("apply", [fg.apply_bitmask, apply_with_torch])
@@ -64,6 +68,50 @@ def test_another_device_is_never_read_by_the_host():
     logits = torch.empty(5, 150, device="meta")  # Reading a meta tensor raises.
     fg.apply_bitmask(logits, example(150)[1])
     assert logits.is_meta
+
+
+@pytest.mark.parametrize(
+    "indices", [[], [4], [3, 0, 1, 3], range(5), np.array([2, 4]), torch.tensor([0, 2, 3])]
+)
+@pytest.mark.parametrize("path", ["numpy", "strided", "tensor", "gradient"])
+def test_only_the_rows_that_are_named(path, indices):
+    logits, bitmask, masked = example(170)
+    logits = torch.cat([logits, logits[:2]])  # The two need not be equally high.
+    expected, rows = logits.clone(), [int(row) for row in indices]
+    expected[rows] = masked[rows]
+    if path == "strided":
+        logits = logits.T.contiguous().T
+    elif path == "gradient":
+        logits = logits.requires_grad_() * 1
+    fg.apply_bitmask(logits.numpy() if path == "numpy" else logits, bitmask, indices=indices)
+    assert torch.equal(logits, expected)
+
+
+@pytest.mark.parametrize("indices", [[0, 2], [-1], [0.0], [True], [[0]], 1, "0", np.array(0)])
+def test_bad_indices_change_nothing(indices):
+    logits = np.zeros((3, 8), np.float32)
+    with pytest.raises(fg.BitmaskError, match="indices"):
+        fg.apply_bitmask(logits, np.zeros((2, 1), np.int32), indices=indices)
+    assert not logits.any()
+
+
+def test_torch_needs_no_large_temporary(monkeypatch):
+    monkeypatch.setattr(devices, "_MAX_TEMPORARY_BYTES", 2 * 32 * 1000)
+    logits, bitmask, expected = example(32_000, 1000)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        apply_with_torch(logits, torch.from_numpy(bitmask))
+    assert max(event.cpu_memory_usage for event in profile.events()) == 2 * 32 * 1000
+    assert torch.equal(logits, expected)
+
+
+@pytest.mark.parametrize(
+    ("device", "is_pinned", "waits"),
+    [("cuda", False, False), ("cuda", True, True), ("mps", False, True), ("xpu", False, True)],
+)
+def test_a_copy_blocks_unless_its_source_is_read_at_once(monkeypatch, device, is_pinned, waits):
+    monkeypatch.setattr(torch.Tensor, "is_pinned", lambda _: is_pinned)
+    monkeypatch.setattr(torch.Tensor, "to", lambda _, device, non_blocking: not non_blocking)
+    assert devices.to_device(fg.allocate_bitmask(1, 8), torch.device(device)) is waits
 
 
 def test_a_new_bitmask_allows_everything():
