@@ -10,8 +10,9 @@ from fsm_guide.arguments import as_index, whole_number
 from fsm_guide.errors import BitmaskError, LimitError, TokenError, UsageError
 from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import tensor_row, writable_rows
+from fsm_guide.runtime.drafts import packed_draft, walk_draft
 from fsm_guide.runtime.forced import forced_tokens
-from fsm_guide.runtime.kernels import advance, fill, heap, records
+from fsm_guide.runtime.kernels import advance, drafts, fill, heap, records
 from fsm_guide.runtime.scanner import pointer_at
 from fsm_guide.tables.layout import START
 from fsm_guide.tables.program import Compiled, program_of
@@ -98,6 +99,30 @@ class Guide(_HasHeap):
                 raise BitmaskError(f"row is {row!r}, but must be an integer in range({len(rows)})")
             run_kernel(self, fill.fill, rows, number)
 
+    def fill_draft(
+        self, bitmask: Any, token_ids: Any, parents: Any = None, *, row: int = 0
+    ) -> NDArray[np.bool_]:
+        """Fill the masks of a speculative draft, and return which of its nodes are legal.
+
+        Node i has the token `token_ids[i]`, and follows the earlier node `parents[i]`, or for -1
+        the text so far. Without `parents` the draft is a chain. `bitmask[row]` gets this guide's
+        mask, and `bitmask[row + 1 + i]` the mask after node i, which is only EOS if the node is
+        illegal. The guide does not move.
+        """
+        draft = packed_draft(token_ids, parents)
+        rows, n_nodes = writable_rows(bitmask, self._program.tables.n_words), len(draft) // 2
+        if not 0 <= (first := as_index(row)) < len(rows) - n_nodes:
+            raise BitmaskError(
+                f"a draft of {n_nodes} nodes needs {n_nodes + 1} rows from row {row!r} on, but "
+                f"the bitmask has {len(rows)} in all"
+            )
+        rows = rows[first:]
+        if type(self) is not Guide:  # Its masks are narrowed in Python.
+            return walk_draft(self, self._try, draft, rows, self._program.vocabulary.eos_token_ids)
+        moments = np.empty(n_nodes, np.int32)
+        run_kernel(self, drafts.fill_draft, draft.buffer_info()[0], rows, moments)
+        return moments.astype(np.bool_)
+
     def advance(self, token_id: int) -> None:
         """Take a token. If it is not allowed, raise `TokenError`."""
         if advance.advance(self._heap, token_id) and (status := self._try(token_id)):
@@ -105,6 +130,9 @@ class Guide(_HasHeap):
 
     def _try(self, token_id: Any) -> int:
         """Take a token and return OK, or return FORBIDDEN or OUT_OF_RANGE."""
+        status = advance.advance(self._heap, token_id)
+        if status <= records.FORBIDDEN:
+            return status
         return run_kernel(self, advance.advance, as_index(token_id))
 
     def _refuse(self, token_id: Any, status: int) -> NoReturn:
@@ -199,6 +227,11 @@ class Guide(_HasHeap):
 def heap_of(guide: Guide) -> Int32s:
     """Return a guide's heap, as `kernels/records.py` lays it out. It moves when it grows."""
     return guide._heap
+
+
+def try_token(guide: Guide, token_id: int) -> bool:
+    """Take a token if it is allowed. A refusal costs less than the error of `advance` does."""
+    return not guide._try(token_id)
 
 
 def run_kernel(guide: Guide, kernel: Callable[..., int], *arguments: Any) -> int:
