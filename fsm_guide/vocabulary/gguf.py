@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from fsm_guide.errors import VocabularyError
-from fsm_guide.vocabulary.source import WORD_START, Source, byte_fallback_bytes, byte_level_bytes
+from fsm_guide.vocabulary.source import (
+    GEMMA_4_EOS_NAMES,
+    WORD_START,
+    Source,
+    byte_fallback_bytes,
+    byte_level_bytes,
+)
 
 MAGIC = b"GGUF"
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
@@ -22,10 +28,10 @@ def read_gguf(path: Path) -> Source:
     if "tokens" not in fields or "model" not in fields:
         raise VocabularyError("it holds no tokenizer. Of a split model, give the first file")
     family = fields["model"].decode()
-    if family not in ("gpt2", "llama", "t5"):
+    if family not in ("gemma4", "gpt2", "llama", "t5"):
         raise VocabularyError(
-            f"its tokenizer is of the kind {family!r}, and only gpt2, llama and t5 are read. "
-            "Use the model's tokenizer.json"
+            f"its tokenizer is of the kind {family!r}, and only gemma4, gpt2, llama and t5 are "
+            "read. Use the model's tokenizer.json"
         )
     pieces = fields["tokens"]
     source = Source([None] * len(pieces))
@@ -44,7 +50,15 @@ def read_gguf(path: Path) -> Source:
             source.tokens[token_id] = piece.replace(WORD_START.encode(), b" ")
     # llama.cpp stops at each of the declared tokens, and at the usual names too.
     declared = (fields.get(f"{name}_token_id", -1) for name in ("eos", "eot", "eom"))
-    source.eos_token_ids = {i for i in declared if 0 <= i < len(pieces)} | source.usual_eos_ids()
+    source.eos_token_ids = {i for i in declared if 0 <= i < len(pieces)}
+    if family == "gemma4":  # Whatever their type. Its "</s>" is a tag of HTML.
+        names = {name.encode() for name in GEMMA_4_EOS_NAMES}
+        for token_id, piece in enumerate(pieces):
+            if piece in names:
+                source.set_special(token_id, piece.decode())
+                source.eos_token_ids.add(token_id)
+        return source
+    source.eos_token_ids |= source.usual_eos_ids()
     if "<|end|>" in source.special_tokens and "<|return|>" not in source.special_tokens:
         source.eos_token_ids.add(source.special_tokens["<|end|>"])  # Phi's, but not gpt-oss's.
     return source

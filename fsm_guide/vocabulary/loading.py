@@ -9,13 +9,20 @@ from typing import Any
 from fsm_guide.errors import FsmGuideWarning, UsageError, VocabularyError
 from fsm_guide.vocabulary import gguf, model_files
 from fsm_guide.vocabulary.model_files import FindFile
-from fsm_guide.vocabulary.ranks import read_tekken, read_tiktoken
+from fsm_guide.vocabulary.ranks import (
+    RANK_LINE,
+    read_rank_file,
+    read_tekken,
+    read_tiktoken,
+    read_wrapped_tiktoken,
+)
 from fsm_guide.vocabulary.sentencepiece_model import read_sentencepiece
 from fsm_guide.vocabulary.source import Source
 from fsm_guide.vocabulary.tokenizer_json import read_bpe_files, read_tokenizer, read_tokenizer_json
 
 # In order of preference.
 _TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "tokenizer.model", "spiece.model")
+_RANK_FILE = "tiktoken.model"  # The last resort: it does not say how a text is split.
 _BLANKS_AND_BOMS = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 _MAX_FILE_BYTES = 2**28  # Far above any tokenizer: stops us from reading a model's weights.
 
@@ -43,7 +50,7 @@ def load(origin: Any, revision: str | None, *, find_eos: bool) -> Source:
             f"Cannot read a vocabulary from {label}: it is malformed "
             f"({type(error).__name__}: {str(error)[:200]})."
         ) from error
-    source.eos_token_ids = source.eos_token_ids or source.usual_eos_ids()
+    source.complete()
     if find_eos and not source.eos_token_ids:
         raise VocabularyError(f"Found no EOS token in {label}. Pass eos_token_ids=[...].")
     return source
@@ -56,7 +63,7 @@ def _read_path(path: Path) -> Source:
             return _read_file(models[0])
         return _read_model(model_files.in_folder(path))
     source = _read_file(path)
-    if path.name in _TOKENIZER_FILES:  # Then the configs beside it are about this tokenizer.
+    if path.name in (*_TOKENIZER_FILES, _RANK_FILE):  # Then the configs beside it are about it.
         _apply_configs(source, model_files.in_folder(path.parent))
     return source
 
@@ -66,10 +73,12 @@ def _read_model(find: FindFile) -> Source:
         source = _read_file(path)
     elif (vocab := find("vocab.json")) and (merges := find("merges.txt")):
         source = read_bpe_files(vocab, merges)
+    elif path := find(_RANK_FILE):
+        source = _read_file(path)
     else:
         raise VocabularyError(
-            f"it has none of {', '.join(_TOKENIZER_FILES)}, or vocab.json with merges.txt. "
-            "Pass the tokenizer's file, or a tokenizer object"
+            f"it has none of {', '.join(_TOKENIZER_FILES)}, {_RANK_FILE}, or vocab.json with "
+            "merges.txt. Pass the tokenizer's file, or a tokenizer object"
         )
     _apply_configs(source, find)
     return source
@@ -96,7 +105,11 @@ def _read_file(path: Path) -> Source:
             return read_tokenizer_json(json.dumps(spec))
     elif len(data) < _MAX_FILE_BYTES and data.startswith(b"\n"):  # A protocol buffer's field 1.
         return read_sentencepiece(data)
-    raise VocabularyError("it is not a tokenizer.json, GGUF, Tekken or SentencePiece file")
+    elif len(data) < _MAX_FILE_BYTES and RANK_LINE.match(data):
+        return read_rank_file(data)
+    raise VocabularyError(
+        "it is not a tokenizer.json, GGUF, Tekken, tiktoken or SentencePiece file"
+    )
 
 
 def _read_object(tokenizer: Any, find_eos: bool) -> Source:
@@ -115,6 +128,8 @@ def _read_object(tokenizer: Any, find_eos: bool) -> Source:
     for attribute in ("instruct_tokenizer", "tokenizer", "_tokenizer"):  # Wrappers.
         if getattr(tokenizer, attribute, None) is not None:
             return _read_object(getattr(tokenizer, attribute), find_eos)
+    if hasattr(getattr(tokenizer, "model", None), "token_byte_values"):  # Kimi's.
+        return _read_transformers(tokenizer, find_eos)
     raise VocabularyError(
         "it is no known kind of tokenizer. Pass a model's name, its folder, a fast tokenizer, "
         "or each token's bytes to Vocabulary(tokens, eos_token_ids)"
@@ -124,8 +139,10 @@ def _read_object(tokenizer: Any, find_eos: bool) -> Source:
 def _read_transformers(tokenizer: Any, find_eos: bool) -> Source:
     if hasattr(tokenizer, "backend_tokenizer"):
         source = read_tokenizer(tokenizer.backend_tokenizer)
-    else:
+    elif hasattr(tokenizer, "sp_model"):
         source = _read_slow_tokenizer(tokenizer)
+    else:
+        source = read_wrapped_tiktoken(tokenizer)
     for name in tokenizer.all_special_tokens:
         if name in source.ids_by_piece:
             source.set_special(source.ids_by_piece[name], name)

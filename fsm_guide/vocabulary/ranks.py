@@ -1,10 +1,15 @@
 """Tokenizers that rank raw byte strings: tiktoken, and Mistral's Tekken."""
 
+import base64
 import binascii
 import functools
+import re
 from typing import Any
 
 from fsm_guide.vocabulary.source import Source
+
+RANK_LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")
+_N_RESERVED = 256  # The ids after a file's ranks, which Kimi and Llama keep for special tokens.
 
 # Tekken files with no list of special tokens have these, in id order.
 _EARLY_TEKKEN_SPECIALS = (
@@ -15,11 +20,39 @@ _EARLY_TEKKEN_SPECIALS = (
 )
 
 
-def read_tiktoken(encoding: Any) -> Source:
-    """Read a `tiktoken.Encoding`."""
+def read_rank_file(data: bytes) -> Source:
+    """Read a file such as tiktoken.model. Each line has a token in base64, and its id."""
+    source = Source([])
+    for line in filter(None, data.splitlines()):
+        token, rank = line.split()
+        source.set_token(int(rank), base64.b64decode(token, validate=True))
+    source.least_size = len(source.tokens) + _N_RESERVED
+    return source
+
+
+def read_wrapped_tiktoken(tokenizer: Any) -> Source:
+    """Read a slow tokenizer of transformers around an encoding, as its files would be read."""
+    source = _read_ranks(tokenizer.model)
+    source.least_size = tokenizer.model.n_vocab
+    for token_id, added in tokenizer.added_tokens_decoder.items():
+        source.ids_by_piece[added.content] = token_id
+        if added.special:
+            source.set_special(token_id, added.content)
+        else:
+            source.set_token(token_id, added.content.encode())
+    return source
+
+
+def _read_ranks(encoding: Any) -> Source:
     source = Source([], encoder=encoding.encode_ordinary)
     for token in encoding.token_byte_values():
         source.set_token(encoding.encode_single_token(token), token)
+    return source
+
+
+def read_tiktoken(encoding: Any) -> Source:
+    """Read a `tiktoken.Encoding`."""
+    source = _read_ranks(encoding)
     for name in encoding.special_tokens_set:
         source.set_special(encoding.encode(name, allowed_special={name})[0], name)
     return source

@@ -22,6 +22,13 @@ _EOS_NAMES = (
     "<|call|>",
     "<\uff5cend\u2581of\u2581sentence\uff5c>",
 )
+# These count only where no other EOS is found. A further EOS would change a vocabulary's
+# fingerprint, and so part it from the bundles that were made for it.
+GEMMA_4_EOS_NAMES = ("<eos>", "<turn|>", "<|tool_response>")
+_MORE_EOS_NAMES = (
+    *GEMMA_4_EOS_NAMES,
+    *("[EOS]", "[EOT]", "[e~[", "<EOT>", "<|flush|>", "<|calls|>", "<end_of_utterance>"),
+)
 
 
 @dataclass
@@ -34,6 +41,7 @@ class Source:
     strips_leading_space: bool = False
     encoder: Callable[[str], list[int]] | None = None
     ids_by_piece: dict[str, int] = field(default_factory=dict)  # To look up a config's tokens.
+    least_size: int = 0  # Ids below this exist, whether or not a config names them.
 
     def set_token(self, token_id: int, token: bytes | None) -> None:
         """Set a token's bytes. Any ids that this skips are unused, and so special."""
@@ -49,7 +57,17 @@ class Source:
 
     def usual_eos_ids(self) -> set[int]:
         """Return the special tokens that bear a well-known EOS name."""
-        return {self.special_tokens[name] for name in _EOS_NAMES if name in self.special_tokens}
+        return self._ids_named(_EOS_NAMES)
+
+    def complete(self) -> None:
+        """Add what no file has said: the reserved ids, and an EOS by its name."""
+        self.tokens.extend([None] * (self.least_size - len(self.tokens)))
+        self.eos_token_ids = (
+            self.eos_token_ids or self.usual_eos_ids() or self._ids_named(_MORE_EOS_NAMES)
+        )
+
+    def _ids_named(self, names: tuple[str, ...]) -> set[int]:
+        return {self.special_tokens[name] for name in names if name in self.special_tokens}
 
 
 def _byte_level_table() -> dict[int, int]:

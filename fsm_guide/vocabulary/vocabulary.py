@@ -77,9 +77,9 @@ class Vocabulary:
         """Read a tokenizer's vocabulary, without importing torch.
 
         `source` is a Hugging Face model name (at `revision`), a model's folder, a file
-        (tokenizer.json, GGUF, Tekken, SentencePiece), or a tokenizer object of transformers,
-        tokenizers, tiktoken, sentencepiece or mistral-common. The EOS ids are those of the
-        tokenizer and of the generation config together. The other arguments replace what
+        (tokenizer.json, GGUF, Tekken, tiktoken, SentencePiece), or a tokenizer object of
+        transformers, tokenizers, tiktoken, sentencepiece or mistral-common. The EOS ids are those
+        of the tokenizer and of the generation config together. The other arguments replace what
         the source says.
         """
         from fsm_guide.vocabulary.loading import load
