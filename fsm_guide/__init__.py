@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fsm_guide.constraints.text import Choice as Choice
     from fsm_guide.constraints.text import Fsm as Fsm
     from fsm_guide.constraints.text import Regex as Regex
+    from fsm_guide.constraints.text import Substring as Substring
     from fsm_guide.index import Index as Index
     from fsm_guide.limits import Limits as Limits
     from fsm_guide.results.log import ResultLog as ResultLog
@@ -51,7 +52,7 @@ else:
         "constraints.chat.tools": "ToolCalls",
         "constraints.grammar": "Grammar",
         "constraints.json_schema": "JsonSchema",
-        "constraints.text": "Choice Fsm Regex",
+        "constraints.text": "Choice Fsm Regex Substring",
         "index": "Index",
         "limits": "Limits",
         "results.log": "ResultLog",

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 
 from fsm_guide.advice.outline import Field
-from fsm_guide.schema.dialects import IN_WORDS
+from fsm_guide.schema.dialects import IN_WORDS, QUOTE_OF
 from fsm_guide.schema.shapes import ArrayShape, NumberShape, ObjectShape, StringShape
 
 _MAX_LISTED = 100
@@ -116,6 +116,8 @@ def _string(shape: StringShape, field: Field) -> str:
         raws = [sub.raw for sub in field.schemas if "pattern" in sub.keywords]
         forms = [str(raw.get(IN_WORDS) or f"that matches {raw['pattern']}") for raw in raws]
         text += f" {' or '.join(dict.fromkeys(forms))}" if forms else ""
+        if any(QUOTE_OF in sub.keywords for sub in field.schemas):
+            text += ", copied exactly from the document"
     return text
 
 

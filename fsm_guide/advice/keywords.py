@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from fsm_guide.schema import dialects
+from fsm_guide.schema import dialects, sloppy
 from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
 from fsm_guide.schema.documents import HOLD_SCHEMAS, Place, inner_schemas
 from fsm_guide.text.formats import FORMATS
@@ -51,6 +51,8 @@ _NEEDS = {
     "minContains": "contains",
     "maxContains": "contains",
     "nullable": "type",
+    dialects.PATTERN_SYNTAX: "pattern",
+    dialects.QUOTE_UNIT: dialects.QUOTE_OF,
 }
 
 
@@ -74,9 +76,18 @@ def sub_schemas(schema: Any) -> Iterator[tuple[dict[str, Any], Place, Dialect]]:
             pending += [found for found in reversed(inner) if found[1][1] in HOLD_SCHEMAS]
 
 
-def slips(raw: dict[str, Any], dialect: Dialect) -> Iterator[Slip]:
+def slips(raw: dict[str, Any], place: Place, dialect: Dialect) -> Iterator[Slip]:
+    marked = list(sloppy.marks(raw, place))
+    for keyword in marked:
+        message, fix = f'"{keyword}" is null, and is read as absent', "Remove it"
+        if raw[keyword] is not None:
+            message = '"required" is a boolean, where other validators expect a list of keys'
+            if raw[keyword] and place[1] == "properties":
+                fix = 'Remove it, and list the key in its object\'s "required"'
+        yield Slip(keyword, "sloppy-keyword", message, fix)
+    raw = {keyword: value for keyword, value in raw.items() if keyword not in marked}
     for keyword, value in raw.items():
-        if keyword not in _KNOWN and not keyword.startswith(("x-", "_")):
+        if keyword not in _KNOWN and not _is_own_annotation(keyword):
             meant = _FOREIGN.get(keyword) or _nearest(keyword, _KNOWN)
             if meant in HOLD_SCHEMAS or meant == "description":  # Prompts show descriptions.
                 message = f"{_quoted(keyword)} is no keyword, so it has no effect"
@@ -87,6 +98,10 @@ def slips(raw: dict[str, Any], dialect: Dialect) -> Iterator[Slip]:
                 yield Slip(keyword, "misspelt-keyword", message, f'Use "{meant}"')
         elif reason := _why_ignored(keyword, raw, dialect):
             yield Slip(keyword, "ignored-keyword", f'"{keyword}" {reason[0]}', reason[1])
+
+
+def _is_own_annotation(keyword: str) -> bool:
+    return keyword.startswith(("x-", "_")) and not keyword.startswith("x-substr")
 
 
 def _why_ignored(keyword: str, raw: dict[str, Any], dialect: Dialect) -> tuple[str, str] | None:

@@ -9,7 +9,7 @@ from typing import Any
 from fsm_guide.advice.keywords import slips, sub_schemas
 from fsm_guide.advice.outline import Field, as_constraint, outline, words
 from fsm_guide.constraints.base import fields_of
-from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.constraints.json_schema import JsonSchema, registry_of
 from fsm_guide.errors import LimitError, UnsatisfiableError, UnsupportedError, UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import WAIVER
@@ -22,7 +22,7 @@ from fsm_guide.text import analysis
 RULES = (
     *("no-way-out", "unbounded-string", "unbounded-array", "answer-before-reasoning"),
     *("forced-pattern", "missing-type", "open-object", "misspelt-keyword", "ignored-keyword"),
-    *("narrowed", "deferred", "does-not-compile"),
+    *("sloppy-keyword", "narrowed", "deferred", "does-not-compile"),
 )
 _OFF_BY_DEFAULT = frozenset({"open-object"})
 
@@ -62,9 +62,9 @@ def check_schema(
     off = _OFF_BY_DEFAULT.difference(map(_rule, _listed(enable, "enable")))
     constraint = as_constraint(schema)
     findings = []
-    for raw, place, dialect in sub_schemas(constraint.schema):
+    for raw, place, dialect in sub_schemas(fields_of(constraint)["schema"]):
         waived.update((rule, pointer_to(place)) for rule in _waived_by(raw.get(WAIVER, ())))
-        for keyword, *slip in slips(raw, dialect):
+        for keyword, *slip in slips(raw, place, dialect):
             findings.append(Finding(pointer_to((place, keyword)), *slip))
     try:
         findings += _unenforced(constraint)
@@ -106,15 +106,17 @@ def _waived_by(annotation: Any) -> list[str]:
 
 def _is_waived(finding: Finding, waived: set[tuple[str, str | None]]) -> bool:
     places = [None, finding.pointer]
-    if finding.rule in ("misspelt-keyword", "ignored-keyword", "narrowed", "deferred"):
+    if finding.rule.endswith(("-keyword", "narrowed", "deferred")):
         places.append(finding.pointer.rpartition("/")[0])  # The field that has the keyword.
     return any((finding.rule, place) in waived for place in places)
 
 
 def _unenforced(constraint: JsonSchema) -> Iterator[Finding]:
-    source = fields_of(constraint)
-    options = {name: source[name] for name in ("registry", "extra_keys")}
-    form = normalize(source["schema"], Allowance(), defer=True, **options)
+    options = {
+        "registry": registry_of(constraint),
+        "extra_keys": fields_of(constraint)["extra_keys"],
+    }
+    form = normalize(constraint.schema, Allowance(), defer=True, **options)
     for pointer in form.deferred:
         yield Finding(
             pointer,

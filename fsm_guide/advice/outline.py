@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fsm_guide.constraints.base import Constraint, fields_of
-from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.constraints.base import Constraint
+from fsm_guide.constraints.json_schema import JsonSchema, registry_of
 from fsm_guide.errors import UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import REFERENCES
@@ -51,10 +51,10 @@ def as_constraint(schema: Any) -> JsonSchema:
 
 def outline(constraint: JsonSchema) -> Field:
     """Return the field that is the whole value."""
-    source = fields_of(constraint)
-    solver = Solver(source["schema"], source["registry"], Allowance(), share_leaves=False)
+    schema = constraint.schema
+    solver = Solver(schema, registry_of(constraint), Allowance(), share_leaves=False)
     root = solver.terms.root
-    return Field(solver, "", ((), source["schema"], root), (root,), required=True)
+    return Field(solver, "", ((), schema, root), (root,), required=True)
 
 
 class Field:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, LimitError, UsageError, ValidationError
-from fsm_guide.schema import python_types
+from fsm_guide.schema import python_types, sloppy
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.json.values import Values
 from fsm_guide.schema.normalize import normalize
@@ -76,8 +76,11 @@ class JsonSchema(Constraint):
 
     @property
     def schema(self) -> Any:
-        """A copy of the schema, as JSON data."""
-        return json.loads(self._schema)
+        """A copy of the schema, as JSON data, with the marks of sloppy generators put right."""
+        schema = json.loads(self._schema)
+        if sloppy.may_be_sloppy(self._schema):
+            sloppy.tidy(schema)
+        return schema
 
     def parse(self, text: str | bytes) -> Any:
         """Return the value of `text`, typed if the schema was a type, or raise `ValidationError`.
@@ -91,7 +94,7 @@ class JsonSchema(Constraint):
             value = json.loads(text, parse_constant=_no_constant)
         except (ValueError, TypeError, RecursionError) as error:
             raise ValidationError(f"the text is not JSON: {error}") from None
-        if problem := first_error(self.schema, value, registry=json.loads(self._registry)):
+        if problem := first_error(self.schema, value, registry=registry_of(self)):
             raise ValidationError(problem)
         return value if self._type is None else python_types.parse(self._type, text)
 
@@ -105,7 +108,8 @@ class JsonSchema(Constraint):
         }
 
     def _fields(self) -> dict[str, Any]:
-        return {"schema": self.schema, "registry": json.loads(self._registry), **self._options()}
+        schema, registry = json.loads(self._schema), json.loads(self._registry)
+        return {"schema": schema, "registry": registry, **self._options()}
 
     def _serialise(self) -> str:
         head = f'{{"kind":"{self._kind}","schema":{self._schema},"registry":{self._registry},'
@@ -116,7 +120,7 @@ class JsonSchema(Constraint):
         form = normalize(
             self.schema,
             context.builder.allowance,
-            registry=None if self._registry == "null" else json.loads(self._registry),
+            registry=registry_of(self),
             extra_keys=self._extra_keys,
             defer=self._defer,
             any_order=any_order,
@@ -128,6 +132,17 @@ class JsonSchema(Constraint):
             context.memo[Values, style] = Values(context.builder, *style)
         values: Values = context.memo[Values, style]
         return values.document(module, form.root, then)
+
+
+def registry_of(constraint: JsonSchema) -> dict[str, Any] | None:
+    """Return a copy of its other documents, put right as its `schema` is."""
+    if constraint._registry == "null":
+        return None
+    registry: dict[str, Any] = json.loads(constraint._registry)
+    if sloppy.may_be_sloppy(constraint._registry):
+        for document in registry.values():
+            sloppy.tidy(document)
+    return registry
 
 
 def _bad_option(name: str, value: object, expected: str) -> NoReturn:

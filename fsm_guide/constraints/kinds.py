@@ -8,9 +8,9 @@ from fsm_guide.constraints.chat.tags import StructuralTag
 from fsm_guide.constraints.chat.tools import ToolCalls
 from fsm_guide.constraints.grammar import Grammar
 from fsm_guide.constraints.json_schema import JsonSchema
-from fsm_guide.constraints.text import Choice, Fsm, Regex
+from fsm_guide.constraints.text import Choice, Fsm, Regex, Substring
 
-KINDS = Choice, Fsm, Grammar, JsonSchema, Reasoning, Regex, StructuralTag, ToolCalls
+KINDS = Choice, Fsm, Grammar, JsonSchema, Reasoning, Regex, StructuralTag, Substring, ToolCalls
 
 
 def from_data(data: dict[str, Any]) -> Constraint:

@@ -10,12 +10,15 @@ from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
-from fsm_guide.errors import ConstraintError, UnsatisfiableError
+from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError
 from fsm_guide.limits import Allowance
+from fsm_guide.schema.dialects import QUOTE_OF, QUOTE_UNIT
+from fsm_guide.schema.scalars import is_writable
 from fsm_guide.tables.layout import JUMP
 from fsm_guide.text.algebra import from_interegular, from_strings, from_table
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.regex import python_regex
+from fsm_guide.text.substring import UNITS, quotes
 
 
 class Regular(Constraint):
@@ -75,7 +78,7 @@ class Choice(Regular):
                     f"choice {i} is {text!r}, but must be a str. For other values, use "
                     'JsonSchema({"enum": [...]}).'
                 )
-            if not text.isascii() and any(0xD800 <= ord(char) <= 0xDFFF for char in text):
+            if not is_writable(text):
                 raise ConstraintError(f"choice {i} has a lone surrogate, which no text can hold")
         if not texts:
             raise UnsatisfiableError("there are no choices. Give at least one.")
@@ -90,6 +93,43 @@ class Choice(Regular):
 
     def _language(self, allowance: Allowance) -> CharDfa:
         return from_strings(self._choices, allowance)
+
+
+class Substring(Regular):
+    """A non-empty run of the whole words of `document`, or with `unit="character"` any part of it.
+
+    In a Python type, `Annotated[str, Substring(document)]` is a string that holds such a quote.
+    """
+
+    _kind = "substring"
+
+    def __init__(self, document: str, *, unit: str = "word") -> None:
+        if not isinstance(document, str):
+            raise ConstraintError(f"the document is a {type(document).__name__}, but must be a str")
+        if unit not in UNITS:
+            raise UsageError(f'unit is {unit!r:.60}, but must be "word" or "character"')
+        if not (document.strip() if unit == "word" else document):
+            raise UnsatisfiableError(f"the document has no {unit} to quote. Give it some text.")
+        self._document, self._unit = document, unit
+
+    def _fields(self) -> dict[str, Any]:
+        return {"document": self._document, "unit": self._unit}
+
+    def _language(self, allowance: Allowance) -> CharDfa:
+        return quotes(self._document, self._unit, allowance)
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from fsm_guide.schema.pydantic_strings import quoting
+
+        return quoting(handler(source), self._document, self._unit)
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        from fsm_guide.schema.pydantic_strings import both
+
+        quote = {QUOTE_OF: self._document} | (
+            {QUOTE_UNIT: self._unit} if self._unit != "word" else {}
+        )
+        return both(handler(schema), quote)
 
 
 class Fsm(Regular):

@@ -16,7 +16,12 @@ class Dialect:
 NUMBER_KEYWORDS = frozenset(
     {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 )
-STRING_KEYWORDS = frozenset({"minLength", "maxLength", "pattern", "format"})
+QUOTE_OF = "x-substring-of"  # The string is a quote from this document,
+QUOTE_UNIT = "x-substring-unit"  # by "word" or by "character".
+PATTERN_SYNTAX = "x-pattern-syntax"  # How to read the `pattern` beside it.
+STRING_KEYWORDS = frozenset(
+    {"minLength", "maxLength", "pattern", "format", QUOTE_OF, QUOTE_UNIT, PATTERN_SYNTAX}
+)
 ARRAY_KEYWORDS = frozenset(
     {"items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems"}
     | {"contains", "minContains", "maxContains"}

@@ -206,7 +206,7 @@ def _identifier(raw: object, dialect: Dialect, *, is_root: bool = False) -> str:
 
 
 def _dialect_of(raw: object, place: Place, outer: Dialect) -> Dialect:
-    if not isinstance(raw, dict) or "$schema" not in raw:
+    if not isinstance(raw, dict) or raw.get("$schema") is None:
         return outer
     if not isinstance(raw["$schema"], str):
         raise malformed((place, "$schema"), raw["$schema"], "a URI")

@@ -36,7 +36,7 @@ from fsm_guide.schema.shapes import (
     lowest,
 )
 from fsm_guide.schema.terms import Sub, Terms
-from fsm_guide.text import analysis, formats, regex
+from fsm_guide.text import analysis, formats, regex, substring
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.numbers import Bound
 
@@ -55,7 +55,12 @@ TYPES = {
 
 
 class Keywords:
-    def __init__(self, terms: Terms, scalars: Scalars, allowance: Allowance) -> None:
+    """Without `with_quotes`, shapes leave out the document that a string must quote."""
+
+    def __init__(
+        self, terms: Terms, scalars: Scalars, allowance: Allowance, *, with_quotes: bool = True
+    ) -> None:
+        self._with_quotes = with_quotes
         self._terms = terms
         self._scalars = scalars
         self._allowance = allowance
@@ -163,7 +168,8 @@ class Keywords:
         texts: tuple[Text, ...] = ()
         flaws: tuple[Flaw, ...] = ()
         if "pattern" in sub.keywords:
-            found = self._pattern(regex.ecma_bounded, sub.raw["pattern"], sub, "pattern")
+            search = regex.SEARCHES[syntax_of(sub)]
+            found = self._pattern(search, sub.raw["pattern"], sub, "pattern")
             if isinstance(found, Flaw):
                 flaws = (found,)
             else:
@@ -175,6 +181,12 @@ class Keywords:
                 raise malformed((sub.place, "format"), name, "a string")
             if name in formats.FORMATS:
                 texts += (Text(formats.format_language(name)[0], name),)
+        if (quote := quote_of(sub)) and self._with_quotes:
+            try:
+                texts += (Text(self._scalars.quotes(*quote)),)
+            except LimitError as error:
+                place = (sub.place, dialects.QUOTE_OF)
+                raise LimitError(error.message, pointer_to(place)) from None
         return StringShape(texts, least, most, flaws)
 
     def _array(self, sub: Sub) -> ArrayShape:
@@ -262,6 +274,26 @@ class Keywords:
         if has_names(unmatched):
             matched.append(other._replace(names=unmatched))
         return tuple(matched)
+
+
+def syntax_of(sub: Sub) -> str:
+    """Return the syntax of the sub-schema's `pattern`."""
+    syntax = sub.raw.get(dialects.PATTERN_SYNTAX, "ecma")
+    if not isinstance(syntax, str) or syntax not in regex.SEARCHES:
+        raise malformed((sub.place, dialects.PATTERN_SYNTAX), syntax, '"ecma", "python" or "rust"')
+    return syntax
+
+
+def quote_of(sub: Sub) -> tuple[str, str] | None:
+    """Return the document from which a string must be quoted, and the unit of quoting."""
+    unit = sub.raw.get(dialects.QUOTE_UNIT, "word")
+    if unit not in substring.UNITS:
+        raise malformed((sub.place, dialects.QUOTE_UNIT), unit, '"word" or "character"')
+    if dialects.QUOTE_OF not in sub.keywords:
+        return None
+    if not isinstance(document := sub.raw[dialects.QUOTE_OF], str):
+        raise malformed((sub.place, dialects.QUOTE_OF), document, "the document, as a string")
+    return document, unit
 
 
 def has_names(names: CharDfa | None) -> bool:

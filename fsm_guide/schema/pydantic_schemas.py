@@ -7,11 +7,11 @@ import json
 import re
 from typing import Any
 
+from pydantic import EmailStr
 from pydantic.json_schema import GenerateJsonSchema
 
-from fsm_guide.schema.dialects import IN_WORDS, WAIVER
-
-Schema = dict[str, Any]
+from fsm_guide.schema.dialects import IN_WORDS, PATTERN_SYNTAX
+from fsm_guide.schema.pydantic_strings import EMAIL, Schema, ascii_only, both, string, tightened
 
 _DATE = (
     r"(?!0000)\d{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)"
@@ -53,6 +53,11 @@ _FORMATS: dict[str, Schema] = {
         "pattern": "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9+/]"),
         IN_WORDS: "in Base64",
     },
+    "base64url": string(
+        "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9_-]"), "in URL-safe Base64"
+    ),
+    "name-email": {"format": "email", **string(EMAIL, "(a dotted domain)")},
+    "fraction": string(r"^-?\d{1,20}(?:/[1-9]\d{0,19}|\.\d{1,20})?$", "such as 3/4"),
 }
 _MOST_DIGITS = 20
 _MOST_FREE_PLACES = 6  # Where `max_digits` comes without `decimal_places`.
@@ -68,9 +73,35 @@ class StrictSchemas(GenerateJsonSchema):
             for kind, other in zip(("array", "object"), others, strict=True):
                 if keyword in found and any(b.get("type") == kind for b in found.get("anyOf", ())):
                     found[other] = found[keyword]
-        if found.get("format") in _FORMATS:
-            found.update(copy.deepcopy(_FORMATS[found.pop("format")]))
+        for form in (found, *found.get("anyOf", ())):
+            if form.get("format") in _FORMATS:
+                form.update(copy.deepcopy(_FORMATS[form.pop("format")]))
         return found
+
+    def str_schema(self, schema: Any) -> Schema:
+        return tightened(super().str_schema(schema), schema, self._config)
+
+    def bytes_schema(self, schema: Any) -> Schema:
+        found = super().bytes_schema(schema)
+        counts_bytes = "maxLength" in found and found["format"] == "binary"
+        return both(found, ascii_only()) if counts_bytes else found
+
+    def complex_schema(self, schema: Any) -> Schema:
+        number = r"\d{1,16}(?:\.\d{1,16})?"
+        return string(f"^-?{number}(?:j|[+-]{number}j)?$", "such as 1+2j")
+
+    def chain_schema(self, schema: Any) -> Schema:
+        found = super().chain_schema(schema)
+        for step in schema["steps"][1:]:  # A constraint that follows a validator stands here.
+            if step["type"] == "function-wrap" and step["schema"]["type"] == "str":
+                found = both(found, self.generate_inner(step["schema"]))
+        return found
+
+    def function_after_schema(self, schema: Any) -> Schema:
+        found = super().function_after_schema(schema)
+        owner = getattr(schema["function"]["function"], "__self__", None)
+        is_email = isinstance(owner, type) and issubclass(owner, EmailStr)
+        return both(found, string(EMAIL, "(a dotted domain)")) if is_email else found
 
     def default_schema(self, schema: Any) -> Schema:
         found = super().default_schema(schema)
@@ -92,7 +123,10 @@ class StrictSchemas(GenerateJsonSchema):
     def dict_schema(self, schema: Any) -> Schema:
         found = super().dict_schema(schema)
         keys = schema.get("keys_schema", {"type": "any"})
-        if "patternProperties" in found:
+        if "patternProperties" in found and PATTERN_SYNTAX in (names := self.generate_inner(keys)):
+            (found["additionalProperties"],) = found.pop("patternProperties").values()
+            found["propertyNames"] = names
+        elif "patternProperties" in found:
             found.setdefault("additionalProperties", False)
         if members := keys.get("expected") or [m.value for m in keys.get("members", ())]:
             found["propertyNames"] = {"enum": [str(member) for member in members]}
@@ -112,7 +146,7 @@ class StrictSchemas(GenerateJsonSchema):
         if bounds:
             pattern = "^" + "".join(_day_bound(name, str(day)) for name, day in bounds)
             words = {"gt": "after", "ge": "from", "lt": "before", "le": "up to"}
-            found |= _string(pattern, " and ".join(f"{words[name]} {day}" for name, day in bounds))
+            found |= string(pattern, " and ".join(f"{words[name]} {day}" for name, day in bounds))
         return found
 
     def datetime_schema(self, schema: Any) -> Schema:
@@ -122,13 +156,13 @@ class StrictSchemas(GenerateJsonSchema):
         return _with_zone_or_without(super().time_schema(schema), schema)
 
     def timedelta_schema(self, schema: Any) -> Schema:
-        return _string(_DURATION, "with an ISO 8601 duration, such as P2DT3H")
+        return string(_DURATION, "with an ISO 8601 duration, such as P2DT3H")
 
     def uuid_schema(self, schema: Any) -> Schema:
         found = {"type": "string", "format": "uuid"}
         if version := schema.get("version"):
             pattern = f"^H{{8}}-H{{4}}-{version}H{{3}}-[89abAB]H{{3}}-H{{12}}$"
-            found |= _string(pattern.replace("H", "[0-9a-fA-F]"), f"(version {version})")
+            found |= string(pattern.replace("H", "[0-9a-fA-F]"), f"(version {version})")
         return found
 
     def url_schema(self, schema: Any) -> Schema:
@@ -137,7 +171,10 @@ class StrictSchemas(GenerateJsonSchema):
             return {**super().url_schema(schema), "pattern": "^file:///"}
         names = " or ".join(schema.get("allowed_schemes") or ["any"])
         pattern = f"^(?:{schemes or '[a-z]+'}){_AUTHORITY}"
-        return super().url_schema(schema) | _string(pattern, f"({names} scheme, and a host)")
+        return super().url_schema(schema) | string(pattern, f"({names} scheme, and a host)")
+
+    def multi_host_url_schema(self, schema: Any) -> Schema:
+        return self.url_schema(schema)
 
     def decimal_schema(self, schema: Any) -> Schema:
         bounds = {name: float(schema[name]) for name in _BOUNDS if schema.get(name) is not None}
@@ -155,12 +192,7 @@ class StrictSchemas(GenerateJsonSchema):
         if sign is None:
             return number
         pattern = f"^{sign}(?:{'|'.join(_decimal_text(*split) for split in splits)})$"
-        return {"anyOf": [number, _string(pattern, "with such a number")]}
-
-
-def _string(pattern: str, in_words: str) -> Schema:
-    # The pattern stands for a format, and the lint asks for no way out of those.
-    return {"type": "string", "pattern": pattern, IN_WORDS: in_words, WAIVER: ["forced-pattern"]}
+        return {"anyOf": [number, string(pattern, "with such a number")]}
 
 
 def _closed(schema: Schema) -> Schema:
@@ -170,7 +202,7 @@ def _closed(schema: Schema) -> Schema:
 
 
 def _with_zone_or_without(aware: Schema, schema: Any) -> Schema:
-    naive = _string(*_NAIVE[schema["type"]])
+    naive = string(*_NAIVE[schema["type"]])
     zone = schema.get("tz_constraint")
     return {"anyOf": [aware, naive]} if zone is None else naive if zone == "naive" else aware
 

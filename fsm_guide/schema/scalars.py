@@ -13,7 +13,7 @@ from fsm_guide.limits import Allowance
 from fsm_guide.schema.form import NumberRule, StringRule
 from fsm_guide.schema.memo import remembered
 from fsm_guide.schema.shapes import ANY_STRING, NumberShape, StringShape, Text, lowest
-from fsm_guide.text import algebra, analysis, formats
+from fsm_guide.text import algebra, analysis, formats, substring
 from fsm_guide.text.dfa import START, CharDfa
 from fsm_guide.text.numbers import Bound, number_spellings, shared_name
 
@@ -214,6 +214,9 @@ class Scalars:
 
     def exactly(self, strings: tuple[str, ...]) -> CharDfa:
         return self._once(algebra.from_strings, tuple(filter(is_writable, strings)))
+
+    def quotes(self, document: str, unit: str) -> CharDfa:
+        return self._once(substring.quotes, document, unit)
 
     def negated(self, text: Text) -> Text:
         if text.format is None:

@@ -5,23 +5,25 @@ Dialects, references, patterns, formats and `multipleOf` are read just as the co
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
-from collections.abc import Generator, Iterator, Mapping
+import re
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
 from fsm_guide.limits import Allowance
-from fsm_guide.schema.dialects import REFERENCES
+from fsm_guide.schema.dialects import QUOTE_OF, REFERENCES
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.finite import identity
-from fsm_guide.schema.keywords import Keywords
+from fsm_guide.schema.keywords import Keywords, quote_of, syntax_of
 from fsm_guide.schema.memo import remembered
 from fsm_guide.schema.scalars import Scalars, decimal, has_format
 from fsm_guide.schema.shapes import ANYTHING, ArrayShape, NumberShape, Term, Values
 from fsm_guide.schema.terms import Sub, Terms, reference_loop
-from fsm_guide.text import formats, regex
+from fsm_guide.text import formats, regex, substring
 from fsm_guide.text.dfa import CharDfa
 
 
@@ -65,10 +67,11 @@ class _Validator:
     def __init__(self, schema: object, registry: Mapping[str, Any] | None) -> None:
         self._allowance = Allowance()
         self._terms = Terms(schema, registry, self._allowance, share_leaves=False)
-        self._read = Keywords(self._terms, Scalars(self._allowance), self._allowance)
+        scalars = Scalars(self._allowance)
+        self._read = Keywords(self._terms, scalars, self._allowance, with_quotes=False)
         self._local: dict[Sub, Values] = {}
         self._members: dict[tuple[Sub, str], set[object]] = {}
-        self._patterns: dict[str, Any] = {}
+        self._patterns: dict[tuple[str, str], Any] = {}
 
     def run(self, value: object) -> _Fault | None:
         # By the value's id: every value asked about is a part of `value`, and so stays alive.
@@ -127,10 +130,14 @@ class _Validator:
                 yield keyword, f"{_shown(value)} is not allowed by {_shown(sub.raw[keyword])}"
         if isinstance(value, str):
             yield from _size_faults(sub, value, "Length", "characters")
-            if "pattern" in sub.keywords and not self._search(sub.raw["pattern"], value, sub):
+            if "pattern" in sub.keywords and not self._search(
+                sub.raw["pattern"], value, sub, syntax_of(sub)
+            ):
                 yield "pattern", f"{_shown(value)} does not match {sub.raw['pattern']:.200}"
             if (name := sub.raw.get("format")) in formats.FORMATS and not has_format(value, name):
                 yield "format", f"{_shown(value)} does not have the format {name}"
+            if (quote := quote_of(sub)) and not substring.is_quote(value, *quote):
+                yield QUOTE_OF, f"{_shown(value)} is no run of whole {quote[1]}s of the document"
         elif isinstance(value, dict):
             yield from _size_faults(sub, value, "Properties", "keys")
             for name in sub.raw.get("required", ()):
@@ -153,17 +160,16 @@ class _Validator:
             self._members[sub, keyword] = set(map(identity, members))
         return self._members[sub, keyword]
 
-    def _search(self, pattern: str, text: str, sub: Sub) -> bool:
-        if pattern not in self._patterns:
+    def _search(self, pattern: str, text: str, sub: Sub, syntax: str = "ecma") -> bool:
+        if (source := (pattern, syntax)) not in self._patterns:
             try:
-                self._patterns[pattern] = remembered(
-                    regex.ecma_bounded, (pattern,), self._allowance
-                )
+                search = regex.SEARCHES[syntax]
+                self._patterns[source] = remembered(search, (pattern,), self._allowance)
             except (UnsupportedError, LimitError):
-                self._patterns[pattern] = _backtracker(pattern, sub.place)
-        matcher = self._patterns[pattern]
+                self._patterns[source] = _backtracker(pattern, syntax, sub.place)
+        matcher = self._patterns[source]
         if not isinstance(matcher, tuple):
-            return matcher.find(text.encode(errors="replace").decode()) is not None
+            return bool(matcher(text.encode(errors="replace").decode()))
         language: CharDfa = matcher[0]
         most = len(text) if matcher[2] is None else matcher[2]
         return matcher[1] <= len(text) <= most and language.accepts(text)
@@ -288,16 +294,22 @@ def _number_faults(sub: Sub, value: int | float, shape: NumberShape) -> Iterator
             yield "multipleOf", f"{_shown(value)} is not a multiple of {step}"
 
 
-def _backtracker(pattern: str, place: Place) -> Any:
-    """Return an ECMA-262 engine's matcher, for a pattern that has no automaton."""
+def _backtracker(pattern: str, syntax: str, place: Place) -> Callable[[str], object]:
+    """Return the search of the syntax's own engine, for a pattern that has no automaton."""
     import regress
+    from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-    for flags in ("u", ""):
-        try:
-            return regress.Regex(pattern, flags)
-        except (regress.RegressError, UnicodeError):
-            continue
-    message = f"{pattern!r:.200} is not an ECMA-262 pattern. Correct it"
+    if syntax == "ecma":
+        for flags in ("u", ""):
+            with contextlib.suppress(regress.RegressError, UnicodeError):
+                return regress.Regex(pattern, flags).find
+    else:
+        engine: Any = "rust-regex" if syntax == "rust" else "python-re"
+        with contextlib.suppress(SchemaError, UnicodeError, re.error):
+            schema = core_schema.str_schema(pattern=pattern, regex_engine=engine)
+            return SchemaValidator(schema).isinstance_python
+    name = "an ECMA-262" if syntax == "ecma" else f"a {syntax.title()}"
+    message = f"{pattern!r:.200} is not {name} pattern. Correct it"
     raise ConstraintError(message, pointer_to(place))
 
 

@@ -209,7 +209,7 @@ class Parser(ABC):
     def _atom(self, char: str) -> Node:
         member: int | CharSet = ord(char)
         if char == "[":
-            return Chars(self._class())
+            return Chars(self.char_class())
         if char in ".^$":
             return self.special(char)
         if char == "\\":
@@ -224,7 +224,8 @@ class Parser(ABC):
         chars = (member, member + 1)
         return Chars(self.fold(chars) if "i" in self.flags else chars)
 
-    def _class(self) -> CharSet:
+    def char_class(self) -> CharSet:
+        """Read what follows a "["."""
         negated = self.take("^")
         ranges: list[tuple[int, int]] = []
         shorthands: dict[CharSet, None] = {}

@@ -31,6 +31,7 @@ _LINE_END = lookahead(_DOT, negated=True)
 _DOLLAR = lookahead(Concat((Repeat(_NEWLINE, 0, 1), Position.END)))
 
 _FLAGS = re.compile(r"([aiLmsux]*)(?:-([imsx]+))?([:)])")
+_ASCII_FLAG = re.compile(r"(?:\(\?[imsx]+\))*\(\?[imsx]*a[imsx]*\)")
 _GROUP_NAME = re.compile(r"P?<([^>]*)>")
 _CHAR_NAME = re.compile(r"\{([^}]+)\}")
 _PROPERTY = re.compile(r"\{([^}]*)\}|([A-Z])")
@@ -46,10 +47,15 @@ _HEX = {
 
 def parse_python(pattern: str, allowance: Allowance, flags: str = "") -> Node:
     """Return the tree of a pattern. `flags` holds letters of "aimsux", as in `(?...)`."""
-    parser = _PythonParser(pattern, allowance)
+    parser = PythonParser(pattern, allowance)
     if flags:
         parser.set_global_flags(flags)
     return parser.parse()
+
+
+def parse_as_re(pattern: str, allowance: Allowance) -> Node:
+    r"""Like `parse_python`, but `\d \w \s \b` are Unicode unless `(?a)` is set."""
+    return parse_python(pattern, allowance, "" if _ASCII_FLAG.match(pattern) else "u")
 
 
 def at_text_end(node: Node) -> Node:
@@ -72,7 +78,7 @@ def _boundary(is_unicode: bool, negated: bool) -> Assertion:
     return boundary
 
 
-class _PythonParser(Parser):
+class PythonParser(Parser):
     counts = re.compile(r"(?!\})([0-9]*)(?:(,)([0-9]*))?\}")
 
     def __init__(self, pattern: str, allowance: Allowance) -> None:
@@ -122,7 +128,7 @@ class _PythonParser(Parser):
         if not (char.isascii() and char.isalnum()):
             return ord(char)
         if (letter := char.lower()) in _SHORTHANDS:
-            chars = python_shorthand(letter) if "u" in self.flags else _SHORTHANDS[letter]
+            chars = self.shorthand(letter)
             return chars if char == letter else invert(chars)
         if char in CONTROL_ESCAPES:
             return CONTROL_ESCAPES[char]
@@ -134,12 +140,15 @@ class _PythonParser(Parser):
                 raise self.malformed(f"\\{char} must be followed by a code point in hexadecimal")
             return int(match[1], 16)
         if char in "pP" and (match := self.take_match(_PROPERTY)):
-            return self._property(match[1] or match[2] or "", negated=char == "P")
+            return self.named_class(match[1] or match[2] or "", negated=char == "P")
         if char == "N":
             return self._named_char()
         if char.isdigit():
             return self._octal(in_class)
         raise self.malformed(f"\\{char} is no escape in Python's syntax")
+
+    def shorthand(self, letter: str) -> CharSet:
+        return python_shorthand(letter) if "u" in self.flags else _SHORTHANDS[letter]
 
     def check_brace(self) -> None:
         pass
@@ -177,7 +186,7 @@ class _PythonParser(Parser):
         if not flags <= set("aimsux") or flags >= {"a", "u"}:
             raise self.malformed("the flags are i, m, s, x, and one of a and u")
 
-    def _property(self, name: str, negated: bool) -> CharSet:
+    def named_class(self, name: str, negated: bool) -> CharSet:
         self.allowance.check_time("Reading the pattern")
         if (chars := property_chars(name) or property_chars(f"Script={name}")) is None:
             raise self.malformed(

@@ -1,9 +1,13 @@
 """Regular expressions as automata over code points."""
 
+from collections.abc import Callable
+from functools import partial
+
 from fsm_guide.limits import Allowance
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.ecma_syntax import parse_ecma
-from fsm_guide.text.python_syntax import at_text_end, parse_python
+from fsm_guide.text.python_syntax import at_text_end, parse_as_re, parse_python
+from fsm_guide.text.rust_syntax import parse_rust
 from fsm_guide.text.translate import too_deep, tree_to_dfa
 from fsm_guide.text.tree import Chars, Concat, Either, Node, Position, Repeat
 
@@ -23,17 +27,27 @@ def ecma_search(pattern: str, allowance: Allowance) -> CharDfa:
     return tree_to_dfa(parse_ecma(pattern, allowance), allowance, search=True)
 
 
-def ecma_bounded(pattern: str, allowance: Allowance) -> tuple[CharDfa, int, int | None]:
-    """Return the language of `ecma_search` as an automaton, a least and a greatest length.
+def _bounded_search(
+    parse: Callable[[str, Allowance], Node], pattern: str, allowance: Allowance
+) -> tuple[CharDfa, int, int | None]:
+    """Return the texts in which a pattern matches: an automaton, a least and a greatest length.
 
     Where one long counted repeat alone decides the length, its bounds are not unrolled.
     """
-    tree = parse_ecma(pattern, allowance)
+    tree = parse(pattern, allowance)
     try:
         lifted, minimum, maximum = _lift_bounds(tree) or (tree, 0, None)
     except RecursionError:
         raise too_deep() from None
     return tree_to_dfa(lifted, allowance, search=True), minimum, maximum
+
+
+ecma_bounded = partial(_bounded_search, parse_ecma)
+SEARCHES = {  # By the name of a syntax.
+    "ecma": ecma_bounded,
+    "python": partial(_bounded_search, parse_as_re),
+    "rust": partial(_bounded_search, parse_rust),
+}
 
 
 def _lift_bounds(tree: Node) -> tuple[Node, int, int | None] | None:

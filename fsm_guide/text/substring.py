@@ -5,7 +5,9 @@ than 2n states. All edges into one of its states read the same chunk, so that ch
 once, as a chain of characters that ends in the state.
 """
 
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -14,18 +16,55 @@ from fsm_guide.limits import Allowance
 from fsm_guide.text.algebra import code_points, from_edges
 from fsm_guide.text.dfa import CharDfa
 
+UNITS = ("word", "character")
+
 _WHAT = "The automaton of a document's quotes"
+_JOINERS = "\u200c\u200d"  # They stand inside Persian and Indic words.
+
+
+def quotes(document: str, unit: str, allowance: Allowance) -> CharDfa:
+    """Return the non-empty runs of a document's characters, or of its whole words.
+
+    A run of words may begin or end with punctuation, but not with white space.
+    """
+    if unit == "character":
+        return _runs(document, bool, allowance)
+    chunks = re.findall(rf"{_word_char(document)}+|\s+|.", document)
+    return _runs(chunks, lambda chunk: bool(chunk.strip()), allowance)
+
+
+def is_quote(text: str, document: str, unit: str) -> bool:
+    """Return whether `quotes` would accept `text`, without building anything."""
+    if not text or unit == "character":
+        return bool(text) and text in document
+    word = _word_char(document)
+    edge = f"(?!(?<={word}){word})"
+    return text == text.strip() and bool(re.search(edge + re.escape(text) + edge, document))
+
+
+def _word_char(document: str) -> str:
+    """Return a class for what words are made of. Python's `\\w` lacks accents and vowel signs."""
+    marks = sorted(char for char in set(document) if unicodedata.category(char)[0] == "M")
+    return rf"[\w{_JOINERS}{''.join(marks)}]"
 
 
 def substring_language(
     chunks: Sequence[str], allowance: Allowance, *, allow_empty: bool
 ) -> CharDfa:
     """Return the texts that are the concatenation of a contiguous run of `chunks`."""
-    chunks = [chunk for chunk in chunks if chunk]
-    text = "".join(chunks)
-    if len(text) > allowance.limits.max_states:
+    return _runs([chunk for chunk in chunks if chunk], bool, allowance, allow_empty)
+
+
+def _runs(
+    chunks: Sequence[str],
+    may_be_outermost: Callable[[str], bool],
+    allowance: Allowance,
+    allow_empty: bool = False,
+) -> CharDfa:
+    if sum(map(len, chunks)) > allowance.limits.max_states:
         raise allowance.exceeded("max_states", _WHAT)
     moves, last_chunks = _suffix_automaton(chunks, allowance)
+    moves[0] = {chunk: state for chunk, state in moves[0].items() if may_be_outermost(chunk)}
 
     # Lay each state's chunk end to end. Character i of that text leads to state i + 1.
     codes = code_points("".join(last_chunks))
@@ -34,6 +73,7 @@ def substring_language(
     accepting = np.zeros(len(codes) + 1, np.uint8)
     accepting[ends] = 1
     inside = np.flatnonzero(accepting == 0)
+    accepting[ends] = list(map(may_be_outermost, last_chunks))
     accepting[0] = allow_empty
 
     sources = ends.repeat(np.fromiter(map(len, moves), np.int32, len(moves)))

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from fsm_guide.text.charset import CODE_POINTS, CharSet, from_ranges, ranges_of
+from fsm_guide.text.charset import CODE_POINTS, SURROGATES, CharSet, from_ranges, ranges_of
 
 CaseRules = Literal["ascii", "python", "ecma"]
 
@@ -44,6 +44,32 @@ def property_chars(name: str) -> CharSet | None:
     matches = expression.find_iter(encoded.decode()) or ()
     runs = (encoded[match.range()].decode() for match in matches)
     return from_ranges((ord(run[0]), ord(run[-1]) + 1) for run in runs)
+
+
+@functools.lru_cache(maxsize=256)
+def rust_class(pattern: str) -> CharSet | None:
+    """Return the characters of a class in Rust's `regex`, or None if it is malformed.
+
+    Pydantic's own engine is asked, so the version of Unicode is the one that it validates with.
+    """
+    from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+    try:
+        has_any, has_only = (
+            SchemaValidator(core_schema.str_schema(pattern=test)).isinstance_python
+            for test in (pattern, f"^(?:{pattern})*$")
+        )
+    except (SchemaError, UnicodeError):
+        return None
+    chars, ranges = _all_chars(), []
+    pending = [(0, SURROGATES[0]), (SURROGATES[1], CODE_POINTS)]
+    while pending:
+        low, high = pending.pop()
+        if has_only(text := chars[low:high]):
+            ranges.append((low, high))
+        elif has_any(text):
+            pending += [(low, (low + high) // 2), ((low + high) // 2, high)]
+    return from_ranges(ranges)
 
 
 @functools.cache

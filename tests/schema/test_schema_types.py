@@ -6,9 +6,11 @@ import enum
 import ipaddress
 import json
 import random
+import re
 import typing
 import uuid
 from decimal import Decimal
+from fractions import Fraction
 from typing import Annotated, Any, Literal
 
 import pydantic
@@ -113,6 +115,15 @@ CASES = [
     (dt.time, dt.time(23, 59), '"24:00:00"'),
     (dt.timedelta, dt.timedelta(days=400, seconds=1.5), '"P99999999999D"'),
     (pydantic.UUID4, uuid.UUID(int=1, version=4), f'"{uuid.UUID(int=1, version=1)}"'),
+    (Annotated[str, Field(pattern=r"^\w+$")], "Müller", '"a b"'),
+    (Annotated[str, Field(pattern=re.compile("^a$", re.IGNORECASE))], "A", '"b"'),
+    (dict[Annotated[str, Field(pattern=r"^\w$")], int], {"é": 1}, '{"-": 1}'),
+    (Annotated[str, pydantic.AfterValidator(str), Field(pattern="^a")], "ab", '"ba"'),
+    (pydantic.constr(strip_whitespace=True, min_length=2, max_length=3), "a b", '" a"'),
+    (Annotated[bytes, Field(max_length=2)], b"ab", '"éé"'),
+    (pydantic.PostgresDsn, pydantic.PostgresDsn("postgres://db.example/a"), '"db"'),
+    (Fraction, Fraction(3, 4), '"1/0"'),
+    (complex, 1 + 2j, '"j1"'),
     (pydantic.HttpUrl, pydantic.HttpUrl("https://example.com/a?b"), '"mailto:a@example.com"'),
 ]
 
@@ -134,6 +145,68 @@ def test_round_trip(python_type, value, bad):
         except TooDeepError:
             continue
         constraint.parse(json.dumps(drawn))
+
+
+PATTERNS = [
+    *(r"^\w+$", r"^\W\D$", r"^[^\W\d]{1,2}$", r"^a\s\S?$", r"^[^\d]$", r"\b1\b", r"\Aa\B"),
+    *(r"(?x) ^ a \w $", r"(?i)^\wk$"),
+]
+RUST_ONLY = [r"^\pL\P{Greek}?\z", r"^[[:alpha:]1]+$", r"^[a-z&&[^k]]$", r"^[\w--\d]$"]
+LETTERS = "akK1_ \n\x85\ufeffü٣²\u0301\u212aλ-"
+
+
+@pytest.mark.parametrize(
+    "pattern", [*PATTERNS, *RUST_ONLY, *map(re.compile, [*PATTERNS, r"(?a)^\w\Z"])], ids=str
+)
+def test_patterns_mean_what_they_do_to_pydantic(pattern):
+    python_type = Annotated[str, Field(pattern=pattern)]
+    validates = pydantic.TypeAdapter(python_type).validator.isinstance_python
+    root, rng = form_of(fg.JsonSchema(python_type).schema).root, random.Random(0)
+    (rule,) = root.strings
+    texts = ["", *LETTERS, *(a + b for a in LETTERS for b in LETTERS), "a \x85", "a\x85\ufeff"]
+    assert [*filter(rule.text.accepts, texts)] == [*filter(validates, texts)] != []
+    assert all(validates(sample(root, rng)) for _ in range(50))
+
+
+def test_a_pattern_without_an_automaton_is_checked_by_its_own_engine():
+    constraint = fg.JsonSchema(Annotated[str, Field(pattern=re.compile(r"^(\w)\1$"))], defer=True)
+    assert constraint.parse('"üü"') == "üü"
+    with pytest.raises(fg.ValidationError, match="does not match"):
+        constraint.parse('"üa"')
+
+
+@pytest.mark.parametrize("pattern", [r"^\d{5}$", r"^[A-Z].*\.$", r"^[\s\S]\\w[^a]", r"^[\d\-\[]$"])
+def test_a_pattern_that_reads_alike_keeps_its_source(pattern):
+    schema = {"pattern": pattern, "type": "string"}
+    assert fg.JsonSchema(Annotated[str, Field(pattern=pattern)]) == fg.JsonSchema(schema)
+
+
+def test_stripping_changes_nothing_where_no_space_can_stand():
+    stripped = pydantic.constr(strip_whitespace=True, pattern="^[a-z]+$")
+    assert fg.JsonSchema(stripped) == fg.JsonSchema(pydantic.constr(pattern="^[a-z]+$"))
+
+
+@pytest.mark.parametrize("python_type", [pydantic.EmailStr, pydantic.NameEmail])
+def test_email_addresses(python_type):
+    pytest.importorskip("email_validator")
+    constraint = fg.JsonSchema(python_type)
+    index = fg.compile(constraint, VOCABULARY, cache=None)
+    validates = pydantic.TypeAdapter(python_type).validator.isinstance_python
+    domains = [
+        "acme",
+        "acme.com",
+        "a.b-c.io",
+        "a.test",
+        "test.Tests",
+        "a.LOCAL",
+        "a.c1",
+        "ab--c.de",
+    ]
+    domains += ["[1.2.3.4]", "1.2.3.4", "a-.com", "a" * 63 + ".com", "a" * 64 + ".com"]
+    for address in [*(f"john@{d}" for d in domains), '"j"@a.com', "j..k@a.com", "j.k+l@a.com"]:
+        assert accepts(index, json.dumps(address)) == validates(address), address
+    root, rng = form_of(constraint.schema).root, random.Random(0)
+    assert all(validates(sample(root, rng)) for _ in range(200))
 
 
 def test_members_and_fields_keep_their_order():
