@@ -1,7 +1,7 @@
 """Folds rules into their users, so that only true nesting is left to calls.
 
 A token that ends a called rule and goes on in the caller has to be judged at each step. So a
-rule stays a call only if it nests, or if it is large and ends in a delimiter that few tokens cross.
+rule stays a call only if it nests, or if it is large and few tokens cross its end.
 """
 
 from collections import Counter
@@ -11,17 +11,22 @@ import numpy as np
 
 from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import Machine, finishing, from_edges, skip, substitute, unwind
-from fsm_guide.grammar.symbols import ROOT, Network
+from fsm_guide.grammar.neighbours import Neighbours
+from fsm_guide.grammar.network import ROOT, Network
 from fsm_guide.limits import Allowance
-from fsm_guide.text.dfa import CharDfa
+from fsm_guide.text.charset import CODE_POINTS, from_ranges
+from fsm_guide.text.dfa import START, CharDfa
 
 # Weights, in character states.
 _SMALL = 40  # A rule this light is always copied.
-_GROWTH = 4000  # What heavier rules may add to one user.
+_GROWTH = 4000  # What heavier rules may add to one user, if many tokens cross their ends.
+_ROOM = 1000  # The weight up to which the others may swell the whole grammar.
+_GAP = 4  # Of the ignored text before a terminal.
 
 _EFFORT = 400_000  # Edges that may be rebuilt in all. Past that, the remaining uses stay calls.
 _DELIMITERS = frozenset(map(ord, "\"')]}>;`\n"))
 _MAX_CLOSERS = 3
+_LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 
 
 def fold(network: Network, allowance: Allowance) -> None:
@@ -38,7 +43,10 @@ class _Folding:
         self.allowance = allowance
         self.effort = 0
         self.n_users = Counter(symbol for rule in self.rules.values() for symbol in rule.symbols)
-        self.weights = {s: len(each.dfa.accepting) - 1 for s, each in network.terminals.items()}
+        gap = _GAP if network.ignored else 0
+        self.weights = {s: len(t.dfa.accepting) - 1 + gap for s, t in network.terminals.items()}
+        self.room = _ROOM - sum(map(self._weight, self.rules.values()))
+        self.crossed = _often_crossed(network, allowance)
         self.delimited = {s for s, each in network.terminals.items() if _is_delimited(each.dfa)}
         self.delimited |= {*network.tokens, *network.schemas}
         self.ready: set[int] = set()  # Rules that may be copied into their users.
@@ -81,11 +89,14 @@ class _Folding:
         if self._ends_delimited(machine):
             self.delimited.add(rule)
         if rule not in machine.symbols:
-            self.weights[rule] = sum(
-                self.weights.get(symbol, 1) * count if symbol not in self.rules else count
-                for symbol, count in _copies(machine).items()
-            )
+            self.weights[rule] = self._weight(machine)
             self.ready.add(rule)
+
+    def _weight(self, machine: Machine) -> int:
+        return sum(
+            self.weights.get(symbol, 1) * count if symbol not in self.rules else count
+            for symbol, count in _copies(machine).items()
+        )
 
     def _expanded(self, rule: int) -> Machine:
         machine = self._inlined(rule)
@@ -103,9 +114,14 @@ class _Folding:
                 weight = self.weights[symbol]
                 if weight <= _SMALL or copies[symbol] == self.n_users[symbol] == 1:
                     bodies[symbol] = self.rules[symbol]
-                elif symbol not in self.delimited and weight * copies[symbol] <= room:
+                elif symbol in self.delimited:
+                    continue
+                elif symbol in self.crossed and weight * copies[symbol] <= room:
                     bodies[symbol] = self.rules[symbol]
                     room -= weight * copies[symbol]
+                elif weight * copies[symbol] <= self.room:
+                    bodies[symbol] = self.rules[symbol]
+                    self.room -= weight * copies[symbol]
             machine = _kept(machine, uses - bodies.keys())
             self.effort += len(machine.edges)
             self.effort += sum(len(body.edges) * copies[use] for use, body in bodies.items())
@@ -153,6 +169,23 @@ def _copies(machine: Machine) -> Counter[int]:
 def _kept(machine: Machine, calls: set[int]) -> Machine:
     edges = tuple((a, ~symbol if symbol in calls else symbol, b) for a, symbol, b in machine.edges)
     return replace(machine, edges=edges)
+
+
+def _often_crossed(network: Network, allowance: Allowance) -> set[int]:
+    """Return the rules that can end with a space or in the middle of a word, before a letter."""
+    neighbours = Neighbours(network.rules, finishing(network.rules, set(), allowance), allowance)
+    opens, closes = {}, {}
+    for symbol, terminal in network.terminals.items():
+        dfa = terminal.dfa
+        ends = np.append(dfa.starts[1:], CODE_POINTS)
+        first, last = np.searchsorted(_LETTERS, (dfa.starts, ends - 1), "right")
+        letters = dfa.classes[(first % 2 == 1) | (first != last)]
+        space = dfa.classes[dfa.starts.searchsorted(ord(" "), "right") - 1]
+        closers = dfa.accepting[dfa.targets].max(axis=0)
+        opens[symbol] = int(dfa.targets[START, letters].any())
+        closes[symbol] = int(closers[space] or (not network.ignored and closers[letters].any()))
+    followers = neighbours.followers(neighbours.openings(opens))
+    return {s for s, trait in neighbours.closings(closes).items() if trait & followers.get(s, 0)}
 
 
 def _is_delimited(dfa: CharDfa) -> bool:

@@ -1,19 +1,24 @@
 """From a grammar's text to states of a byte automaton: one module for each rule that is called."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
-from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
+from fsm_guide.errors import ConstraintError, LimitError, UnsatisfiableError, UnsupportedError
+from fsm_guide.grammar.blanks import trim_blanks
 from fsm_guide.grammar.folding import fold
 from fsm_guide.grammar.gbnf_syntax import read_gbnf
 from fsm_guide.grammar.lark_syntax import read_lark
+from fsm_guide.grammar.lexemes import Ban, Lexicon
 from fsm_guide.grammar.machine import from_edges
+from fsm_guide.grammar.network import ROOT, Network
 from fsm_guide.grammar.rules import Rules, Token
-from fsm_guide.grammar.spelling import NO_SYMBOL, Speller
-from fsm_guide.grammar.symbols import ROOT, Network, number
+from fsm_guide.grammar.seams import Seams
+from fsm_guide.grammar.sharing import share
+from fsm_guide.grammar.spelling import Spelling, Spelt, Use
+from fsm_guide.grammar.symbols import number
 from fsm_guide.limits import Allowance
 from fsm_guide.tables.layout import CALL, EXIT, JUMP
 from fsm_guide.vocabulary.tables import special_token
@@ -47,8 +52,10 @@ class Modules:
                 "The grammar is nested too deeply for Python's recursion limit. Move inner parts "
                 "into rules of their own."
             ) from None
+        trim_blanks(self.network, allowance)
         fold(self.network, allowance)
         _end_at_eos(self.rules, self.network, vocabulary, allowance)
+        share(self.network)
 
     def build(
         self,
@@ -62,11 +69,17 @@ class Modules:
         network, allowance = self.network, builder.allowance
         if spelling != UTF8 and (network.tokens or network.schemas):
             raise UnsupportedError("A grammar inside a JSON string can hold no token or %json.")
-        speller = Speller(network, allowance)
-        entries: dict[int, int] = {}
-        links: list[tuple[int, int, int, int]] = []
-        for rule, machine in network.rules.items():
-            spelt = speller.spell(machine, rule == ROOT)
+        lexicon = Lexicon(network, allowance)
+        seams = Seams(network, lexicon, allowance)
+        if not seams.exits[ROOT, 0]:
+            raise self.rules.error(
+                self.rules.definitions[self.rules.start].at,
+                "the grammar derives nothing: its terminals' lookaheads rule out every text",
+                UnsatisfiableError,
+            )
+        entries: dict[Use, int] = {}
+        links: list[tuple[int, int, Use | None, int]] = []
+        for rule, after, spelt in _spell(network, lexicon, seams, allowance):
             fragment = encode(spelt.dfa, spelling, allowance)
             home = module if rule == ROOT else builder.module()
             if rule == ROOT:
@@ -75,22 +88,22 @@ class Modules:
                     builder.link(state + shift, JUMP, then)
             else:
                 shift = builder.language(home, fragment) - 1
-            entries[rule] = shift + 1
-            links += [(home, a + shift, symbol, b + shift) for a, symbol, b in spelt.links]
-        for home, source, symbol, target in links:
-            if symbol == NO_SYMBOL:
+            entries |= {Use(rule, ban, after): at + shift for ban, at in spelt.entries.items()}
+            links += [(home, a + shift, use, b + shift) for a, use, b in spelt.links]
+        for home, source, use, target in links:
+            if use is None:
                 builder.link(source, JUMP, target)
-            elif symbol in network.tokens:
+            elif use.symbol in network.tokens:
                 entry = 0
-                for token_id in network.tokens[symbol][0]:
+                for token_id in network.tokens[use.symbol][0]:
                     entry = builder.text(home, special_token(token_id), target, entry)
                 builder.link(source, JUMP, entry)
                 builder.check_limits()
             else:
-                if symbol not in entries:
-                    entries[symbol] = self._schema(builder, symbol, build_schema)
-                builder.link(source, CALL, entries[symbol], target)
-        return entries[ROOT]
+                if use.symbol in network.schemas and (use := Use(use.symbol)) not in entries:
+                    entries[use] = self._schema(builder, use.symbol, build_schema)
+                builder.link(source, CALL, entries[use], target)
+        return entries[Use(ROOT)]
 
     def _schema(self, builder: Builder, symbol: int, build_schema: SchemaBuilder) -> int:
         json, module = self.network.schemas[symbol], builder.module()
@@ -98,6 +111,25 @@ class Modules:
             return build_schema(json.schema, module, builder.state(module, EXIT))
         except ConstraintError as error:
             raise self.rules.error(json.at, f"in this schema, {error}", type(error)) from None
+
+
+def _spell(
+    network: Network, lexicon: Lexicon, seams: Seams, allowance: Allowance
+) -> Iterator[tuple[int, Ban, Spelt]]:
+    """Yield each rule that is called, once for each ban that a caller lets it leave behind."""
+    bans: dict[int, list[Ban]] = {}
+    for rule, ban in seams.exits:
+        bans.setdefault(rule, []).append(ban)
+    spellings: dict[int, Spelling] = {}
+    wanted, seen = [(ROOT, 0)], {(ROOT, 0)}
+    for rule, after in wanted:
+        if rule not in spellings:
+            spellings[rule] = Spelling(rule, bans[rule], lexicon, seams, allowance)
+        spelt = spellings[rule].ending_with(after)
+        uses = {(use.symbol, use.after) for _, use, _ in spelt.links if use}
+        wanted += sorted(use for use in uses - seen if use[0] in network.rules)
+        seen |= uses
+        yield rule, after, spelt
 
 
 def _look_up(

@@ -1,10 +1,12 @@
 """Numbers a grammar's rules and terminals, and turns each rule into a machine over the numbers."""
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from fsm_guide.errors import LimitError, UnsatisfiableError
-from fsm_guide.grammar.machine import Machine, finishing, from_tree, symbol_node
+from fsm_guide.errors import FsmGuideWarning, LimitError, UnsatisfiableError
+from fsm_guide.grammar.machine import finishing, from_edges, from_tree, symbol_node
+from fsm_guide.grammar.network import ROOT, Network, Terminal
 from fsm_guide.grammar.rules import (
     CharClass,
     Complement,
@@ -13,7 +15,6 @@ from fsm_guide.grammar.rules import (
     Json,
     Name,
     Options,
-    Pattern,
     Repetition,
     Rules,
     Sequence,
@@ -26,49 +27,18 @@ from fsm_guide.grammar.rules import (
 from fsm_guide.grammar.terminals import Terminals
 from fsm_guide.limits import Allowance
 from fsm_guide.text.algebra import complement, with_length
-from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.text.dfa import START
 from fsm_guide.text.translate import tree_to_dfa
 from fsm_guide.text.tree import EMPTY, Concat, Either, Node, Repeat, literal
-
-ROOT = 0  # The rule that stands for the whole text. No rule uses it.
 
 # What a token comes to: the ids of special tokens, and the texts of ordinary ones.
 TokenLookup = Callable[[Token], tuple[list[int], list[str]]]
 
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
-_MAX_SYMBOLS = 1_000_000  # As many as `symbol_node` can tell apart.
-
-
-@dataclass(frozen=True, slots=True)
-class Terminal:
-    """As a symbol it takes at least one character, even if `dfa` accepts the empty text."""
-
-    dfa: CharDfa
-    greedy: bool  # False where it stands for several terminals of the source.
-
-
-@dataclass(slots=True)
-class Network:
-    """A grammar's symbols, each in one of the four tables."""
-
-    rules: dict[int, Machine] = field(default_factory=dict)
-    terminals: dict[int, Terminal] = field(default_factory=dict)
-    tokens: dict[int, tuple[list[int], Token]] = field(default_factory=dict)  # Special ids.
-    schemas: dict[int, Json] = field(default_factory=dict)
-    ignored: list[int] = field(default_factory=list)  # Terminals.
-    ignores_once: bool = False
-    brackets: set[int] = field(default_factory=set)  # Rules that open and close with a delimiter.
-    n_symbols: int = ROOT + 1
-
-    def new_symbol(self) -> int:
-        if self.n_symbols == _MAX_SYMBOLS:
-            raise LimitError(f"The grammar has over {_MAX_SYMBOLS:,} symbols. Simplify it.")
-        self.n_symbols += 1
-        return self.n_symbols - 1
 
 
 def number(rules: Rules, lookup: TokenLookup, allowance: Allowance) -> Network:
-    """Return the network of a grammar, or raise if a name is undefined or derives nothing."""
+    """Return the network of a grammar, less the rules that derive nothing."""
     return _Numbering(rules, lookup, allowance).run()
 
 
@@ -97,17 +67,30 @@ class _Numbering:
             self.at = at
             network.rules[symbol] = from_tree(self._tree(body), self.allowance)
         usable = {*network.terminals, *network.tokens, *network.schemas}
-        barren = self.names.keys() - finishing(network.rules, usable, self.allowance)
-        if barren:
-            # The last one is most often the cause, and those above it only use it.
-            name = self.names[max(barren)]
-            raise rules.error(
-                rules.definitions[name].at,
-                f"the rule {name!r} derives nothing: no text can complete it. Add an "
-                "alternative that ends the recursion",
-                UnsatisfiableError,
-            )
+        if barren := network.rules.keys() - finishing(network.rules, usable, self.allowance):
+            self._drop(barren)
         return network
+
+    def _drop(self, barren: set[int]) -> None:
+        """Remove the rules that derive nothing, with every alternative that needs one."""
+        rules, network = self.rules, self.network
+        # The last one is most often the cause, and those above it only use it.
+        name = self.names[max(barren & self.names.keys())]
+        error = rules.error(
+            rules.definitions[name].at,
+            f"the rule {name!r} derives nothing: no text can complete it. Add an "
+            "alternative that ends the recursion",
+            UnsatisfiableError,
+        )
+        if ROOT in barren:
+            raise error
+        warnings.warn(f"{error} Until then it is left out.", FsmGuideWarning, stacklevel=1)
+        network.brackets -= barren
+        network.rules = {rule: each for rule, each in network.rules.items() if rule not in barren}
+        for rule, machine in network.rules.items():
+            edges = [edge for edge in machine.edges if edge[1] not in barren]
+            if len(edges) < len(machine.edges):
+                network.rules[rule] = from_edges(edges, machine.finals, self.allowance)
 
     def _check_names(self) -> set[str]:
         """Raise for a wrong use of a name; return the names that lead to some recursion."""
@@ -232,16 +215,15 @@ class _Numbering:
     def _terminal(self, expression: Expression) -> int:
         symbol = self._symbol(("terminal", expression))
         if symbol not in self.network.terminals:
-            named = isinstance(expression, Name)
             at = (
                 self.rules.definitions[expression.name].at
                 if isinstance(expression, Name)
                 else self.at
             )
-            dfa = self.terminals.automaton(expression, at)
-            if dfa.is_empty:
+            terminal = self.terminals.terminal(expression, at)
+            if terminal.dfa.is_empty:
                 raise self.rules.error(at, "a terminal here derives nothing", UnsatisfiableError)
-            self.network.terminals[symbol] = Terminal(dfa, named or isinstance(expression, Pattern))
+            self.network.terminals[symbol] = terminal
         return symbol
 
     def _terminal_node(self, symbol: int) -> Node:

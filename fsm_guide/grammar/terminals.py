@@ -1,6 +1,11 @@
 """A grammar's terminals, as automata over characters."""
 
+import math
+from dataclasses import replace
+
 from fsm_guide.errors import UnsupportedError
+from fsm_guide.grammar.matching import first_match
+from fsm_guide.grammar.network import Terminal
 from fsm_guide.grammar.rules import (
     CharClass,
     Complement,
@@ -20,12 +25,12 @@ from fsm_guide.text.algebra import (
     any_text,
     complement,
     concatenate,
+    from_strings,
     from_table,
     intersect,
     subtract,
-    union,
 )
-from fsm_guide.text.dfa import DEAD, CharDfa
+from fsm_guide.text.dfa import DEAD, START, CharDfa
 from fsm_guide.text.translate import tree_to_dfa
 from fsm_guide.text.tree import (
     ANY_CHAR,
@@ -40,7 +45,7 @@ from fsm_guide.text.tree import (
 )
 from fsm_guide.text.unicode import fold_case
 
-_LAZY, _LOOKS_AROUND = 1, 2
+_LAZY, _LOOKS_AROUND, _NESTED = 1, 2, 4  # The last: one lookaround holds another.
 
 
 class Terminals:
@@ -51,15 +56,31 @@ class Terminals:
         self._allowance = allowance
         self._trees: dict[str, Node | None] = {}  # None while the name is being translated.
         self._known_traits: dict[Node, int] = {}
+        self._known_widths: dict[Node, tuple[float, float]] = {}
 
-    def automaton(self, expression: Expression, at: int) -> CharDfa:
-        """Return the texts of a terminal that is written in the definition at offset `at`."""
+    def terminal(self, expression: Expression, at: int) -> Terminal:
+        """Return a terminal that is written in the definition at offset `at`."""
+        greedy = isinstance(expression, Name | Pattern)
+        if texts := _plain_texts(expression):
+            return Terminal(from_strings(texts, self._allowance), greedy)
+        if not isinstance(expression, Shortest):
+            tree = self._tree(expression, at)
+            if self._traits(tree) & (_LOOKS_AROUND | _NESTED) == _LOOKS_AROUND:
+                terminal, looks_far = first_match(tree, self._is_lazy(tree), self._allowance)
+                is_vague = looks_far or START in terminal.vetoes or terminal.dfa.is_empty
+                if not is_vague and not self._looks_back(tree):
+                    return replace(terminal, greedy=greedy)
+        return Terminal(self._automaton(expression, at), greedy)
+
+    def _automaton(self, expression: Expression, at: int) -> CharDfa:
+        """Return the texts of a terminal that does not depend on its neighbours."""
         tree = self._tree(expression.part if isinstance(expression, Shortest) else expression, at)
         if self._traits(tree) & _LOOKS_AROUND and self._looks_outside(tree):
             raise self._rules.error(
                 at,
-                "a terminal here depends on the text around it. Remove the lookaround or \\b at "
-                "its edge, and require a separator in the rule instead",
+                "a terminal here depends on the text around it. It can look one character past "
+                "its end, unless it is empty, lazy as a rule, or under & or ~. Remove the "
+                "lookaround or \\b, and require a separator in the rule instead",
                 UnsupportedError,
             )
         dfa = self._matches(tree)
@@ -78,7 +99,10 @@ class Terminals:
             return Repeat(self._tree(expression.part, at), expression.minimum, expression.maximum)
         if isinstance(expression, Sequence | Options):
             parts = tuple(self._tree(part, at) for part in expression.parts)
-            return Concat(parts) if isinstance(expression, Sequence) else Either(parts)
+            if isinstance(expression, Sequence):
+                return Concat(parts)
+            # Lark tries the longest alternative first, which matters beside a lazy repeat.
+            return Either(tuple(sorted(parts, key=self._widths, reverse=True)))
         if isinstance(expression, Intersection | Complement):
             return self._combined(expression, at)
         if isinstance(expression, Name):
@@ -89,10 +113,10 @@ class Terminals:
 
     def _combined(self, expression: Intersection | Complement, at: int) -> Node:
         if isinstance(expression, Complement):
-            return Automaton(complement(self.automaton(expression.part, at), self._allowance))
+            return Automaton(complement(self._automaton(expression.part, at), self._allowance))
         dfa = any_text()
         for part in expression.parts:
-            dfa = intersect(dfa, self.automaton(part, at), self._allowance)
+            dfa = intersect(dfa, self._automaton(part, at), self._allowance)
         return Automaton(dfa)
 
     def _named(self, use: Name) -> Node:
@@ -110,8 +134,11 @@ class Terminals:
 
     def _traits(self, node: Node) -> int:
         if node not in self._known_traits:
-            traits = _LOOKS_AROUND if isinstance(node, Assertion) else 0
-            if isinstance(node, Repeat):
+            traits = 0
+            if isinstance(node, Assertion):
+                is_nested = self._traits(node.context) & _LOOKS_AROUND
+                traits = _LOOKS_AROUND | (_NESTED if is_nested else 0)
+            elif isinstance(node, Repeat):
                 traits = _LAZY * node.lazy | self._traits(node.part)
             elif isinstance(node, Concat | Either):
                 for part in node.parts if isinstance(node, Concat) else node.options:
@@ -130,23 +157,49 @@ class Terminals:
                 return True
         return False
 
+    def _looks_back(self, tree: Node) -> bool:
+        """Return whether the character before a match can spoil it."""
+        allowance, followed = self._allowance, (tree, Repeat(ANY_CHAR, 0, None))
+        alone = tree_to_dfa(Concat(followed), allowance)
+        assumed = concatenate(tree_to_dfa(ANY_CHAR, allowance), alone, allowance)
+        actual = tree_to_dfa(Concat((ANY_CHAR, *followed)), allowance)
+        return not subtract(assumed, actual, allowance).is_empty
+
+    def _is_lazy(self, tree: Node) -> bool:
+        return bool(self._traits(tree) & _LAZY)
+
     def _matches(self, tree: Node) -> CharDfa:
-        """Return what a lexer would match: a lazy repeat runs only to the first possible end."""
+        """Return what a lexer would match, if the text ended there."""
         allowance = self._allowance
-        if not self._traits(tree) & _LAZY:
+        if not self._is_lazy(tree):
             return tree_to_dfa(tree, allowance)
-        if isinstance(tree, Either):
-            dfa = self._matches(tree.options[0])
-            for option in tree.options[1:]:
-                dfa = union(dfa, self._matches(option), allowance)
-            return dfa
-        # Repeats that close the terminal, as in /<.*?>[a-z]*/, still go on past that end.
-        parts = tree.parts if isinstance(tree, Concat) else (tree,)
-        cut = len(parts)
-        while isinstance(parts[cut - 1], Repeat) and not self._traits(parts[cut - 1]):
-            cut -= 1
-        head = _shortest(tree_to_dfa(Concat(parts[:cut]), allowance), allowance)
-        return concatenate(head, tree_to_dfa(Concat(parts[cut:]), allowance), allowance)
+        terminal = first_match(tree, True, allowance).terminal
+        dfa, accepting = terminal.dfa, terminal.dfa.accepting.copy()
+        accepting[[state for state, veto in terminal.vetoes.items() if veto.end]] = False
+        return from_table(dfa.starts, dfa.classes, dfa.targets, accepting, allowance)
+
+    def _widths(self, node: Node) -> tuple[float, float]:
+        """Return the greatest and the least length of a match."""
+        if node not in self._known_widths:
+            most: float = math.inf if isinstance(node, Automaton) else isinstance(node, Chars)
+            least: float = isinstance(node, Chars)
+            if isinstance(node, Repeat) and node.maximum != 0:
+                most, least = self._widths(node.part)
+                most, least = most and most * float(node.maximum or math.inf), least * node.minimum
+            elif isinstance(node, Concat) and node.parts:
+                most, least = map(sum, zip(*map(self._widths, node.parts), strict=True))
+            elif isinstance(node, Either) and node.options:
+                mosts, leasts = zip(*map(self._widths, node.options), strict=True)
+                most, least = max(mosts), min(leasts)
+            self._known_widths[node] = most, least
+        return self._known_widths[node]
+
+
+def _plain_texts(expression: Expression) -> list[str]:
+    """Return the strings of an expression that only lists some; otherwise none."""
+    parts = expression.parts if isinstance(expression, Options) else (expression,)
+    texts = [part.value for part in parts if isinstance(part, Text) and not part.caseless]
+    return texts if len(texts) == len(parts) else []
 
 
 def _any_case(char: str) -> Chars:

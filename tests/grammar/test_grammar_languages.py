@@ -1,12 +1,11 @@
 """Grammars allow what Lark's Earley parser accepts, with exact masks and no dead end."""
 
-import contextlib
 import json
 import random
 from pathlib import Path
 
-import lark
 import pytest
+from grammar_walks import LETTERS, compiled, earley, prefixes, rules_for_lark
 from naive import accepts, after, assert_mask_is_walk, toy_vocabulary, walked_tokens
 from random_grammars import beginnings, random_rules, written
 
@@ -15,7 +14,6 @@ from fsm_guide.grammar import folding
 from fsm_guide.runtime.kernels.records import TOP
 
 EXAMPLES = Path(__file__).parents[2] / "examples/grammars"
-LETTERS = toy_vocabulary("ab", "ba", "aa", "a)", ")(", "))", "(a)", "a ", " b", singles="ab() ")
 CODE = toy_vocabulary(
     *['"}', '",', "[]", "],", "))", ");", ")*", "x)", "(x", " (", ", ", ";}", "}}", ";\n", "//"],
     *["SELECT", " FROM", "xFROM", " WHERE", " AND", " IN (", "if", "else", "int", " x", "1.", "é"],
@@ -37,43 +35,6 @@ SAMPLES = {
         "\n  if (a) if (!b) return; else { x = y = -1; }\n  while (1) break;\n}",
     ],
 }
-
-
-def compiled(text, vocabulary=LETTERS, **options):
-    return fg.compile(fg.Grammar(text), vocabulary, cache=None, **options)
-
-
-def earley(text, lexer):
-    parser = lark.Lark(text, lexer=lexer, ambiguity="forest")
-
-    def parses(sample):
-        try:
-            parser.parse(sample)
-        except lark.UnexpectedInput:
-            return False
-        return True
-
-    return parses
-
-
-def rules_for_lark(rng):
-    """Lark refuses a rule whose optional parts give one alternative twice."""
-    while True:
-        with contextlib.suppress(lark.GrammarError):
-            lark.Lark(written(rules := random_rules(rng), "lark"))
-            return rules
-
-
-def prefixes(index, letters, n):
-    """Return the texts of up to `n` letters that the masks allow, each with its guide."""
-    found = [("", index.guide())]
-    for text, guide in found:
-        allowed = guide.allowed_tokens()
-        for letter in letters if len(text) < n else "":
-            if (token := index.vocabulary.encode(letter)[0]) in allowed:
-                found.append((text + letter, guide.fork()))
-                found[-1][1].advance(token)
-    return dict(found)
 
 
 def check_random_grammar(rng, syntax, with_lark=False):

@@ -1,0 +1,148 @@
+"""A grammar's terminals over one set of character classes, and what may not follow each.
+
+A text is split into terminals in every way that parses, with two exceptions. A terminal's
+lookahead *vetoes* some next characters. And words stay whole: in a grammar that ignores text, a
+terminal does not end in front of a character with which it would match as well, provided that
+ignored text could separate the two.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fsm_guide.grammar.network import Network, Terminal
+from fsm_guide.limits import Allowance
+from fsm_guide.native import Int32s
+from fsm_guide.text.algebra import class_sets, edges_of
+from fsm_guide.text.charset import partition
+from fsm_guide.text.dfa import START
+from fsm_guide.text.minimise import Table
+
+# A set of classes has two bits for each, `n_classes` apart. Class 0 stands for a special token and
+# for the end of the text. A ban is the classes that may not come next: those that are vetoed with
+# both bits, and those that would split a word with the lower one.
+Classes = int
+Ban = int
+
+_LETTERS = [*range(ord("a"), ord("z") + 1), *range(ord("A"), ord("Z") + 1)]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lexeme:
+    """A terminal over the grammar's classes. It starts in state 0, to which no edge leads."""
+
+    n_states: int
+    edges: Int32s
+    first: list[tuple[int, int]]  # The class and the target of each edge out of its start.
+    ends: list[tuple[int, Ban]]  # The accepting states.
+    openings: dict[Ban, Classes]  # What a text can start with, if it is to end with that ban.
+
+
+class Lexicon:
+    """Holds what the rules of one grammar share: character classes and terminals."""
+
+    def __init__(self, network: Network, allowance: Allowance) -> None:
+        self._allowance = allowance
+        used = {
+            s for r, rule in network.rules.items() if r not in network.whole for s in rule.symbols
+        }
+        used |= {symbol for symbol, rule in network.callees.items() if rule in used}
+        ignored = [*network.ignored, *network.ignored_in_brackets]
+        terminals = {s: t for s, t in network.terminals.items() if s in used or s in ignored}
+        distinct = dict.fromkeys(terminals.values())
+        sets = {chars: None for each in distinct for chars in class_sets(each.dfa).values()}
+        sets |= {veto.chars: None for each in distinct for veto in each.vetoes.values()}
+        self.starts, self.classes, members = partition(list(sets), allowance)
+        self._members = dict(zip(sets, members, strict=True))
+        self.n_classes: int = members.shape[1]
+        self.end = self.classes_of([0])
+        n_rows = sum(len(each.dfa.accepting) for each in distinct)
+        if 32 * n_rows * self.n_classes > allowance.limits.max_memory:
+            raise allowance.exceeded("max_memory", "The table of the grammar's terminals")
+        self._samples = np.zeros(self.n_classes, np.int32)
+        self._samples[self.classes] = self.starts
+        # A character that is ignored by itself, and those that cannot come right after it.
+        self._separators = [
+            (char, _bits(accepting[targets[targets[START, char]]]))
+            for targets, accepting in (self._recast(terminals[s]) for s in network.ignored)
+            for char in np.flatnonzero(accepting[targets[START]]).tolist()
+        ]
+        kinds = {symbol: (each, symbol not in used) for symbol, each in terminals.items()}
+        lexemes = {kind: self._lexeme(*kind) for kind in dict.fromkeys(kinds.values())}
+        self.lexemes = {symbol: lexemes[kind] for symbol, kind in kinds.items()}
+        self.word = self._word_ban({ban for s in used & terminals.keys() for ban in self.bans(s)})
+
+    def bans(self, terminal: int) -> list[Ban]:
+        return list(self.lexemes[terminal].openings)
+
+    def classes_of(self, numbers: list[int]) -> Classes:
+        return self._doubled(sum(1 << number for number in set(numbers)))
+
+    def classes_of_codes(self, codes: list[int]) -> Classes:
+        return self.classes_of(self.classes[self.starts.searchsorted(codes, "right") - 1].tolist())
+
+    def allows(self, ban: Ban, classes: Classes) -> bool:
+        """Return whether one of the classes may come next."""
+        return classes >> self.n_classes & ~ban != 0
+
+    def vetoed(self, ban: Ban) -> Ban:
+        return self._doubled(ban >> self.n_classes)
+
+    def _doubled(self, bits: int) -> Classes:
+        return bits | bits << self.n_classes
+
+    def _word_ban(self, bans: set[Ban]) -> Ban:
+        """Return what all the bans share that keep most letters from following."""
+        letters = self.classes[self.starts.searchsorted(_LETTERS, "right") - 1].tolist()
+        counts = {ban: sum(ban >> letter & 1 for letter in letters) for ban in bans}
+        most = max(counts.values(), default=0)
+        shared = (1 << self.n_classes) - 1 if most else 0
+        for ban in bans:
+            shared &= ban if counts[ban] == most else shared
+        return shared
+
+    def _recast(self, terminal: Terminal) -> Table:
+        dfa = terminal.dfa
+        own_classes = dfa.classes[dfa.starts.searchsorted(self._samples, "right") - 1]
+        return Table(dfa.targets[:, own_classes], dfa.accepting)
+
+    def _lexeme(self, terminal: Terminal, is_ignored: bool) -> Lexeme:
+        self._allowance.check_time("The table of the grammar's terminals")
+        targets, accepting = self._recast(terminal)
+        ends = []
+        for state in np.flatnonzero(accepting).tolist():
+            ban = _bits(accepting[targets[state]]) if is_ignored or terminal.greedy else 0
+            if not is_ignored:
+                ban &= ~next((stuck for c, stuck in self._separators if not ban >> c & 1), ban)
+            if veto := terminal.vetoes.get(state):
+                ban |= self._doubled(_bits(self._members[veto.chars]) | veto.end)
+            ends.append((state, ban))
+        targets[0] = targets[START]  # The dead state's row is free for a start of its own.
+        edges = edges_of(targets, 0)
+        first = [(char, to) for _, char, to in edges[: np.count_nonzero(targets[0])].tolist()]
+        bans = dict.fromkeys(ban for _, ban in ends)
+        if len(bans) == 1:
+            openings = dict.fromkeys(bans, self.classes_of([char for char, _ in first]))
+        else:
+            openings = {ban: self._leading_to(edges, first, ends, ban) for ban in bans}
+        return Lexeme(len(accepting), edges, first, ends, openings)
+
+    def _leading_to(
+        self, edges: Int32s, first: list[tuple[int, int]], ends: list[tuple[int, Ban]], ban: Ban
+    ) -> Classes:
+        self._allowance.check_time("The table of the grammar's terminals")
+        sources: dict[int, set[int]] = {}
+        for source, _, target in edges.tolist():
+            sources.setdefault(target, set()).add(source)
+        states = [state for state, each in ends if each == ban]
+        seen = set(states)
+        for state in states:
+            more = sources.get(state, set()) - seen
+            states += more
+            seen |= more
+        return self.classes_of([char for char, target in first if target in seen])
+
+
+def _bits(flags: NDArray[np.bool_]) -> int:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")

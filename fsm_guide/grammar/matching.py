@@ -1,0 +1,295 @@
+"""Where `re.match` would end a terminal that has a lazy repeat or a lookaround.
+
+A state of the result lists the *runs* that are under way, in the order in which `re` would try
+them. In a lazy terminal, a run that has matched ends all that come after it. A run carries the
+lookaheads that it has yet to satisfy, and those that reach past its end become vetoes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fsm_guide.grammar.network import Terminal, Veto
+from fsm_guide.limits import Allowance
+from fsm_guide.text.algebra import class_sets, no_text
+from fsm_guide.text.charset import CODE_POINTS, CharSet, from_ranges, partition
+from fsm_guide.text.dfa import DEAD, START, CharDfa
+from fsm_guide.text.minimise import minimise, to_dfa
+from fsm_guide.text.translate import tree_to_dfa
+from fsm_guide.text.tree import (
+    ANY_CHAR,
+    Assertion,
+    Automaton,
+    Chars,
+    Concat,
+    Either,
+    Node,
+    Position,
+    Repeat,
+)
+
+_WHAT = "The automaton of a terminal"
+_ANYTHING = Repeat(ANY_CHAR, 0, None)
+_MATCH, _PAST = 0, -1  # Where a run stands that has just matched, and one that did so earlier.
+
+
+class _Spot(NamedTuple):
+    """A node of Thompson's automaton. Its `targets` are in order of preference."""
+
+    test: Chars | Assertion | Position | None
+    targets: list[int]
+    leave: int | None = None  # For the head of a loop: where a round that read nothing goes on.
+
+
+class _Debt(NamedTuple):
+    """A lookahead that is still open: one of these states must come to accept, or none."""
+
+    negated: bool
+    states: frozenset[int]
+
+
+class _Run(NamedTuple):
+    spot: int
+    debts: frozenset[_Debt] = frozenset()
+    sealed: bool = False  # It has passed `$`, which stands for the terminal's end.
+
+
+class Match(NamedTuple):
+    terminal: Terminal
+    looks_far: bool  # Some lookahead is not settled by the first character after the terminal.
+
+
+def first_match(tree: Node, is_lazy: bool, allowance: Allowance) -> Match:
+    """Return the texts that `re.match` takes whole; without `is_lazy`, that `re.fullmatch` does."""
+    return _Matching(tree, is_lazy, allowance).run()
+
+
+class _Matching:
+    def __init__(self, tree: Node, is_lazy: bool, allowance: Allowance) -> None:
+        self.is_lazy, self.allowance = is_lazy, allowance
+        self.spots = [_Spot(None, [])]
+        self.contexts: dict[Assertion, list[tuple[CharDfa, CharDfa]]] = {}
+        self.entry = self._add(tree, _MATCH)
+        sides = [side for pairs in self.contexts.values() for pair in pairs for side in pair]
+        sets = {spot.test.chars: None for spot in self.spots if isinstance(spot.test, Chars)}
+        sets |= {chars: None for side in sides for chars in class_sets(side).values()}
+        self.starts, self.classes, members = partition(list(sets), allowance)
+        self.members = dict(zip(sets, members.tolist(), strict=True))
+        self.n_classes = members.shape[1]
+        # The automata of all contexts share one table, whose state 0 is dead.
+        self.rows: list[list[int]] = [[DEAD] * self.n_classes]
+        self.accepts = [False]
+        self.pasts: list[int] = []  # The start of each automaton that reads what came before.
+        self.pairs: dict[Assertion, list[tuple[int, int]]] = {}  # One of those, and what is ahead.
+        for assertion, pairs in self.contexts.items():
+            self.pairs[assertion] = []
+            for before, after in pairs:
+                self.pairs[assertion].append((len(self.pasts), self._include(after)))
+                self.pasts.append(self._include(before))
+        self.settled = {
+            s for s, row in enumerate(self.rows) if self.accepts[s] and {*row[1:]} == {s}
+        }
+        self.looks_far = False
+
+    def run(self) -> Match:
+        pasts = tuple(self.pasts)
+        states = [(self._spread([_Run(self.entry)], pasts, at_start=True), pasts)]
+        numbers, accepting = {states[0]: 0}, []
+        edges: list[tuple[int, int, int]] = []
+        labels: dict[tuple[bool, ...], int] = {}  # For each class, whether it may follow an end.
+        for number, (runs, pasts) in enumerate(states):
+            self._check(len(states), 16 * len(edges))
+            for char in range(1, self.n_classes):
+                if moved := self._read(runs, char):
+                    after = tuple(self.rows[past][char] for past in pasts)
+                    state = (self._spread(moved, after), after)
+                    if numbers.setdefault(state, len(states)) == len(states):
+                        states.append(state)
+                    edges.append((number, char, numbers[state]))
+            verdicts = self._verdicts(runs)
+            accepting.append(any(verdicts))
+            if accepting[-1] and not all(verdicts):  # A loop keeps such states from being merged.
+                edges.append(
+                    (number, labels.setdefault(verdicts, self.n_classes + len(labels)), number)
+                )
+        packed, n_labels = np.array(edges, np.int32).reshape(-1, 3), self.n_classes + len(labels)
+        table = minimise(packed, np.array(accepting), n_labels, self.allowance)
+        if len(table.accepting) == 1:
+            return Match(Terminal(no_text(), True), self.looks_far)
+        vetoes: dict[int, Veto] = {}
+        for verdicts, label in labels.items():
+            veto = Veto(self._refused(verdicts), not verdicts[0])
+            vetoes |= dict.fromkeys(np.flatnonzero(table.targets[:, label]).tolist(), veto)
+        table = table._replace(targets=table.targets[:, : self.n_classes])
+        return Match(
+            Terminal(to_dfa(self.starts, self.classes, table), True, vetoes), self.looks_far
+        )
+
+    def _check(self, n_states: int, n_words: int) -> None:
+        self.allowance.check_time(_WHAT)
+        if n_states > self.allowance.limits.max_states:
+            raise self.allowance.exceeded("max_states", _WHAT)
+        if 8 * n_words + 1024 * n_states > self.allowance.limits.max_memory:
+            raise self.allowance.exceeded("max_memory", _WHAT)
+
+    def _spot(self, test: Chars | Assertion | Position | None, *targets: int) -> int:
+        self._check(len(self.spots), 0)
+        self.spots.append(_Spot(test, list(targets)))
+        return len(self.spots) - 1
+
+    def _add(self, node: Node, then: int) -> int:
+        """Return a spot that matches `node`, and goes on at `then`."""
+        if isinstance(node, Concat):
+            for part in reversed(node.parts):
+                then = self._add(part, then)
+            return then
+        if isinstance(node, Either):
+            return self._spot(None, *[self._add(option, then) for option in node.options])
+        if isinstance(node, Repeat):
+            return self._add_repeat(node, then)
+        if isinstance(node, Automaton):
+            dfa, sets = node.dfa, class_sets(node.dfa)
+            spots = [self._spot(None) for _ in range(len(dfa.accepting) + 1)]
+            for spot, row, accepts in zip(spots, dfa.targets.tolist(), dfa.accepting, strict=False):
+                reads = [self._spot(Chars(sets[c]), spots[to]) for c, to in enumerate(row) if to]
+                self.spots[spot].targets.extend(reads + [then] * bool(accepts))
+            return spots[START]
+        if isinstance(node, Assertion) and node not in self.contexts:
+            self.contexts[node] = [
+                (
+                    tree_to_dfa(Concat((_ANYTHING, *before)), self.allowance),
+                    tree_to_dfa(Concat((*after, _ANYTHING)), self.allowance),
+                )
+                for before, after in _sides_of(node.context)
+            ]
+        return self._spot(node, then)
+
+    def _add_repeat(self, node: Repeat, then: int) -> int:
+        order, entry = -1 if node.lazy else 1, then
+        if node.maximum is None:
+            entry = self._spot(None)
+            self.spots[entry] = _Spot(None, [self._add(node.part, entry), then][::order], then)
+        for _ in range((node.maximum or node.minimum) - node.minimum):
+            entry = self._spot(None, *[self._add(node.part, entry), then][::order])
+        for _ in range(node.minimum):
+            entry = self._spot(None, self._add(node.part, entry))
+        return entry
+
+    def _include(self, dfa: CharDfa) -> int:
+        """Add an automaton to the shared table, and return its start."""
+        samples = np.zeros(self.n_classes, np.int32)
+        samples[self.classes] = self.starts
+        targets = dfa.targets[START:, dfa.classes[dfa.starts.searchsorted(samples, "right") - 1]]
+        start = len(self.rows)
+        self.rows += np.where(targets, targets + start - START, DEAD).tolist()
+        self.accepts += dfa.accepting[START:].tolist()
+        return DEAD if dfa.is_empty else start
+
+    def _spread(
+        self, runs: list[_Run], pasts: tuple[int, ...], at_start: bool = False
+    ) -> tuple[_Run, ...]:
+        """Follow the runs as far as they go without reading."""
+        found: dict[_Run, None] = {}
+        seen: set[tuple[_Run, frozenset[int]]] = set()
+        # With each run, the loops whose current round has read nothing. Such a round is the last.
+        pending = [(run, frozenset[int]()) for run in reversed(runs)]
+        while pending:
+            run, idle = item = pending.pop()
+            if item in seen:
+                continue
+            seen.add(item)
+            if not len(seen) % 1024:
+                self._check(len(seen), 0)
+            test, targets, leave = self.spots[max(run.spot, _MATCH)]
+            if run.spot <= _MATCH or isinstance(test, Chars):
+                if run.spot <= _MATCH or not run.sealed:
+                    found[run] = None
+                if run.spot <= _MATCH and self.is_lazy and not run.debts and not run.sealed:
+                    break
+                continue
+            if isinstance(test, Assertion):
+                ahead = {to for past, to in self.pairs[test] if self.accepts[pasts[past]]}
+                if (debts := self._open({_Debt(test.negated, frozenset(ahead))})) is None:
+                    continue
+                run = run._replace(debts=run.debts | debts)
+            elif test is Position.START and not at_start:
+                continue
+            elif test is Position.END:
+                run = run._replace(sealed=True)
+            if leave is not None and run.spot in idle:
+                pending.append((run._replace(spot=leave), idle - {run.spot}))
+                continue
+            for target in reversed(targets):
+                inner = idle if leave in (None, target) else idle | {run.spot}
+                pending.append((_Run(target, run.debts, run.sealed), inner))
+        return tuple(found)
+
+    def _open(self, debts: set[_Debt]) -> frozenset[_Debt] | None:
+        """Return the debts that are not yet settled; None if one has failed."""
+        left = set()
+        for negated, states in debts:
+            if (matched := not self.settled.isdisjoint(states)) or states <= {DEAD}:
+                if matched == negated:
+                    return None
+            else:
+                left.add(_Debt(negated, states - {DEAD}))
+        return frozenset(left)
+
+    def _pay(self, debts: frozenset[_Debt], char: int) -> frozenset[_Debt] | None:
+        if not debts:
+            return debts
+        rows = self.rows
+        return self._open({_Debt(no, frozenset(rows[s][char] for s in at)) for no, at in debts})
+
+    def _read(self, runs: tuple[_Run, ...], char: int) -> list[_Run]:
+        moved = []
+        for spot, debts, sealed in runs:
+            test, targets, _ = self.spots[max(spot, _MATCH)]
+            if isinstance(test, Chars) and not self.members[test.chars][char]:
+                continue
+            if (left := self._pay(debts, char)) is not None:
+                if test:
+                    moved.append(_Run(targets[0], left))
+                elif self.is_lazy and not sealed:
+                    moved.append(_Run(_PAST, left))
+        return moved if any(run.spot != _PAST for run in moved) else []
+
+    def _verdicts(self, runs: tuple[_Run, ...]) -> tuple[bool, ...]:
+        """Return whether the terminal ends here before the text's end, and before each class."""
+        ended = [run for run in runs if run.spot <= _MATCH]
+        if not any(run.spot == _MATCH for run in ended):
+            return (False,)
+        verdicts = []
+        for char in range(self.n_classes):
+            verdict = False
+            for spot, debts, _ in ended:
+                left = self._pay(debts, char) if char else debts
+                if left is None:
+                    continue
+                # What one more character leaves open is judged as if the text ended here.
+                holds = not left or all(no != any(self.accepts[s] for s in at) for no, at in debts)
+                self.looks_far |= bool(char and left and (holds or spot == _PAST))
+                if holds:
+                    verdict = spot == _MATCH
+                    break
+            verdicts.append(verdict)
+        return tuple(verdicts)
+
+    def _refused(self, verdicts: tuple[bool, ...]) -> CharSet:
+        starts = self.starts.tolist()
+        spans = zip(starts, [*starts[1:], CODE_POINTS], self.classes.tolist(), strict=True)
+        return from_ranges((low, end) for low, end, char in spans if char and not verdicts[char])
+
+
+def _sides_of(context: Node) -> list[tuple[tuple[Node, ...], tuple[Node, ...]]]:
+    """Split an assertion's context at `Position.HERE`, once for each of its alternatives."""
+    if context is Position.HERE:
+        return [((), ())]
+    if isinstance(context, Either):
+        return [pair for option in context.options for pair in _sides_of(option)]
+    parts = context.parts if isinstance(context, Concat) else ()
+    return [
+        ((*parts[:at], *before), (*after, *parts[at + 1 :]))
+        for at, part in enumerate(parts)
+        for before, after in _sides_of(part)
+    ]

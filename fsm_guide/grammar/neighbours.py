@@ -1,0 +1,68 @@
+"""What can open, close and follow each symbol. A set of traits is the bits of an integer."""
+
+from collections.abc import Container, Iterable, Mapping
+
+from fsm_guide.grammar.machine import Machine
+from fsm_guide.limits import Allowance
+
+
+class Neighbours:
+    """Passes traits from the symbols that are no rules up to the rules, and along them."""
+
+    def __init__(
+        self, rules: Mapping[int, Machine], nullable: Container[int], allowance: Allowance
+    ) -> None:
+        self._allowance = allowance
+        self._heads: list[tuple[int, int]] = []  # A symbol, and a rule that it can open.
+        self._tails: list[tuple[int, int]] = []  # A symbol, and a rule that it can close.
+        self._uses: list[tuple[set[int], set[int]]] = []  # Symbols into a state, and next ones.
+        for rule, machine in rules.items():
+            rows = machine.outgoing()
+            into: dict[int, set[int]] = {0: set()}
+            for _, symbol, target in machine.edges:
+                into.setdefault(target, set()).add(symbol)
+            for state, symbols in into.items():
+                allowance.check_time("Checking the grammar")
+                states, seen = [state], {state}
+                for each in states:
+                    more = {to for symbol, to in rows[each].items() if symbol in nullable} - seen
+                    states += more
+                    seen |= more
+                ahead = {symbol for each in states for symbol in rows[each]}
+                self._uses.append((symbols, ahead))
+                if state == 0:
+                    self._heads += [(symbol, rule) for symbol in ahead]
+                if not seen.isdisjoint(machine.finals):
+                    self._tails += [(symbol, rule) for symbol in symbols]
+
+    def openings(self, traits: Mapping[int, int]) -> dict[int, int]:
+        """Add to the `traits` of the other symbols, for each rule, those of its first symbols."""
+        return self._spread(traits, self._heads)
+
+    def closings(self, traits: Mapping[int, int]) -> dict[int, int]:
+        """Like `openings`, for its last symbols."""
+        return self._spread(traits, self._tails)
+
+    def followers(self, openings: Mapping[int, int]) -> dict[int, int]:
+        """Return, per symbol, the traits of all that can come right after it."""
+        found: dict[int, int] = {}
+        for symbols, ahead in self._uses:
+            traits = 0
+            for symbol in ahead:
+                traits |= openings.get(symbol, 0)
+            for symbol in symbols:
+                found[symbol] = found.get(symbol, 0) | traits
+        return self._spread(found, ((rule, symbol) for symbol, rule in self._tails))
+
+    def _spread(self, traits: Mapping[int, int], ways: Iterable[tuple[int, int]]) -> dict[int, int]:
+        heirs: dict[int, list[int]] = {}
+        for giver, heir in ways:
+            heirs.setdefault(giver, []).append(heir)
+        found, pending = dict(traits), list(traits)
+        for giver in pending:
+            self._allowance.check_time("Checking the grammar")
+            for heir in heirs.get(giver, ()):
+                if found[giver] & ~found.get(heir, 0):
+                    found[heir] = found.get(heir, 0) | found[giver]
+                    pending.append(heir)
+        return found

@@ -1,0 +1,56 @@
+"""A grammar whose rules and terminals are numbered, and whose rules are machines."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fsm_guide.errors import LimitError
+from fsm_guide.grammar.machine import Machine
+from fsm_guide.grammar.rules import Json, Token
+from fsm_guide.text.charset import CharSet
+from fsm_guide.text.dfa import CharDfa
+
+ROOT = 0  # The rule that stands for the whole text. No rule uses it.
+
+_MAX_SYMBOLS = 1_000_000  # As many as `symbol_node` can tell apart.
+
+
+class Veto(NamedTuple):
+    """What may not come right after a terminal."""
+
+    chars: CharSet
+    end: bool = False  # The end of the text, or a special token.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Terminal:
+    """As a symbol it takes at least one character, even if `dfa` accepts the empty text."""
+
+    dfa: CharDfa
+    greedy: bool  # False where it stands for several terminals of the source.
+    vetoes: Mapping[int, Veto] = field(default_factory=dict)  # By accepting state.
+
+
+@dataclass(slots=True)
+class Network:
+    """A grammar's symbols, each in one of the first four tables."""
+
+    rules: dict[int, Machine] = field(default_factory=dict)
+    terminals: dict[int, Terminal] = field(default_factory=dict)
+    tokens: dict[int, tuple[list[int], Token]] = field(default_factory=dict)  # Special ids.
+    schemas: dict[int, Json] = field(default_factory=dict)
+    ignored: list[int] = field(default_factory=list)  # Terminals.
+    ignores_once: bool = False
+    brackets: set[int] = field(default_factory=set)  # Rules that open and close with a delimiter.
+    # With indentation: the terminals that stand inside brackets, and what is ignored before them.
+    in_brackets: set[int] = field(default_factory=set)
+    ignored_in_brackets: list[int] = field(default_factory=list)
+    callees: dict[int, int] = field(default_factory=dict)  # A shared terminal -> the rule of it.
+    whole: set[int] = field(default_factory=set)  # Those rules.
+    n_symbols: int = ROOT + 1
+
+    def new_symbol(self) -> int:
+        if self.n_symbols == _MAX_SYMBOLS:
+            raise LimitError(f"The grammar has over {_MAX_SYMBOLS:,} symbols. Simplify it.")
+        self.n_symbols += 1
+        return self.n_symbols - 1
