@@ -1,11 +1,12 @@
-"""One step of an agent: the model must call a tool, and the call is parsed and run.
+"""An agent's loop: in each turn the model calls a tool, and the call is parsed and run.
 
-Run it with `python examples/agent_step.py "a task"`. The first run downloads the model (270 MB).
+Run it with `python examples/agent_step.py "a task" "the next"`. The first run downloads the
+model (270 MB).
 """
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import fsm_guide as fg
@@ -28,27 +29,30 @@ FUNCTIONS: dict[str, Callable[..., int]] = {"multiply": multiply, "count_moons":
 TOOLS = fg.ToolCalls(FUNCTIONS.values(), tool_choice="required", parallel=False, format="hermes")
 
 
-def step(model: Any, tokenizer: Any, task: str) -> list[dict[str, Any]]:
-    """Return the messages that the step adds to the chat: the call, and the tool's answer."""
-    # This model's chat template has no place for tools, so the system message lists them.
-    listed = "\n".join(json.dumps(tool["function"]) for tool in TOOLS.definitions)
-    chat = [
-        {"role": "system", "content": f"Answer by calling one of these tools.\n{listed}"},
-        {"role": "user", "content": task},
-    ]
-    message = generate(model, tokenizer, chat, TOOLS, max_tokens=80, do_sample=False).value
+def step(model: Any, tokenizer: Any, task: str, chat: Sequence[Any] = ()) -> list[dict[str, Any]]:
+    """Return the messages that a call adds to the chat: the call, and what the tool returned."""
+    asked = [*chat, {"role": "user", "content": task}]
+    message = generate(model, tokenizer, asked, TOOLS, max_tokens=80, do_sample=False).value
     (call,) = message["tool_calls"]
     answer = FUNCTIONS[call["function"]["name"]](**json.loads(call["function"]["arguments"]))
     return [message, {"role": "tool", "tool_call_id": call["id"], "content": str(answer)}]
 
 
+def converse(model: Any, tokenizer: Any, tasks: Sequence[str]) -> list[dict[str, Any]]:
+    """Return the whole chat. Each message goes back into it as it came."""
+    chat: list[dict[str, Any]] = [{"role": "system", "content": "Answer by calling a tool."}]
+    for task in tasks:
+        chat += [{"role": "user", "content": task}, *step(model, tokenizer, task, chat)]
+    return chat
+
+
 def main() -> None:
     import transformers
 
-    task = " ".join(sys.argv[1:]) or "Multiply 123 by 45."
+    tasks = sys.argv[1:] or ["Multiply 123 by 45.", "Multiply 5535 by 2."]
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL).float()
-    messages = step(model, transformers.AutoTokenizer.from_pretrained(MODEL), task)
-    print(f"> {task}\n{json.dumps(messages, indent=2)}")
+    chat = converse(model, transformers.AutoTokenizer.from_pretrained(MODEL), tasks)
+    print(json.dumps(chat, indent=2))
 
 
 if __name__ == "__main__":

@@ -56,5 +56,7 @@ def _print(report: Report) -> None:
         console.print(printable(name), style="bold")
         console.print(schema.headline)
         console.print(table)
+        for text, error in schema.invalid:
+            console.print(printable(f"Invalid: {text:.500}\n{error:.500}\n"))
     for note in report.notes:
         console.print(note)

@@ -7,50 +7,104 @@ go on with, and the token that opens one in whose place it wanted `null`.
 
 import bisect
 import itertools
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
+from fsm_guide.results.parts import Part, Parts
 from fsm_guide.runtime.scanner import Kind, Scanner, Value
 
 
 @dataclass(frozen=True, slots=True)
 class Attribution:
     text: bytes  # The field, as it is spelt.
-    positions: list[int]
+    spelling: Sequence[int]  # The positions of the tokens that hold any of that,
+    positions: list[int]  # of those that decided it,
+    inner: list[int] = field(default_factory=list)  # and of those that decided what it holds.
 
 
-def attribute_text(pieces: Sequence[bytes], wanted: Sequence[bytes]) -> dict[str, Attribution]:
-    """Treat a whole output as one field, "".
+def attribute(
+    parts: Parts, pieces: Sequence[bytes], wanted: Sequence[bytes]
+) -> dict[str, Attribution]:
+    """Return the fields of an output by pointer. A thought is free, and so has none.
 
     `pieces[i]` is the text of token i, and `wanted[i]` that of the likeliest token that was
-    forbidden there. Both are empty for a special token.
+    forbidden there. The piece of EOS is empty.
     """
-    positions = [i for i, piece in enumerate(pieces) if piece or wanted[i]]
-    return {"": Attribution(b"".join(pieces), positions)}
+    fields: dict[str, Attribution] = {}
+    for part in parts.found:
+        if part.name is not None:
+            pointer, start = part.pointer.removesuffix("/arguments") + "/name", part.name_start
+            name = _clipped(pieces, start, start + len(part.name.encode()))
+            fields[pointer] = _attribute_text(name, wanted, has_eos=False)
+        own = _clipped(pieces, part.start, part.end)
+        if part.scanner is not None:
+            fields |= {part.pointer + at: each for at, each in attribute_json(own, wanted).items()}
+        elif part.kind != "thought":
+            found = _attribute_text(own, wanted, _is_last(parts, part))
+            if first := fields.get(part.pointer):  # Free text goes on after a call.
+                spelling = [*first.spelling, *found.spelling]
+                found = Attribution(
+                    first.text + found.text, spelling, first.positions + found.positions
+                )
+            fields[part.pointer] = found
+    return fields
+
+
+def _attribute_text(pieces: Sequence[bytes], wanted: Sequence[bytes], has_eos: bool) -> Attribution:
+    """Every token counts. So does EOS if the model wanted to go on, and not just to end a line."""
+    positions = [position for position, piece in enumerate(pieces) if piece]
+    eos = [len(pieces) - 1] if has_eos else []
+    wanted_more = any(wanted[at] and not _ends_line(wanted[at]) for at in eos)
+    return Attribution(b"".join(pieces), positions + eos, positions + eos * wanted_more)
+
+
+def _ends_line(piece: bytes) -> bool:
+    return piece.lstrip(b" \t").startswith((b"\n", b"\r"))
 
 
 def attribute_json(pieces: Sequence[bytes], wanted: Sequence[bytes]) -> dict[str, Attribution]:
-    """Like `attribute_text`, but each scalar is a field, and each array with all that it holds."""
+    """Return the fields of one JSON text: each scalar, and each array."""
     output = _Output(pieces, wanted)
     fields: dict[str, Attribution] = {}
     for value in Scanner(output.text).values:
         positions = list(output.deciding(value))
         if value.kind is not Kind.OBJECT:
-            fields[value.pointer] = Attribution(output.text[value.start : value.end], positions)
+            text = output.text[value.start : value.end]
+            spelling = output.covering(value.start, value.start + len(text))
+            fields[value.pointer] = Attribution(text, spelling, positions)
         outer = value.parent
         while outer is not None:
             if outer.kind is Kind.ARRAY:
-                fields[outer.pointer].positions.extend(positions)
+                fields[outer.pointer].inner.extend(positions)
             outer = outer.parent
     return fields
 
 
-def may_count(scanner: Scanner, piece: bytes) -> bool:
-    """Feed `scanner` a token, and tell whether `attribute_json` could count it."""
-    before, n_values = scanner.current, len(scanner.values)
-    scanner.feed(piece)
-    touched = (before, scanner.current, *scanner.values[n_values:])
-    return any(value is not None and value.kind is not Kind.OBJECT for value in touched)
+def pointers_at(parts: Parts, pieces: Sequence[bytes], positions: Iterable[int]) -> tuple[str, ...]:
+    """Like `pointers_under`, for an output of any parts. What lies in none is the root's."""
+    pointers, unplaced = [], {at for at in positions if at < len(pieces)}
+    for part in parts.found:
+        own = _clipped(pieces, part.start, part.end)
+        inside = {at for at in unplaced if own[at] or (_is_last(parts, part) and not pieces[at])}
+        if inside and part.kind != "thought":
+            inner = pointers_under(own, inside) if part.scanner else ("",)
+            pointers += [part.pointer + each for each in inner]
+            unplaced -= inside
+    return tuple(dict.fromkeys(pointers + [""] * bool(unplaced)))
+
+
+def _is_last(parts: Parts, part: Part) -> bool:
+    """Tell whether EOS follows `part` at once."""
+    return part.kind == "answer" and part.is_whole and part.end == len(parts.text)
+
+
+def _clipped(pieces: Sequence[bytes], start: int, end: int) -> list[bytes]:
+    """Return what each piece has of the bytes `start:end` of the output."""
+    offsets = itertools.accumulate(map(len, pieces), initial=0)
+    return [
+        piece[max(start - at, 0) : max(end - at, 0)]
+        for piece, at in zip(pieces, offsets, strict=False)
+    ]
 
 
 def pointers_under(pieces: Sequence[bytes], positions: Container[int]) -> tuple[str, ...]:
@@ -82,24 +136,24 @@ class _Output:
         if value.kind is Kind.OBJECT:
             return
         if value.kind is Kind.WORD:
-            yield from self._covering(value.start, end)
-            closing = self._covering(end, end + 1)
+            yield from self.covering(value.start, end)
+            closing = self.covering(end, end + 1)
         else:
             if b"null" in self._wanted[opener := self._position(value.start)]:
                 yield opener
             inner_end = end if value.end is None else end - 1
             if value.kind is Kind.STRING:
-                yield from self._covering(value.start + 1, inner_end)
-                closing = self._covering(inner_end, end)
+                yield from self.covering(value.start + 1, inner_end)
+                closing = self.covering(inner_end, end)
             else:  # An array's end is settled where no comma follows its last item.
                 last_byte = value.start + len(self.text[value.start : inner_end].rstrip()) - 1
-                closing = self._covering(last_byte, end)
+                closing = self.covering(last_byte, end)
         yield from (position for position in closing if self._wanted_more(value, position))
 
     def _position(self, offset: int) -> int:
         return bisect.bisect_right(self._starts, offset) - 1
 
-    def _covering(self, start: int, end: int) -> range:
+    def covering(self, start: int, end: int) -> range:
         return (
             range(self._position(start), self._position(end - 1) + 1) if start < end else range(0)
         )

@@ -4,17 +4,20 @@ import functools
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from fsm_guide.advice.outline import is_way_out
-from fsm_guide.constraints.base import Constraint, fields_of, source_of
+from fsm_guide.constraints.base import Constraint, data_of, source_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import TruncatedError, UsageError
 from fsm_guide.pointers import escaped
-from fsm_guide.results.result import Field, Result
+from fsm_guide.results.result import Field, Result, refusal_of, tools_called
 
 FORMAT = 1
+_NAME_PATH = "/tool_calls/*/name"
+_CALL = re.compile(r"/tool_calls/(\d+)/(?:function|custom)(/arguments|/name$)?(.*)", re.DOTALL)
 
 
 class ResultLog:
@@ -56,27 +59,30 @@ class ResultLog:
 
     def _record(self, result: Result) -> dict[str, Any]:
         label, names = _describe(result.constraint)
+        path_of = functools.partial(_path, names=names, tools=tools_called(result))
         stopped_in = result.error.pointer if isinstance(result.error, TruncatedError) else None
         record: dict[str, Any] = {
             "format": FORMAT,
             "schema": self._name or label,
             "status": result.status,
             "n_tokens": len(result.token_ids),
-            "stopped_in": None if stopped_in is None else _path(stopped_in, names),
+            "stopped_in": None if stopped_in is None else path_of(stopped_in),
             "budget_shaped": bool(result.budget_shaped),
-            "fields": [self._entry(field, names) for field in result.fields.values()],
+            "fields": [self._entry(each, path_of(each.pointer)) for each in result.fields.values()],
         }
         if self._values:
             record["tokens"] = [[t.text, t.kept, t.wanted, t.counts] for t in result.tokens]
+            if refusal := refusal_of(result):
+                record["error"] = refusal.reason
         return record
 
-    def _entry(self, field: Field, names: frozenset[str]) -> dict[str, Any]:
+    def _entry(self, field: Field, path: str) -> dict[str, Any]:
         entry = {
-            "path": _path(field.pointer, names),
+            "path": path,
             "kept": field.kept,
             "flagged": field.flagged,
             "budget_shaped": field.budget_shaped,
-            "unknown": _is_unknown(field.text),
+            "unknown": None if path == _NAME_PATH else _is_unknown(field.text),
         }
         if self._values:
             entry |= {"pointer": field.pointer, "text": field.text, "wanted": field.wanted}
@@ -89,8 +95,15 @@ def _is_unknown(spelling: str) -> bool | None:
     return spelling == "null" or is_way_out(spelling.strip('"'))
 
 
-def _path(pointer: str, names: frozenset[str]) -> str:
-    """Put * for positions in arrays and for undeclared keys, so that outputs can be compared."""
+def _path(pointer: str, names: frozenset[str], tools: list[str]) -> str:
+    """Put * for positions in arrays and for undeclared keys, so that outputs can be compared.
+
+    A call's arguments are filed under its tool.
+    """
+    if tools and (call := _CALL.fullmatch(pointer)):
+        if call[2] == "/name":
+            return _NAME_PATH
+        return f"/tool_calls/*/{escaped(tools[int(call[1])])}{_path(call[3], names, [])}"
     return "".join(f"/{step if step in names else '*'}" for step in pointer.split("/")[1:])
 
 
@@ -101,10 +114,12 @@ def _describe(constraint: Constraint) -> tuple[str, frozenset[str]]:
     title = schema.get("title") if isinstance(schema, dict) else None
     digest = hashlib.sha256(source_of(constraint).encode()).hexdigest()[:8]
     names: set[str] = set()
-    pending: list[Any] = [fields_of(constraint)]
+    pending: list[Any] = [data_of(constraint)]
     while pending:
         node = pending.pop()
         if isinstance(node, dict):
+            if node.get("kind") == "tool_calls":
+                names.update(("content", "input"))
             for declared in (node.get("properties"), node.get("required")):
                 if isinstance(declared, dict | list):
                     names.update(name for name in declared if isinstance(name, str))

@@ -62,6 +62,7 @@ def _cell(text: str) -> str:
 
 def _output(record: dict[str, Any]) -> str:
     remarks = [_STATUSES[record["status"]]] if record["status"] in _STATUSES else []
+    remarks += [record["error"]] if "error" in record else []
     remarks += ["Shaped by the token budget."] if record["budget_shaped"] else []
     remarks += [
         f"{entry.get('pointer') or 'The output'} kept {entry['kept'] or 0:.2f}: the model wanted "

@@ -24,6 +24,8 @@ ZERO_NOTE = (
     "! Never unknown or null. Unless every input holds an answer, the model guesses here: give "
     "the field a way out, and show it in an example."
 )
+_FEWEST_FOR_A_GUESS = 20  # Fewer values that are never unknown say nothing.
+_MOST_INVALID = 3
 
 _TEXT_OR_NONE = (str, type(None))
 _RECORD = {
@@ -49,7 +51,7 @@ class FieldSummary:
 
     @property
     def is_never_unknown(self) -> bool:
-        return self.unknown[False] > 0 and not self.unknown[True]
+        return self.unknown[False] >= _FEWEST_FOR_A_GUESS and not self.unknown[True]
 
 
 @dataclass
@@ -57,6 +59,7 @@ class SchemaSummary:
     statuses: Counter[str] = field(default_factory=Counter)
     budget_shaped: int = 0
     fields: dict[str, FieldSummary] = field(default_factory=lambda: defaultdict(FieldSummary))
+    invalid: list[tuple[str, str]] = field(default_factory=list)  # The first texts and errors.
     _worst: list[tuple[float, int, dict[str, Any]]] = field(default_factory=list)  # A heap.
 
     def add(self, record: dict[str, Any], n_samples: int) -> None:
@@ -73,6 +76,9 @@ class SchemaSummary:
         if record["status"] == "truncated":
             self.fields[record["stopped_in"] or ""].cut_off += 1
         if "tokens" in record:
+            if record["status"] == "invalid" and len(self.invalid) < _MOST_INVALID:
+                text = "".join(token[0] for token in record["tokens"])
+                self.invalid.append((text, record.get("error", "The log does not say why.")))
             kept = [entry["kept"] for entry in record["fields"] if entry["kept"] is not None]
             doubt = (record["status"] != "complete") - min(kept, default=1)
             heapq.heappush(self._worst, (doubt, -self.statuses.total(), record))
@@ -149,6 +155,7 @@ def _is_record(record: Any) -> bool:
         and all(
             _has(entry, _FIELD) and _is_kept(entry.get("kept", "")) for entry in record["fields"]
         )
+        and isinstance(record.get("error", ""), str)
         and isinstance(tokens := record.get("tokens", []), list)
         and all(map(_is_token, tokens))
     )

@@ -2,7 +2,7 @@
 
 import codecs
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
@@ -12,17 +12,13 @@ from fsm_guide.constraints.chat.reasoning import Reasoning
 from fsm_guide.constraints.chat.tools import ToolCalls
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import FsmGuideError, TruncatedError, UsageError, ValidationError
-from fsm_guide.results.attribution import (
-    Attribution,
-    attribute_json,
-    attribute_text,
-    pointers_under,
-)
+from fsm_guide.results.attribution import Attribution, attribute, pointers_at
+from fsm_guide.results.parts import Parts
 from fsm_guide.runtime.guide import Guide
-from fsm_guide.runtime.scanner import pointer_at
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 DEFAULT_THRESHOLD = 0.5
+_MOST_QUOTED = 2000  # Characters of an output, in an error.
 
 
 class Observation(NamedTuple):
@@ -30,29 +26,50 @@ class Observation(NamedTuple):
 
     kept: float
     wanted_id: int | None  # The likeliest token that it forbade, if any had a chance.
+    logprob: float | None = None  # Of the token that was taken, before the mask.
+
+
+class Refused(NamedTuple):
+    """An invalid output, and what the validator has against it."""
+
+    text: str
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
 class Token:
-    """One token of an output. `kept` is None where it was not recorded."""
+    """One token of an output. `kept` and `logprob` are None where they were not recorded."""
 
     id: int
     text: str  # The characters that it completes.
     kept: float | None
     wanted: str | None  # The likeliest token that the mask forbade here.
     counts: bool  # Whether some field's `kept` covers it.
+    logprob: float | None = None  # The unmasked model's.
 
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """A scalar or an array of a JSON output, or the whole of any other output."""
+    """A scalar or an array in JSON, a tool's name, or a text that is no JSON."""
 
     pointer: str
     text: str  # As it is spelt, with any quotes.
     kept: float | None  # The lowest over its tokens; None if nothing was recorded.
-    flagged: bool  # Whether `kept` is under the threshold.
+    flagged: bool  # Whether a token of its own, not a member's, kept less than the threshold.
     wanted: str | None  # If flagged: the likeliest forbidden token where it was first overruled.
     budget_shaped: bool
+    logprob: float | None = None  # The sum over the tokens that spell it.
+
+
+class _Fields(dict[str, Field]):
+    """Where no field is the root, "" still looks up the whole output."""
+
+    whole: Field
+
+    def __missing__(self, pointer: str) -> Field:
+        if pointer != "":
+            raise KeyError(pointer)
+        return self.whole
 
 
 class Result:
@@ -76,24 +93,28 @@ class Result:
         self._observations = observations
         self._threshold = threshold
         self._shaped = frozenset(guide.budget_shaped)
-        self._is_json = isinstance(self.constraint, JsonSchema)
+        self._has_ended = guide.is_finished
         self._pieces = spell(self._vocabulary, self.token_ids)
-        data = b"".join(self._pieces)
-        self._text = data.decode(errors="replace")
+        self._text = b"".join(self._pieces).decode(errors="replace")
+        self._reason = fault
 
         self.error: FsmGuideError | None = None
-        if fault is not None:
-            self.error = ValidationError(fault)
-        elif not guide.is_finished:  # Without EOS, even a text that fits may be "12" of "125".
-            pointer = pointer_at(data) if self._is_json else None
+        if fault is None and not guide.is_finished:  # Without EOS, "12" may be a part of "125".
+            last = self._parts.found[-1] if self._parts.found else None
+            pointer = last.pointer + last.scanner.pointer if last and last.scanner else None
             place = f", in #{pointer}" if pointer else ""
             message = f"The output was cut off after {len(self.token_ids)} tokens{place}. {advice}."
             self.error = TruncatedError(message, self._text, pointer)
-        else:
+        elif fault is None:
             try:
                 self._value = _parse(self.constraint, self._text)
+            except ValidationError as error:
+                self._reason = str(error)
             except FsmGuideError as error:
                 self.error = error
+        if self._reason is not None:
+            shown = self._text[:_MOST_QUOTED] + "..." * (len(self._text) > _MOST_QUOTED)
+            self.error = ValidationError(f"{self._reason}\nThe output was: {shown}")
 
     @property
     def status(self) -> Literal["complete", "truncated", "invalid"]:
@@ -120,14 +141,15 @@ class Result:
     @functools.cached_property
     def fields(self) -> Mapping[str, Field]:
         """The fields that were begun, by JSON Pointer."""
-        return MappingProxyType({p: self._field(p, a) for p, a in self._attributions.items()})
+        fields = _Fields({p: self._field(p, a) for p, a in self._attributions.items()})
+        whole = Attribution(self._text.encode(), range(len(self._pieces)), [], list(self._counted))
+        fields.whole = self._field("", whole)
+        return MappingProxyType(fields)
 
     @functools.cached_property
     def budget_shaped(self) -> tuple[str, ...]:
         """The pointers at which the token budget forbade something, objects' included."""
-        if not self._shaped:
-            return ()
-        return pointers_under(self._pieces, self._shaped) if self._is_json else ("",)
+        return pointers_at(self._parts, self._pieces, self._shaped) if self._shaped else ()
 
     @property
     def flagged(self) -> tuple[str, ...]:
@@ -137,15 +159,15 @@ class Result:
 
     @functools.cached_property
     def tokens(self) -> tuple[Token, ...]:
-        counted = {position for a in self._attributions.values() for position in a.positions}
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         tokens = []
         for position, (token_id, piece) in enumerate(
             zip(self.token_ids, self._pieces, strict=True)
         ):
-            kept, wanted_id = self._observed(position) or (None, None)
+            kept, wanted_id, logprob = self._observed(position) or (None, None, None)
             wanted = _name(self._vocabulary, wanted_id)
-            tokens.append(Token(token_id, decoder.decode(piece), kept, wanted, position in counted))
+            text, counts = decoder.decode(piece), position in self._counted
+            tokens.append(Token(token_id, text, kept, wanted, counts, logprob))
         return tuple(tokens)
 
     def __repr__(self) -> str:
@@ -154,10 +176,21 @@ class Result:
         return f"<Result {self.status}: {shown!r}{flagged}>"
 
     @functools.cached_property
+    def _parts(self) -> Parts:
+        parts = Parts(self.constraint)
+        parts.feed(b"".join(self._pieces), has_ended=self._has_ended)
+        parts.stop_following()
+        return parts
+
+    @functools.cached_property
+    def _counted(self) -> set[int]:
+        return {position for each in self._attributions.values() for position in each.positions}
+
+    @functools.cached_property
     def _attributions(self) -> dict[str, Attribution]:
         observations = map(self._observed, range(len(self.token_ids)))
         wanted = [_bytes(self._vocabulary, seen and seen.wanted_id) for seen in observations]
-        return (attribute_json if self._is_json else attribute_text)(self._pieces, wanted)
+        return attribute(self._parts, self._pieces, wanted)
 
     def _observed(self, position: int) -> Observation | None:
         return None if self._observations is None else self._observations[position]
@@ -167,12 +200,28 @@ class Result:
         shaped = pointer in self.budget_shaped
         if self._observations is None:
             return Field(pointer, text, None, False, None, shaped)
-        observations = list(filter(None, map(self._observed, sorted(attribution.positions))))
-        kept = min((seen.kept for seen in observations), default=1.0)
+        own = self._observed_at(sorted(attribution.positions))
+        kept = min((seen.kept for seen in own + self._observed_at(attribution.inner)), default=1.0)
         # Once it has been overruled, a model's wishes are about a text that it did not choose.
-        wishes = (seen.wanted_id for seen in observations if seen.kept < self._threshold)
-        wanted = _name(self._vocabulary, next(wishes, None))
-        return Field(pointer, text, kept, kept < self._threshold, wanted, shaped)
+        wishes = [seen.wanted_id for seen in own if seen.kept < self._threshold]
+        wanted = _name(self._vocabulary, wishes[0] if wishes else None)
+        spelling = self._observed_at(attribution.spelling)
+        logprobs = [seen.logprob for seen in spelling if seen.logprob is not None]
+        logprob = sum(logprobs) if len(logprobs) == len(attribution.spelling) else None
+        return Field(pointer, text, kept, bool(wishes), wanted, shaped, logprob)
+
+    def _observed_at(self, positions: Iterable[int]) -> list[Observation]:
+        return list(filter(None, map(self._observed, positions)))
+
+
+def refusal_of(result: Result) -> Refused | None:
+    """Return an invalid result's text and the validator's message; of any other, None."""
+    return None if result._reason is None else Refused(result._text, result._reason)
+
+
+def tools_called(result: Result) -> list[str]:
+    """Return the name in each call that was begun."""
+    return [part.name for part in result._parts.found if part.name is not None]
 
 
 def checked_threshold(threshold: Any) -> float:

@@ -39,7 +39,7 @@ class Value:
 class Scanner:
     """Follows a JSON text piece by piece. It checks nothing, and so takes any bytes."""
 
-    def __init__(self, text: bytes = b"") -> None:
+    def __init__(self, text: bytes | bytearray = b"") -> None:
         self.values: list[Value] = []  # In the order in which they began.
         self.current: Value | None = None  # The innermost open value.
         self._at = 0
@@ -52,7 +52,7 @@ class Scanner:
         """The value that is open or has been announced; between two members, their container."""
         return "" if self.current is None else self.current.member or self.current.pointer
 
-    def feed(self, text: bytes) -> None:
+    def feed(self, text: bytes | bytearray) -> None:
         for byte in text:
             current = self.current
             if current is not None and (self._key is not None or current.kind is Kind.STRING):

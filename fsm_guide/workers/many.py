@@ -7,7 +7,7 @@ import io
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import IO, Any, TypeAlias
 
 from fsm_guide.bundle import Bundle, from_bytes, open_file
@@ -20,6 +20,7 @@ from fsm_guide.storage.bundle_file import BundleFile, BundleWriter, Refusal, key
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, Store, open_store
 from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 from fsm_guide.workers.batches import Outcome, Runner
+from fsm_guide.workers.progress import progress_bar
 
 Entries: TypeAlias = Mapping[str, Constraint | Refusal]  # A refusal: the input was unreadable.
 
@@ -126,7 +127,8 @@ class Job:
         with _spool(path) as spool:
             writer = BundleWriter(self._vocabulary, spool)
             outcomes = self._outcomes(self._previous(path), store, runner)
-            with contextlib.closing(outcomes), _bar(len(self._keys), progress) as advance:
+            bar = progress_bar("compiling", len(self._keys), progress)
+            with contextlib.closing(outcomes), bar as advance:
                 for key, outcome, origin in outcomes:
                     writer.add(key, outcome)
                     advance(len(names[key]))
@@ -197,18 +199,3 @@ def _spool(path: str | None) -> Iterator[IO[bytes]]:
             yield spool
     except OSError as error:
         raise IndexFileError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-@contextlib.contextmanager
-def _bar(total: int, is_wanted: bool) -> Iterator[Callable[[int], None]]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    if not (is_wanted and (console.is_terminal or console.is_jupyter)):
-        yield lambda n: None
-        return
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True) as bar:
-        task = bar.add_task("compiling", total=total)
-        yield lambda n: bar.advance(task, n)

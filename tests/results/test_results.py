@@ -8,9 +8,8 @@ from typer.testing import CliRunner
 
 import fsm_guide as fg
 from fsm_guide.cli.app import app
-from fsm_guide.results.attribution import attribute_json, may_count, pointers_under
+from fsm_guide.results.attribution import attribute_json, pointers_under
 from fsm_guide.results.result import Observation
-from fsm_guide.runtime.scanner import Scanner
 
 
 @pytest.mark.parametrize(
@@ -37,10 +36,9 @@ def test_which_tokens_count(script, expected):
     steps = [step.encode().partition(b"~") for step in script.split("|")]
     pieces, wanted = [step[0] for step in steps], [step[2] for step in steps]
     fields = attribute_json(pieces, wanted)
-    assert {p: [pieces[i].decode() for i in f.positions] for p, f in fields.items()} == expected
-    scanner = Scanner()
-    scored = [may_count(scanner, piece) for piece in pieces]
-    assert all(scored[i] for field in fields.values() for i in field.positions)
+    assert {
+        p: [pieces[i].decode() for i in f.positions + f.inner] for p, f in fields.items()
+    } == expected
 
 
 @pytest.mark.parametrize(
@@ -79,7 +77,7 @@ def test_a_result_describes_its_fields():
         "/tags/0": ("1", 0.9),
         "/tags/1": ('"x"', 0.1),
     }
-    assert result.flagged == ("/tags", "/tags/1")
+    assert result.flagged == ("/tags/1",)
     assert "".join(token.text for token in result.tokens) == result.text
 
 
@@ -151,9 +149,11 @@ def test_the_table(log_path):
     rows = [" ".join(line.split()) for line in run.output.splitlines()]
     assert "Outputs: 4. Cut off: 25%. Invalid: 0%. Shaped by a budget: 0%." in rows
     assert "/level 3 25% 67% 0.90 0.90 0% 0%" in rows
-    assert "/tags/* 2 0% ! 0% 0.10 0.10 100% 0%" in rows
+    assert "/tags/* 2 0% 0% 0.10 0.10 100% 0%" in rows
     assert "Damaged lines, skipped: 4." in rows
-    assert "Never unknown" in run.output
+    assert "Never unknown" not in run.output
+    fg.ResultLog(log_path).write([result_of({"tags": ["x"]})] * 18)
+    assert "Never unknown" in CliRunner().invoke(app, ["report", str(log_path)]).output
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -2,5 +2,6 @@
 
 from fsm_guide.integrations.transformers.generation import generate, stream
 from fsm_guide.integrations.transformers.processor import LogitsProcessor
+from fsm_guide.integrations.transformers.ranking import rank
 
-__all__ = ["LogitsProcessor", "generate", "stream"]
+__all__ = ["LogitsProcessor", "generate", "rank", "stream"]

@@ -34,12 +34,21 @@ def mask_scores(scores: Any, bitmask: NDArray[np.int32]) -> tuple[Any, list[int]
     return masked, [row for row, best in enumerate(masked.amax(dim=1).tolist()) if best <= floor]
 
 
-def observe(logits: Any, bitmask: NDArray[np.int32]) -> Observation:
-    """Measure how much of the probability in `logits` [1, width] the mask keeps."""
-    probabilities = logits.detach().softmax(dim=1, dtype=torch.float32)
+def observe(logits: Any, bitmask: NDArray[np.int32], token_id: int | None = None) -> Observation:
+    """Measure how much probability of `logits` [1, width] the mask keeps, and a token has."""
+    logprobs = logits.detach().log_softmax(dim=1, dtype=torch.float32)
+    logprob = None if token_id is None else float(logprobs[0, token_id])
+    probabilities = logprobs.exp_()
     kept = masked_copy(probabilities, bitmask).clamp_(min=0)
     chance, wanted_id = probabilities.sub_(kept).max(dim=1)
-    return Observation(min(float(kept.sum()), 1.0), int(wanted_id) if chance > 0 else None)
+    return Observation(min(float(kept.sum()), 1.0), int(wanted_id) if chance > 0 else None, logprob)
+
+
+def likeliest(logits: Any, bitmask: NDArray[np.int32], count: int) -> dict[int, float]:
+    """Return the log-probabilities of the likeliest allowed tokens, by id."""
+    logprobs = masked_copy(logits.detach().log_softmax(dim=1, dtype=torch.float32), bitmask)[0]
+    best = logprobs.topk(min(count, len(logprobs)))
+    return dict(zip(best.indices.tolist(), best.values.tolist(), strict=True))
 
 
 class Sampler:

@@ -11,13 +11,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fsm_guide import Guide, Index, JsonSchema, LimitError
+from fsm_guide import Guide, Index, LimitError
 from fsm_guide.integrations.transformers.logits import Sampler, observe
 from fsm_guide.integrations.transformers.network import Network
 from fsm_guide.integrations.transformers.options import Options
-from fsm_guide.results.attribution import may_count
 from fsm_guide.results.result import Observation, Result
-from fsm_guide.runtime.scanner import Scanner
 
 
 class Row:
@@ -29,12 +27,15 @@ class Row:
         self._n_embeddings = network.n_embeddings
         self._limit = min(options.limit, network.room or options.limit)
         self._guide = _guide_within(index, options.max_tokens, self._limit)
-        self._scanner = Scanner() if isinstance(index.constraint, JsonSchema) else None
         self._observations: list[Observation | None] = []
         self._unobserved: dict[int, NDArray[np.int32]] = {}  # Forced tokens' masks, by position.
         self.vocabulary = index.vocabulary
         self.token_ids: list[int] = []
         self._take_forced()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._guide.is_finished
 
     def positions(self) -> list[int]:
         """Return the positions whose logits this row is waiting for, in order."""
@@ -43,13 +44,13 @@ class Row:
     def take(self, position: int, logits: Any, sampler: Sampler) -> None:
         """Use the logits [1, width] for `position`, if this row has a use for them."""
         if position in self._unobserved:
-            self._observations[position] = observe(logits, self._unobserved.pop(position))
+            bitmask = self._unobserved.pop(position)
+            self._observations[position] = observe(logits, bitmask, self.token_ids[position])
         elif position == len(self.token_ids) and self._is_open():
             bitmask = self._bitmask()
             token_id = sampler.pick(logits, bitmask, self._prompt + self.token_ids)
-            if self._options.record:
-                self._may_count(token_id)
-            self._append(token_id, observe(logits, bitmask) if self._options.record else None)
+            seen = observe(logits, bitmask, token_id) if self._options.record else None
+            self._append(token_id, seen)
             self._take_forced()
 
     def result(self, free_text: str | None) -> Result:
@@ -66,7 +67,7 @@ class Row:
             for token_id in forced[: self._limit - len(self.token_ids)]:
                 if token_id >= self._n_embeddings:
                     return  # The tokenizer has it and the model does not. Let it find a spelling.
-                if self._options.record and self._may_count(token_id):
+                if self._options.record:
                     self._unobserved[len(self.token_ids)] = self._bitmask()
                 self._append(token_id, None)
 
@@ -75,10 +76,6 @@ class Row:
             return self._guide.forced_tokens()
         eos = self.vocabulary.eos_token_ids
         return [eos[0]] if len(self._guide.allowed_tokens()) == len(eos) else []
-
-    def _may_count(self, token_id: int) -> bool:
-        piece = self.vocabulary.tokens[token_id] or b""
-        return self._scanner is None or may_count(self._scanner, piece)
 
     def _bitmask(self) -> NDArray[np.int32]:
         bitmask = np.empty((1, (len(self.vocabulary) + 31) // 32), dtype=np.int32)

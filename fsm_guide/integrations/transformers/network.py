@@ -1,5 +1,6 @@
 """A model's forward pass over a growing batch of sequences, any number of tokens at a time."""
 
+import copy
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,14 @@ import torch
 from fsm_guide.errors import UsageError
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")  # It depends on model and version.
+
+
+def check_length(model: Any, n_tokens: int) -> int:
+    """Refuse a prompt that is too long. Return how many tokens the model reads, or 0 if any."""
+    context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
+    if 0 < context < n_tokens + (not model.config.is_encoder_decoder):
+        raise UsageError(f"A prompt has {n_tokens} tokens, and the model reads {context} at most.")
+    return context
 
 
 class Network:
@@ -32,9 +41,7 @@ class Network:
         self.n_embeddings: int = model.get_input_embeddings().num_embeddings
 
         width = max(map(len, prompts))
-        context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
-        if 0 < context < width + (not model.config.is_encoder_decoder):
-            raise UsageError(f"A prompt has {width} tokens, and the model reads {context} at most.")
+        context = check_length(model, width)
         if model.config.is_encoder_decoder:
             self._ids_name = "decoder_input_ids"
             prompts = [self._encode(prompts, width)] * len(prompts)
@@ -57,6 +64,23 @@ class Network:
         start = config.decoder_start_token_id
         first = (config.bos_token_id if start is None else start, config.forced_bos_token_id)
         return [token_id for token_id in first if token_id is not None]
+
+    def branched(self, n_rows: int) -> "Network":
+        """Return a network whose rows all go on from this one's only row, and leave it be."""
+        other, first = copy.copy(self), self._tensor([0] * n_rows)
+        other._prompts, other._padding = self._prompts * n_rows, self._padding * n_rows
+        other._carried = {}
+        for name, value in self._carried.items():
+            if name == "attention_mask":
+                other._carried[name] = value[first]
+            elif name == "encoder_outputs":
+                other._carried[name] = type(value)(last_hidden_state=value.last_hidden_state[first])
+            elif hasattr(value, "reorder_cache"):
+                other._carried[name] = copy.deepcopy(value)
+                other._carried[name].reorder_cache(first)
+            else:
+                other._n_cached = 0  # This kind of cache has no rows to repeat.
+        return other
 
     def logits(self, outputs: Sequence[list[int]], positions: list[int]) -> Any:
         """Return float32 [rows, positions, width]: the logits for the tokens at `positions`.

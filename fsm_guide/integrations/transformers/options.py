@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fsm_guide.arguments import whole_number
+from fsm_guide.bundle import BundleLocation
 from fsm_guide.errors import UsageError
 from fsm_guide.limits import Limits
 from fsm_guide.results.log import ResultLog
@@ -19,6 +21,7 @@ _RANGES = {
     "max_new_tokens": (numbers.Integral, 1, math.inf),
     "max_tokens": (numbers.Integral, 1, math.inf),
     "free_text_tokens": (numbers.Integral, 1, math.inf),
+    "batch_size": (numbers.Integral, 1, math.inf),
     "top_k": (numbers.Integral, 0, math.inf),
     "seed": (numbers.Integral, 0, 2**63),
     "temperature": (numbers.Real, 0, 1e6),
@@ -27,7 +30,9 @@ _RANGES = {
     "repetition_penalty": (numbers.Real, 1e-6, 1e6),
 }
 _TYPES: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("chat", "skip_forced", "record"), (bool, "True or False")),
+    **dict.fromkeys(
+        ("chat", "show_tools", "skip_forced", "record", "progress"), (bool, "True or False")
+    ),
     "do_sample": (bool | None, "True or False"),
     "chat_template_kwargs": (Mapping | None, "a dict"),
     "format_request": (str | None, "a str"),
@@ -49,6 +54,7 @@ class Options:
     seed: int | None = None
     chat: bool = True
     chat_template_kwargs: Mapping[str, Any] | None = None
+    show_tools: bool = True
     free_text_tokens: int | None = None
     format_request: str | None = None
     skip_forced: bool = True
@@ -57,6 +63,11 @@ class Options:
     log: ResultLog | str | os.PathLike[str] | None = None
     cache: CacheLocation = DEFAULT_CACHE
     limits: Limits | None = None
+    bundle: BundleLocation = None
+    bundle_only: bool = False
+    batch_size: int | None = None
+    progress: bool = True
+    retries: int = 0
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Options":
@@ -81,6 +92,7 @@ class Options:
             if not isinstance(value := getattr(self, name), kinds):
                 raise UsageError(f"{name} is {value!r:.60}, but must be {noun}")
         checked_threshold(self.threshold)
+        whole_number(self.retries, "retries")
         if self.format_request is not None and self.free_text_tokens is None:
             raise UsageError("format_request follows a free answer, so it needs free_text_tokens")
         if self.max_tokens is not None and self.limit < self.max_tokens:

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from fsm_guide import Index, allocate_bitmask
 from fsm_guide.errors import BitmaskError, TokenError, UsageError
 from fsm_guide.integrations.histories import Histories, Status
-from fsm_guide.integrations.transformers.logits import mask_scores, observe
+from fsm_guide.integrations.transformers.logits import likeliest, mask_scores, observe
 from fsm_guide.integrations.transformers.running_call import RunningCall, running_call
 from fsm_guide.results.result import DEFAULT_THRESHOLD, Observation, Result, checked_threshold
+
+_N_LIKELIEST = 64  # A processor never sees which token is picked, so it notes this many candidates.
 
 
 class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
@@ -81,7 +83,8 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         if self._record and not (call is not None and call.is_drafting):
             for row, status in enumerate(statuses):
                 if status is Status.ACTIVE:
-                    seen = observe(scores[row : row + 1], bitmask[row : row + 1])
+                    step = scores[row : row + 1], bitmask[row : row + 1]
+                    seen = observe(*step), likeliest(*step, _N_LIKELIEST)
                     state.observations[self._key(rows[row], row, len(rows))] = seen
         masked, empty = mask_scores(scores, bitmask)
         if empty:
@@ -177,7 +180,8 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
                 break
             if self._record:
                 key = self._key(rows[row, :column], row, len(rows))
-                observations.append(state.observations.get(key))
+                seen, logprobs = state.observations.get(key, (None, {}))
+                observations.append(seen and seen._replace(logprob=logprobs.get(token_id)))
             if guide.is_finished:
                 break
         recorded = observations if self._record else None
@@ -190,7 +194,8 @@ class _State:
     def __init__(self, indexes: tuple[Index | None, ...], max_tokens: int | None) -> None:
         self.histories = Histories(indexes, max_tokens)
         self.prompts: NDArray[Any] | None = None
-        self.observations: dict[tuple[int, int], Observation] = {}  # By index and history.
+        # By index and history, each with the log-probabilities of the likeliest tokens.
+        self.observations: dict[tuple[int, int], tuple[Observation, dict[int, float]]] = {}
 
 
 def _listed(indexes: Any) -> tuple[Index | None, ...]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import fsm_guide as fg
 from fsm_guide.errors import UsageError, VocabularyError
+from fsm_guide.integrations.transformers.chats import description_of, encode_chat
 from fsm_guide.integrations.transformers.options import Options
 
 Prompt = str | Sequence[Mapping[str, Any]]
@@ -18,20 +19,28 @@ def is_prompt(value: Any) -> bool:
     return isinstance(value, str)
 
 
-def encode_prompt(tokenizer: Any, prompt: Prompt, options: Options) -> list[int]:
+def check_pair(model: Any, tokenizer: Any) -> None:
+    if not hasattr(model, "generation_config") or not hasattr(tokenizer, "all_special_tokens"):
+        raise UsageError(
+            f"expected a transformers model that can generate and then its tokenizer, not a "
+            f"{type(model).__name__} and a {type(tokenizer).__name__}"
+        )
+
+
+def encode_prompt(
+    tokenizer: Any, prompt: Prompt, options: Options, tools: fg.ToolCalls | None
+) -> list[int]:
     if not is_prompt(prompt) or not all("role" in message for message in _messages(prompt)):
         raise UsageError(
             f"a prompt is {prompt!r:.60}, but must be a str or a list of chat messages such as "
             '{"role": "user", "content": "..."}'
         )
     if _is_chat(tokenizer, options):
-        token_ids = tokenizer.apply_chat_template(
-            _messages(prompt),
-            add_generation_prompt=True,
-            return_dict=True,
-            **(options.chat_template_kwargs or {}),
-        )["input_ids"]
+        settings = options.chat_template_kwargs or {}
+        token_ids = encode_chat(tokenizer, _messages(prompt), tools, options.show_tools, settings)
     elif isinstance(prompt, str) and not options.chat_template_kwargs:
+        if tools and tools.definitions and options.show_tools and options.chat:
+            prompt = f"{description_of(tools)}\n\n{prompt}"
         token_ids = tokenizer(prompt)["input_ids"]
     else:
         cause = "this tokenizer has none" if options.chat else "chat=False turns it off"
@@ -67,14 +76,22 @@ def index_for(model: Any, tokenizer: Any, constraint: Any, options: Options) -> 
     if isinstance(constraint, fg.Index):
         _check_vocabulary(constraint.vocabulary, model, tokenizer)
         return constraint
+    return fg.compile(
+        constraint_of(constraint),
+        vocabulary_of(model, tokenizer),
+        cache=options.cache,
+        limits=options.limits,
+        bundle=options.bundle,
+        bundle_only=options.bundle_only,
+    )
+
+
+def constraint_of(constraint: Any) -> fg.Constraint:
     if isinstance(constraint, str):
         raise UsageError("a str could mean either fg.Regex(text) or fg.JsonSchema(text): say which")
     if constraint is None:
         raise UsageError("the constraint is None. For free text, call model.generate.")
-    if not isinstance(constraint, fg.Constraint):
-        constraint = fg.JsonSchema(constraint)
-    vocabulary = vocabulary_of(model, tokenizer)
-    return fg.compile(constraint, vocabulary, cache=options.cache, limits=options.limits)
+    return constraint if isinstance(constraint, fg.Constraint) else fg.JsonSchema(constraint)
 
 
 _VOCABULARIES: "weakref.WeakKeyDictionary[Any, tuple[object, fg.Vocabulary]]" = (

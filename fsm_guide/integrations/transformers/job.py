@@ -1,0 +1,153 @@
+"""From prompts and constraints to results: in batches, after a free draft, and with retries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import fsm_guide as fg
+from fsm_guide.errors import UsageError
+from fsm_guide.integrations.transformers import prompts
+from fsm_guide.integrations.transformers.chats import tools_in
+from fsm_guide.integrations.transformers.logits import Sampler
+from fsm_guide.integrations.transformers.loop import Row, passes
+from fsm_guide.integrations.transformers.network import Network, check_length
+from fsm_guide.integrations.transformers.options import Options
+from fsm_guide.integrations.transformers.prompts import Prompt
+from fsm_guide.results.log import ResultLog
+from fsm_guide.results.result import Result, refusal_of
+from fsm_guide.workers.progress import progress_bar
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    prompt: Prompt
+    token_ids: list[int]
+    index: fg.Index
+    free_text: str | None = None
+
+
+class Batch:
+    """Requests that go through the model together."""
+
+    def __init__(
+        self, model: Any, requests: Sequence[Request], options: Options, sampler: Sampler
+    ) -> None:
+        network = Network(model, [request.token_ids for request in requests])
+        self._free_texts = [request.free_text for request in requests]
+        self.rows = [Row(each.index, each.token_ids, options, network) for each in requests]
+        self._passes = passes(network, self.rows, sampler)
+
+    def step(self) -> bool:
+        """Go on to the next forward pass, and tell whether there is one."""
+        return next(self._passes, False) is None
+
+    def finish(self) -> list[Result]:
+        while self.step():
+            pass
+        return list(map(Row.result, self.rows, self._free_texts))
+
+
+class Job:
+    """One call of `generate` or `stream`. Every argument is checked before the model runs."""
+
+    def __init__(
+        self, model: Any, tokenizer: Any, batch: Sequence[Prompt], constraint: Any, options: Options
+    ) -> None:
+        prompts.check_pair(model, tokenizer)
+        self._model, self._tokenizer, self._options = model, tokenizer, options
+        log = options.log
+        self._log = log if isinstance(log, ResultLog | None) else ResultLog(log)
+        self._sampler = Sampler(options, model.generation_config)
+        indexes = self._indexes(constraint, len(batch))
+        for index in set(indexes):
+            index.guide(options.max_tokens)  # Refuses a budget that is too small.
+        self.requests = list(map(self._request, batch, indexes))
+
+    def run(self) -> list[Result]:
+        total, results = len(self.requests), []
+        size = self._options.batch_size or total
+        with progress_bar("generating", total, self._options.progress and size < total) as advance:
+            for start in range(0, total, size):
+                done = self._with_retries(self.drafted(self.requests[start : start + size]))
+                results += done
+                advance(len(done))
+        return results
+
+    def begin(self, requests: Sequence[Request]) -> Batch:
+        return Batch(self._model, requests, self._options, self._sampler)
+
+    def finish(self, batch: Batch) -> list[Result]:
+        results = batch.finish()
+        if self._log is not None:
+            self._log.write(results)
+        return results
+
+    def drafted(self, requests: list[Request]) -> list[Request]:
+        """If it is wanted, let the model answer freely first. That draft may be cut off."""
+        options = self._options
+        if options.free_text_tokens is None:
+            return requests
+        free = replace(
+            options,
+            max_new_tokens=options.free_text_tokens,
+            max_tokens=None,
+            record=False,
+            skip_forced=False,
+        )
+        vocabulary = requests[0].index.vocabulary
+        anything = fg.compile(fg.Regex("(?s).*"), vocabulary, cache=options.cache)
+        drafts = [replace(request, index=anything) for request in requests]
+        batch = Batch(self._model, drafts, free, self._sampler)
+        batch.finish()
+        drafted = []
+        for request, row in zip(requests, batch.rows, strict=True):
+            answer = vocabulary.decode(row.token_ids).decode(errors="ignore")
+            reply = options.format_request or _format_request(request.index.constraint)
+            drafted.append(self._followed_up(replace(request, free_text=answer), answer, reply))
+        return drafted
+
+    def _with_retries(self, requests: list[Request]) -> list[Result]:
+        """Show the model each output that a validator refuses, and why, and let it try again."""
+        results = self.finish(self.begin(requests))
+        for _ in range(self._options.retries):
+            again = {}
+            for row, result in enumerate(results):
+                if refusal := refusal_of(result):
+                    reply = f"That is not valid: {refusal.reason}\nAnswer again, and correct it."
+                    try:
+                        again[row] = self._followed_up(requests[row], refusal.text, reply)
+                    except UsageError:  # The model's context is full, so the refusal stands.
+                        continue
+            if not again:
+                break
+            for row, result in zip(again, self.finish(self.begin([*again.values()])), strict=True):
+                results[row] = result
+        return results
+
+    def _followed_up(self, request: Request, answer: str, reply: str) -> Request:
+        prompt = prompts.follow_up(self._tokenizer, request.prompt, answer, reply, self._options)
+        return replace(self._request(prompt, request.index), free_text=request.free_text)
+
+    def _request(self, prompt: Prompt, index: fg.Index) -> Request:
+        tools = tools_in(index.constraint)
+        token_ids = prompts.encode_prompt(self._tokenizer, prompt, self._options, tools)
+        check_length(self._model, len(token_ids))
+        return Request(prompt, token_ids, index)
+
+    def _indexes(self, constraint: Any, n_prompts: int) -> list[fg.Index]:
+        pair, options = (self._model, self._tokenizer), self._options
+        if not isinstance(constraint, list | tuple):
+            return [prompts.index_for(*pair, constraint, options)] * n_prompts
+        if len(constraint) != n_prompts:
+            raise UsageError(
+                f"there are {n_prompts} prompts and {len(constraint)} constraints. Give one "
+                "constraint for all the prompts, or one for each; for a choice of texts, fg.Choice."
+            )
+        return [prompts.index_for(*pair, each, options) for each in constraint]
+
+
+def _format_request(constraint: fg.Constraint) -> str:
+    """Ask for a restatement and no more: shown an enum, a small model copies its first member."""
+    if isinstance(constraint, fg.JsonSchema):
+        return "Now give that answer as JSON."
+    return "Now give just that answer, with nothing else."
