@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.errors import UsageError
+from fsm_guide.tables.layout import EXIT
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 
@@ -20,6 +21,10 @@ class Context:
     deferred: list[str] = field(default_factory=list)
     narrowed: list[str] = field(default_factory=list)
     memo: dict[object, Any] = field(default_factory=dict)  # Lets parts share modules.
+
+    def is_end(self, state: int) -> bool:
+        """Return whether `state` is the one in which the whole text ends: the first to be made."""
+        return self.builder.states[:3] == [state, 0, EXIT]
 
 
 class Constraint(abc.ABC):

@@ -1,12 +1,12 @@
-"""Regular constraints. Each compiles to one flat automaton, with no stack and no registers."""
+"""Regular constraints. Each compiles to one finite automaton, with a count for long repeats."""
 
-import abc
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from fsm_guide.automaton.encode import encode
+from fsm_guide.automaton.builder import Builder
+from fsm_guide.automaton.encode import Fragment, encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
@@ -14,27 +14,29 @@ from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import QUOTE_OF, QUOTE_UNIT
 from fsm_guide.schema.scalars import is_writable
+from fsm_guide.schema.spelling import call_runs, list_fragment
 from fsm_guide.tables.layout import JUMP
-from fsm_guide.text.algebra import from_interegular, from_strings, from_table
-from fsm_guide.text.dfa import CharDfa
-from fsm_guide.text.regex import python_regex
+from fsm_guide.text.algebra import from_interegular, from_table
+from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.text.regex import python_outline
 from fsm_guide.text.substring import UNITS, quotes
 
 
 class Regular(Constraint):
-    @abc.abstractmethod
-    def _language(self, allowance: Allowance) -> CharDfa: ...
+    """A constraint whose index has a flat view."""
 
-    def _build(self, context: Context, module: int, then: int) -> int:
-        builder = context.builder
-        dfa = self._language(builder.allowance)
+    def _spelt(self, dfa: CharDfa, allowance: Allowance) -> Fragment:
         if dfa.is_empty:
             raise UnsatisfiableError(f"{self!r} matches no text")
-        fragment = encode(dfa, UTF8, builder.allowance)
-        shift = builder.fragment(module, fragment)
-        for state in fragment.accepting.tolist():
-            builder.links += (state + shift, JUMP, 0, 0, then)
-        return shift + 1
+        return encode(dfa, UTF8, allowance)
+
+
+def _copy_in(builder: Builder, fragment: Fragment, module: int, then: int) -> int:
+    """Return the start of a copy of `fragment` that goes on as `then`."""
+    shift = builder.fragment(module, fragment)
+    for state in fragment.accepting.tolist():
+        builder.links += (state + shift, JUMP, 0, 0, then)
+    return shift + START
 
 
 class Regex(Regular):
@@ -57,8 +59,12 @@ class Regex(Regular):
     def _fields(self) -> dict[str, Any]:
         return {"pattern": self._pattern}
 
-    def _language(self, allowance: Allowance) -> CharDfa:
-        return python_regex(self._pattern, allowance)
+    def _build(self, context: Context, module: int, then: int) -> int:
+        builder = context.builder
+        outline = python_outline(self._pattern, builder.allowance, may_end=context.is_end(then))
+        start = _copy_in(builder, self._spelt(outline.dfa, builder.allowance), module, then)
+        call_runs(builder, outline, start - START, UTF8, b"", then)
+        return start
 
 
 class Choice(Regular):
@@ -91,8 +97,10 @@ class Choice(Regular):
     def _fields(self) -> dict[str, Any]:
         return {"choices": list(self._choices)}
 
-    def _language(self, allowance: Allowance) -> CharDfa:
-        return from_strings(self._choices, allowance)
+    def _build(self, context: Context, module: int, then: int) -> int:
+        builder = context.builder
+        fragment = list_fragment([text.encode() for text in self._choices], builder.allowance)
+        return _copy_in(builder, fragment, module, then)
 
 
 class Substring(Regular):
@@ -115,8 +123,10 @@ class Substring(Regular):
     def _fields(self) -> dict[str, Any]:
         return {"document": self._document, "unit": self._unit}
 
-    def _language(self, allowance: Allowance) -> CharDfa:
-        return quotes(self._document, self._unit, allowance)
+    def _build(self, context: Context, module: int, then: int) -> int:
+        builder = context.builder
+        dfa = quotes(self._document, self._unit, builder.allowance)
+        return _copy_in(builder, self._spelt(dfa, builder.allowance), module, then)
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from fsm_guide.schema.pydantic_strings import quoting
@@ -151,5 +161,6 @@ class Fsm(Regular):
         self._dfa = from_table(starts, classes, targets, accepting != 0, Allowance())
         return self
 
-    def _language(self, allowance: Allowance) -> CharDfa:
-        return self._dfa
+    def _build(self, context: Context, module: int, then: int) -> int:
+        builder = context.builder
+        return _copy_in(builder, self._spelt(self._dfa, builder.allowance), module, then)

@@ -1,5 +1,8 @@
 """The index of a regular constraint, seen as a finite-state machine over tokens."""
 
+from bisect import bisect_right
+from itertools import accumulate
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,26 +10,34 @@ from fsm_guide.arguments import whole_number
 from fsm_guide.errors import UsageError
 from fsm_guide.runtime.guide import Guide, heap_of
 from fsm_guide.runtime.kernels import records
-from fsm_guide.tables.layout import states_of
+from fsm_guide.tables import layout
 from fsm_guide.tables.program import Compiled, program_of
+
+# A guide's threads without their count: each one's state, and the state that it returns to or 0.
+# A regular constraint calls only runs, which call nothing, and its threads in runs count alike.
+_Place = frozenset[tuple[int, int]]
 
 
 class TokenFsm:
     """States are numbered from 0, which is the start. The last is the state after EOS.
 
-    Tokens are bytes, so some states lie inside a character.
+    Tokens are bytes, so some states lie inside a character. Where a register counts a repeat,
+    there is a state for each count.
     """
 
     start = 0
 
     def __init__(self, index: Compiled) -> None:
         self._index = index
-        self._offsets = [*states_of(program_of(index).code.tolist()), 0]
-        self._numbers = {offset: number for number, offset in enumerate(self._offsets)}
+        code = program_of(index).code.tolist()
+        self._places = [*_places_of(code), frozenset()]
+        sizes = [max([1, *(code[state + layout.ROOM] for state, _ in at)]) for at in self._places]
+        self._firsts = [0, *accumulate(sizes)]  # [place] -> its first state
+        self._numbers = dict(zip(self._places, self._firsts, strict=False))
 
     @property
     def states(self) -> range:
-        return range(len(self._offsets))
+        return range(self._firsts[-1])
 
     def is_accepting(self, state: int) -> bool:
         """Return whether EOS is allowed in `state`."""
@@ -44,12 +55,69 @@ class TokenFsm:
             guide._refuse(token_id, status)
         if status:
             return None
-        thread = guide._now(records.THREADS)
-        return self._numbers[heap_of(guide).item(thread + records.STATE) if thread else 0]
+        words, thread, place, count = heap_of(guide).data, guide._now(records.THREADS), set(), 1
+        while thread:
+            frame = words[thread + records.CALLERS]
+            place.add((words[thread + records.STATE], frame and words[frame + records.STATE]))
+            thread, count = words[thread + records.NEXT], max(count, words[thread + records.COUNT])
+        return self._numbers[frozenset(place)] + count - 1
 
     def _guide_in(self, state: int) -> Guide:
         if whole_number(state, "state") not in self.states:
             raise UsageError(f"state is {state}, but must lie in {self.states}")
-        guide = Guide(self._index)
-        guide._start_in(self._offsets[state])
+        number, guide = bisect_right(self._firsts, state) - 1, Guide(self._index)
+        place, count = (
+            sorted(self._places[number], key=lambda pair: pair[1]),
+            state - self._firsts[number] + 1,
+        )
+        guide._start_in(place[0][0] if place else 0)  # Only a thread in no run can accept.
+        if any(resume for _, resume in place):
+            _set_threads(guide, place, count)
         return guide
+
+
+def _set_threads(guide: Guide, place: list[tuple[int, int]], count: int) -> None:
+    heap, threads = heap_of(guide), 0
+    for state, resume in place:
+        frame = resume and records.new_frame(heap, resume, 0, 0, 0)
+        thread = records.new_thread(heap, state, count if resume else 0, 0, frame)
+        heap[thread + records.NEXT], threads = threads, thread
+    now = heap[records.CURRENT]
+    heap[now + records.THREADS] = threads
+    heap[now + records.ACCEPTING] &= not place[0][1]
+
+
+def _places_of(code: list[int]) -> list[_Place]:
+    """Return every place that a guide can be in, the start first."""
+    if code[layout.ACTIONS_AT] == code[layout.BITSETS_AT]:
+        return [frozenset({(state, 0)}) for state in layout.states_of(code)]
+    places = [frozenset({(code[layout.START], 0)})]
+    known = {*places, frozenset()}
+    for place in places:
+        for after in [_after(code, place, byte) for byte in range(256)]:
+            if after not in known:
+                known.add(after)
+                places.append(after)
+    return places
+
+
+def _after(code: list[int], place: _Place, byte: int) -> _Place:
+    """Return the place after a byte, if the count allows it."""
+    pending, found = (
+        [(layout.entry_of(code, state, byte), resume) for state, resume in place],
+        set(),
+    )
+    for entry, resume in pending:
+        if entry < 0:
+            op, operand, _, target, other = code[-entry : layout.ACTION_SIZE - entry]
+            pending.append((other, resume))
+            if op != layout.NEVER:
+                pending.append(
+                    (layout.entry_of(code, target, byte), operand if op == layout.CALL else resume)
+                )
+        elif entry:
+            if resume and layout.has_flag(code, entry, layout.EXIT):
+                found.add((resume, 0))
+            if not (resume and layout.has_flag(code, entry, layout.CLOSED)):
+                found.add((entry, resume))
+    return frozenset(found)

@@ -15,12 +15,17 @@ _BUILDING = threading.RLock()
 
 def schema_of(python_type: Any) -> dict[str, Any]:
     """Return the schema of the JSON that `parse` reads as a `python_type`."""
+    from pydantic_core import SchemaError
+
     from fsm_guide.schema.pydantic_schemas import StrictSchemas
 
     try:
         schema: dict[str, Any] = _adapter(python_type).json_schema(schema_generator=StrictSchemas)
     except (TypeError, NameError, RuntimeError) as error:  # Pydantic's errors derive from these.
         raise _unusable(python_type, error) from None
+    except SchemaError as error:  # Such as a pattern that Pydantic's engine refuses.
+        reason = str(error).rpartition("\n")[2].strip()
+        raise ConstraintError(f"Pydantic refuses {python_type!r:.200}: {reason}") from None
     return schema
 
 

@@ -14,6 +14,7 @@ from fsm_guide.text.analysis import longest
 from fsm_guide.text.charset import CODE_POINTS, SURROGATES, CharSet
 from fsm_guide.text.dfa import DEAD, START, CharDfa
 from fsm_guide.text.kernels.subsets import FREE
+from fsm_guide.text.lists import list_edges
 from fsm_guide.text.minimise import Table, minimise, to_dfa
 from fsm_guide.text.subsets import Nfa, determinise
 
@@ -90,26 +91,7 @@ def with_length(dfa: CharDfa, minimum: int, maximum: int | None, allowance: Allo
 def from_strings(strings: Iterable[str], allowance: Allowance) -> CharDfa:
     """Return the automaton of exactly these strings, less any that holds a surrogate."""
     texts = list(strings)
-    if not texts:
-        return no_text()
-    codes = code_points("".join(texts))
-
-    # One chain of states per string: character i leads to state i + 1.
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    ends = lengths.cumsum()[lengths > 0]
-    edges = np.empty((len(codes), 3), np.int32)
-    edges[:, 0] = np.arange(len(codes))
-    edges[:, 1] = codes
-    edges[:, 2] = edges[:, 0] + 1
-    edges[ends[:-1], 0] = 0
-    flags = np.zeros(len(codes) + 1, np.uint8)
-    flags[ends] = 1
-    flags[0] = len(ends) < len(texts)
-    return from_edges(edges, flags, allowance)
-
-
-def code_points(text: str) -> Int32s:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<i4")
+    return from_edges(*list_edges(texts, allowance), allowance) if texts else no_text()
 
 
 def from_edges(edges: Int32s, accepting: NDArray[np.uint8], allowance: Allowance) -> CharDfa:

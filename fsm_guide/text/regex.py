@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fsm_guide.limits import Allowance
+from fsm_guide.text.counting import Outline, OutlinedDfa, outline_of
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.ecma_syntax import parse_ecma
 from fsm_guide.text.python_syntax import at_text_end, parse_as_re, parse_python
@@ -22,6 +23,16 @@ def python_regex(pattern: str, allowance: Allowance) -> CharDfa:
         raise too_deep() from None
 
 
+def python_outline(pattern: str, allowance: Allowance, *, may_end: bool) -> Outline:
+    """Like `python_regex`, with long repeats as runs. The text ends in one only if it `may_end`."""
+    try:
+        tree = at_text_end(parse_python(pattern, allowance))
+        outline = outline_of(tree, allowance, may_end=may_end, is_closed=False)
+    except RecursionError:
+        raise too_deep() from None
+    return outline or Outline(tree_to_dfa(tree, allowance), [])
+
+
 def ecma_search(pattern: str, allowance: Allowance) -> CharDfa:
     """Return the texts in which an ECMA-262 pattern matches anywhere."""
     return tree_to_dfa(parse_ecma(pattern, allowance), allowance, search=True)
@@ -32,14 +43,19 @@ def _bounded_search(
 ) -> tuple[CharDfa, int, int | None]:
     """Return the texts in which a pattern matches: an automaton, a least and a greatest length.
 
-    Where one long counted repeat alone decides the length, its bounds are not unrolled.
+    Where one long counted repeat alone decides the length, its bounds are not unrolled. Other long
+    repeats are, for logic to work on, but the automaton then brings its outline.
     """
     tree = parse(pattern, allowance)
     try:
         lifted, minimum, maximum = _lift_bounds(tree) or (tree, 0, None)
+        outline = outline_of(lifted, allowance, search=True, may_end=True, is_closed=True)
     except RecursionError:
         raise too_deep() from None
-    return tree_to_dfa(lifted, allowance, search=True), minimum, maximum
+    dfa = tree_to_dfa(lifted, allowance, search=True)
+    if outline:
+        dfa = OutlinedDfa(dfa.starts, dfa.classes, dfa.targets, dfa.accepting, outline)
+    return dfa, minimum, maximum
 
 
 ecma_bounded = partial(_bounded_search, parse_ecma)

@@ -13,8 +13,9 @@ from itertools import chain
 import numpy as np
 
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import code_points, from_edges
+from fsm_guide.text.algebra import from_edges
 from fsm_guide.text.dfa import CharDfa
+from fsm_guide.text.lists import code_points
 
 UNITS = ("word", "character")
 

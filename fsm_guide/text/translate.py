@@ -5,6 +5,8 @@ with another marker for `Position.HERE`. The texts in which the marker stands at
 context rules out are then removed, and the marker is erased.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,9 +40,20 @@ _REJECTS, _ACCEPTS, _LIVES = 1, 2, 4  # Flags, while a marker's places are check
 def tree_to_dfa(tree: Node, allowance: Allowance, *, search: bool = False) -> CharDfa:
     """Return the automaton of the texts that `tree` matches: whole, or with `search` anywhere."""
     try:
-        return _Translation(allowance).run(tree, search)
+        return to_dfa(*_Translation(allowance).run(tree, search))
     except RecursionError:
         raise too_deep() from None
+
+
+def marked_table(tree: Node, allowance: Allowance) -> tuple[CharDfa, Table, dict[Any, int]]:
+    """Translate a tree that holds `Marker`s, and no assertion.
+
+    Return its edges over characters alone, its whole table, and each marker's symbol there.
+    """
+    translation = _Translation(allowance)
+    starts, classes, table = translation.run(tree, False)
+    chars = Table(table.targets[:, : translation.n_chars], table.accepting)
+    return to_dfa(starts, classes, chars), table, translation.markers
 
 
 def too_deep() -> LimitError:
@@ -207,7 +220,8 @@ class _Translation:
         self.contexts: dict[Assertion, Table] = {}
         self.markers: dict[CharSet | Node, int] = {}
 
-    def run(self, tree: Node, search: bool) -> CharDfa:
+    def run(self, tree: Node, search: bool) -> tuple[Int32s, Int32s, Table]:
+        """Return the alphabet's intervals, their classes, and the table."""
         graph = self._graph(tree, search)
         sets = [key if isinstance(key, tuple) else () for key in self.labels]
         starts, classes, members = partition(sets, self.allowance)
@@ -222,7 +236,7 @@ class _Translation:
         self.members[:, : self.n_chars] = members
         for key, symbol in self.markers.items():
             self.members[self.labels[key], symbol] = True
-        return to_dfa(starts, classes, self._table(graph))
+        return starts, classes, self._table(graph)
 
     def _graph(self, tree: Node, search: bool) -> _Graph:
         graph = _Graph(self.labels, tree, search, self.allowance)

@@ -67,7 +67,11 @@ class Automaton:
     dfa: CharDfa
 
 
-Node = Chars | Concat | Either | Repeat | Position | Assertion | Automaton
+class Marker:
+    """A symbol of its own, which stands for a part that is compiled apart."""
+
+
+Node = Chars | Concat | Either | Repeat | Position | Assertion | Automaton | Marker
 
 EMPTY = Concat(())
 ANY_CHAR = Chars(EVERYTHING)

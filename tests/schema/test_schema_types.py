@@ -228,3 +228,8 @@ class Dangling:
 def test_a_type_without_a_json_form_is_refused(python_type):
     with pytest.raises(fg.ConstraintError, match="has no JSON form"):
         fg.JsonSchema(python_type)
+
+
+def test_a_pattern_that_pydantic_refuses():
+    with pytest.raises(fg.ConstraintError, match="Pydantic refuses .*look-around"):
+        fg.JsonSchema(Annotated[str, Field(pattern="(?=a)")])

@@ -14,12 +14,15 @@ from fsm_guide.automaton.kernels.encode import JSON_ANY, JSON_PLAIN_ASCII, UTF8
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.form import NumberRule, Scalar, StringRule
 from fsm_guide.schema.memo import remembered
+from fsm_guide.schema.spelling import call_runs, list_fragment
 from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, METERED, UNBOUNDED
 from fsm_guide.text.algebra import any_text
 from fsm_guide.text.analysis import distances
+from fsm_guide.text.counting import Outline, OutlinedDfa
 from fsm_guide.text.dfa import CharDfa
 
 QUOTE = 34
+_LONG_LIST = 4096  # Bytes of literals, from which it pays to merge their endings too.
 _named_fragments: dict[tuple[str, int], Fragment] = {}
 
 
@@ -32,7 +35,9 @@ def spell(value: Scalar) -> bytes:
 
 
 def literal_module(builder: Builder, texts: tuple[bytes, ...]) -> int:
-    return builder.choice(builder.module(), texts)
+    if sum(map(len, texts)) < _LONG_LIST:
+        return builder.choice(builder.module(), texts)
+    return builder.language(builder.module(), list_fragment(texts, builder.allowance))
 
 
 def number_module(builder: Builder, rule: NumberRule) -> int:
@@ -42,6 +47,8 @@ def number_module(builder: Builder, rule: NumberRule) -> int:
 
 
 def string_module(builder: Builder, rule: StringRule) -> int:
+    if isinstance(rule.text, OutlinedDfa) and not rule.min_length and rule.max_length is None:
+        return _outlined_string(builder, rule.text.outline)
     name = "any" if rule.text is None else rule.shared
     least = min(rule.min_length, UNBOUNDED)  # No guide can hold a text as long as that.
     most = rule.max_length if (rule.max_length or 0) < UNBOUNDED else None
@@ -86,6 +93,13 @@ def _string(builder: Builder, fragment: Fragment, least: int, most: int | None) 
     flags = np.full(fragment.n_states, COUNTED if most is None else COUNTED | METERED, np.int32)
     flags[: fragment.n_boundaries] |= BOUNDARY
     shift = builder.fragment(module, fragment, flags, 0 if most is None else most - fragment.needs)
+    return quoted(builder, module, fragment, shift, after)
+
+
+def _outlined_string(builder: Builder, outline: Outline) -> int:
+    module, fragment = builder.module(), encode(outline.dfa, JSON_ANY, builder.allowance)
+    after, shift = builder.state(module, EXIT), builder.fragment(module, fragment)
+    call_runs(builder, outline, shift, JSON_ANY, b'"', after)
     return quoted(builder, module, fragment, shift, after)
 
 

@@ -1,0 +1,161 @@
+"""Long repeats are counted in a register, and allow what `re` does."""
+
+import json
+import random
+import re
+
+import pytest
+from naive import accepts, assert_mask_is_walk, check_every_configuration, toy_vocabulary
+
+import fsm_guide as fg
+from fsm_guide.tables import layout
+from fsm_guide.tables.program import program_of
+from fsm_guide.text import counting
+
+SINGLES = [bytes([byte]) for byte in dict.fromkeys('ab-@\n"\\éèu0n9ce8'.encode())]
+TOKENS = ["aa", "aaa", "ab-", "a@a", "-a", "--", "é-", 'a"', '"aa', "\\n", "a\n", b"a\xc3", "aaaaa"]
+TOY = toy_vocabulary(
+    *TOKENS, singles=[*SINGLES, *(bytes([b]) for b in range(256) if bytes([b]) not in SINGLES)]
+)
+SMALL = toy_vocabulary(*TOKENS, singles=SINGLES)
+COUNTED = [
+    r"[^\n]{0,3}",
+    r"a{2,4}",
+    r"a{1,3}b{1,3}",
+    r"[aé]{1,3}@[ab]{2,4}",
+    r"(?:[^\n]{0,2}\n)*",
+    r"a{2,3}(?:-a{1,2})*@?",
+    r"é{1,3}-|è{2,4}",
+    r"(?:è|é{2,3})-",
+    r'"(?:[^"\\]|\\[n"]){0,3}"',
+    r'[^"]{2,3}"a{3}',
+    r"(?:a{1,2}-){1,3}b",
+    r"a{0,3}a-b{1,3}",
+]
+UNROLLED = [
+    r".{0,3}-",
+    r"(?:a{1,2}-?){1,3}",
+    r"(?!aa)a{1,3}",
+    r"(?:a|ab){1,3}",
+    r"a{1,3}é",
+]
+
+
+@pytest.fixture
+def always(monkeypatch):
+    monkeypatch.setattr(counting, "_WORTHWHILE", 0)
+    monkeypatch.setattr(counting, "_WORTHWHILE_BEFORE_WORDS", 0)
+    monkeypatch.setattr("fsm_guide.schema.memo._MAX_ENTRY_BYTES", 0)
+
+
+def has_meter(index):
+    code = program_of(index).code.tolist()
+    return any(layout.has_flag(code, state, layout.METERED) for state in layout.states_of(code))
+
+
+def walk(index, rng, **options):
+    guide = index.guide(**options)
+    while len(guide.tokens) < 40:
+        token = rng.choice(guide.allowed_tokens() if options else assert_mask_is_walk(guide))
+        if token == 0:
+            return index.vocabulary.decode(guide.tokens).decode()
+        guide.advance(token)
+    return None
+
+
+def texts_for(pattern, rng):
+    """Return matches, and texts that are an edit away from one."""
+    index = fg.compile(fg.Regex(f"(?=){pattern}"), SMALL, cache=None)  # An assertion unrolls it.
+    texts = [text for _ in range(20) if (text := walk(index, rng)) is not None]
+    for text in texts * 6:
+        at = rng.randint(0, len(text))
+        texts.append(text[:at] + rng.choice(["", text[at : at + 1] * 2, "-", "é"]) + text[at + 1 :])
+    return texts
+
+
+@pytest.mark.parametrize("pattern", COUNTED + UNROLLED)
+def test_a_regex_with_registers_is_the_same_regex(pattern, always):
+    rng, index = random.Random(0), fg.compile(fg.Regex(pattern), SMALL, cache=None)
+    assert has_meter(index) == (pattern in COUNTED)
+    tagged = fg.StructuralTag(
+        {
+            "type": "structural_tag",
+            "format": {
+                "type": "sequence",
+                "elements": [
+                    {"type": "regex", "pattern": pattern},
+                    {"type": "const_string", "value": "0a"},
+                ],
+            },
+        }
+    )
+    inside = fg.compile(tagged, SMALL, cache=None)
+    for text in texts_for(pattern, rng):
+        assert (
+            accepts(index, text)
+            == accepts(inside, text + "0a")
+            == bool(re.fullmatch(pattern, text))
+        )
+    assert check_every_configuration(index, 4) and check_every_configuration(inside, 3)
+    for _ in range(5):
+        assert re.fullmatch(pattern, walk(index, rng, max_tokens=9))
+
+
+@pytest.mark.parametrize("pattern", COUNTED + UNROLLED[:2])
+def test_a_schemas_pattern_with_registers(pattern, always):
+    rng, schema = random.Random(0), {"type": "string", "pattern": f"^(?:{pattern})$"}
+    index = fg.compile(fg.JsonSchema(schema), TOY, cache=None)
+    assert has_meter(index) == (pattern in COUNTED)
+    for text in texts_for(pattern, rng):
+        for spelt in (json.dumps(text), json.dumps(text, ensure_ascii=False)):
+            assert accepts(index, spelt) == bool(re.fullmatch(pattern, text))
+    assert check_every_configuration(fg.compile(fg.JsonSchema(schema), SMALL, cache=None), 4)
+    for _ in range(5):
+        assert re.fullmatch(pattern, json.loads(walk(index, rng, max_tokens=14)))
+
+
+@pytest.mark.parametrize("pattern", COUNTED)
+def test_the_flat_view_has_a_state_for_each_count(pattern, always):
+    index = fg.compile(fg.Regex(pattern), SMALL, cache=None)
+    fsm, guides, pending = index.fsm, {0: index.guide()}, [0]
+    for state in pending:
+        allowed = guides[state].allowed_tokens().tolist()
+        assert fsm.allowed_tokens(state).tolist() == allowed
+        assert fsm.is_accepting(state) == guides[state].is_accepting
+        for token in range(len(SMALL)):
+            following = fsm.next_state(state, token)
+            assert (following is not None) == (token in allowed)
+            if following is not None:
+                (guide := guides[state].fork()).advance(token)
+                assert guide.allowed_tokens().tolist() == fsm.allowed_tokens(following).tolist()
+                if following not in guides:
+                    guides[following] = guide
+                    pending.append(following)
+    assert max(guides) == fsm.states[-1]
+
+
+def test_the_size_does_not_depend_on_the_bounds():
+    pattern = r"[^\n]{0,N}\n\p{L}{3,N}-\d{1,N}"
+    for make in (fg.Regex, lambda text: fg.JsonSchema({"type": "string", "pattern": f"^{text}$"})):
+        short, long = (
+            fg.compile(make(pattern.replace("N", n)), TOY, cache=None) for n in ("300", "3000")
+        )
+        assert short.n_states == long.n_states
+    assert accepts(long, json.dumps("é" * 3000 + "\naaa-0"))
+    assert not accepts(long, json.dumps("é" * 3001 + "\naaa-0"))
+    assert not accepts(long, json.dumps("é\naa-0"))
+
+
+def test_other_keywords_still_apply():
+    schema = {
+        "type": "string",
+        "pattern": "^a{1,200}-b{1,200}$",
+        "maxLength": 4,
+        "not": {"const": "a-b"},
+    }
+    index = fg.compile(fg.JsonSchema(schema), TOY, cache=None)
+    assert [accepts(index, f'"{text}"') for text in ("a-b", "a-bb", "aa-bb")] == [
+        False,
+        True,
+        False,
+    ]
