@@ -17,7 +17,7 @@ def trim_blanks(network: Network, allowance: Allowance) -> None:
     blanks = [c for c in " \t" if any(t.dfa.accepts(c) and not t.vetoes for t in ignored)]
     used = {symbol for rule in network.rules.values() for symbol in rule.symbols}
     terminals = {s: network.terminals[s] for s in used & network.terminals.keys()}
-    if " " not in blanks or network.ignores_once:
+    if " " not in blanks or network.ignores_once or network.counts:
         return
     if any(
         each.dfa.targets[START, _classes(each.dfa, blanks)].any() for each in terminals.values()

@@ -48,7 +48,7 @@ class _Folding:
         self.room = _ROOM - sum(map(self._weight, self.rules.values()))
         self.crossed = _often_crossed(network, allowance)
         self.delimited = {s for s, each in network.terminals.items() if _is_delimited(each.dfa)}
-        self.delimited |= {*network.tokens, *network.schemas}
+        self.delimited |= {*network.tokens, *network.schemas, *network.counts}
         self.ready: set[int] = set()  # Rules that may be copied into their users.
 
     def run(self) -> None:
@@ -147,7 +147,7 @@ class _Folding:
             closers = rows[target].keys()
             if target in machine.finals or len(closers) > _MAX_CLOSERS:
                 return machine
-            if not closers <= self.network.terminals.keys():
+            if not closers <= self.network.terminals.keys() or closers & self.network.tight:
                 return machine
         edges = [edge for edge in machine.edges if edge[1] != rule]
         brackets: dict[int, int] = {}

@@ -1,4 +1,4 @@
-"""Lark's syntax, with llguidance's additions: `%json`, tokens, `{m,n}`, `&`, `~` and lazy rules.
+"""Lark's syntax, with llguidance's additions: `%json`, `%regex`, tokens, `{m,n}`, `&` and `~`.
 
 Aliases, priorities, captures and the marks `?`, `!` and `_` shape a tree or choose between parses.
 They have no bearing on which texts parse, so they are read and dropped.
@@ -9,8 +9,11 @@ import re
 from dataclasses import replace
 from typing import ClassVar
 
+from fsm_guide.grammar.lark_extras import chunks_of, within_bytes
 from fsm_guide.grammar.reader import Bounds, Reader
 from fsm_guide.grammar.rules import (
+    DEDENT,
+    INDENT,
     CharClass,
     Complement,
     Definition,
@@ -27,6 +30,8 @@ from fsm_guide.grammar.rules import (
     Text,
 )
 from fsm_guide.limits import Allowance
+from fsm_guide.text.substring import substring_language
+from fsm_guide.text.tree import Automaton
 
 _NAME = re.compile(r"_*[A-Za-z](?:[A-Za-z0-9_]|-(?!>))*")
 _MODIFIERS = re.compile(r"[?!]{1,2}")
@@ -34,6 +39,7 @@ _PRIORITY = re.compile(r"\. *[+-]?[0-9]+")
 _DIRECTIVE = re.compile(r"%([a-z_]*)")
 _REGEX = re.compile(r"/((?:[^\\/]|\\.)+)/([imslux]*)", re.DOTALL)
 _TILDE = re.compile(r"~ *([0-9]{1,18})(?: *\.\. *([0-9]{1,18}))?")
+_COUNT = re.compile(r"[0-9]{1,18}")
 _TEMPLATE = re.compile(r"\{(?! *[0-9,])")
 _NEGATED_TOKEN = re.compile(r"<\[\^([0-9,-]+)\]>")
 _UNSUPPORTED = re.compile(r"[%@][a-z_]+")
@@ -109,12 +115,14 @@ class _LarkReader(Reader):
             self._import(directive.start())
         elif directive[1] in ("override", "extend"):
             self._redefine(directive[1] == "extend")
+        elif directive[1] == "declare":
+            self._declare(directive.start())
         elif directive[1] == "llguidance":
             self._settings(directive.start())
         else:
             raise self.unsupported(
                 f"{directive[0]} cannot be enforced. The directives are %ignore, %import, "
-                "%override and %extend",
+                "%declare, %override and %extend",
                 directive.start(),
             )
         if self.peek() not in ("", "\n"):
@@ -129,18 +137,22 @@ class _LarkReader(Reader):
         return parts[0] if len(parts) == 1 else Intersection(tuple(parts))
 
     def repeat(self) -> Bounds | None:
-        if match := self.take_match(_TILDE):
+        if (char := self.peek()) == "~" and (match := self.take_match(_TILDE)):
             return self.bounds(match[1], match[2] or match[1], match.start())
-        return super().repeat()
+        return super().repeat() if char in "*+?{" else None
 
     def atom(self) -> Expression:
         char, at = self.peek(), self.at
+        if char in ('"', "'"):
+            self.at += 1
+            return self._string(at)
+        if match := _NAME.match(self.source, at):
+            self.at = match.end()
+            return Name(match[0], self._arguments(), at)
         if self.take("("):
             return self.group(")")
         if self.take("["):
             return Repetition(self.group("]"), 0, 1)
-        if self.take('"') or self.take("'"):
-            return self._string(at)
         if self.take("~"):
             self.descend()
             part = self.atom()
@@ -154,10 +166,13 @@ class _LarkReader(Reader):
             return self.token()
         if self.take("%json"):
             return Json(json.dumps(self._json()), at)
+        if self.take("%regex"):
+            return self._quote(at)
         if match := self.take_match(_UNSUPPORTED):
             raise self.unsupported(f"{match[0]} cannot be enforced. Write it out as rules", at)
-        if not (match := self.take_match(_NAME)):
-            raise self.expected("a name, a \"string\", a /regex/ or '('")
+        raise self.expected("a name, a \"string\", a /regex/ or '('")
+
+    def _arguments(self) -> tuple[Expression, ...]:
         arguments: list[Expression] = []
         if self.take_match(_TEMPLATE):
             self.descend()
@@ -165,7 +180,7 @@ class _LarkReader(Reader):
                 arguments.append(self.atom())
             self._expect("}")
             self.depth -= 1
-        return Name(match[0], tuple(arguments), at)
+        return tuple(arguments)
 
     def _expect(self, text: str) -> None:
         if not self.take(text):
@@ -187,17 +202,20 @@ class _LarkReader(Reader):
         self.take_match(_MODIFIERS)
         at, name = self.at, self._name()
         parameters = self._names("}") if self.take("{") else ()
-        suffix = self._attributes() if self.take("[") else None
+        suffix, budget = self._attributes() if self.take("[") else (None, None)
         self.take_match(_PRIORITY)
         self._expect(":")
         body = self.options()
         if suffix is not None:
             body = Shortest(Sequence((body, suffix)))
+        if budget is not None:
+            body = Intersection((body, budget))
         return name, Definition(body, at, _is_terminal(name), parameters)
 
-    def _attributes(self) -> Expression | None:
-        """Read a rule's attributes; if they make it lazy, return what must end it."""
+    def _attributes(self) -> tuple[Expression | None, Pattern | None]:
+        """Read a rule's attributes. Return what must end it if it is lazy, and what it must fit."""
         suffix: Expression | None = None
+        budget = None
         while True:
             self.peek()
             at, name = self.at, self._name()
@@ -205,18 +223,30 @@ class _LarkReader(Reader):
                 suffix = suffix or Sequence(())
             elif name == "suffix" and self.take("="):
                 suffix = self.atom()
+            elif name == "max_tokens" and self.take("="):
+                budget = self._budget(at)
             elif name in ("capture", "stop_capture"):
                 if self.take("="):
                     self.atom()
             else:
                 raise self.unsupported(
-                    "a rule's attributes are lazy, suffix and capture. End a text with "
-                    "suffix=... in place of stop, and bound it with {m,n} in place of max_tokens",
+                    "a rule's attributes are lazy, suffix, max_tokens and capture. End a text "
+                    "with suffix=... in place of stop",
                     at,
                 )
             if not self.take(","):
                 self._expect("]")
-                return suffix
+                return suffix, budget
+
+    def _budget(self, at: int) -> Pattern:
+        if not (count := self.take_match(_COUNT)):
+            raise self.expected("a number of tokens")
+        self.rules.narrowed.append(
+            f"At {self.rules.place(at)} of the grammar, max_tokens={count[0]} is kept by allowing "
+            f"{count[0]} bytes. For a longer text, bound its characters with {{m,n}}"
+        )
+        fitting = within_bytes(int(count[0]), self.allowance)
+        return Pattern(f"max_tokens={count[0]}", Automaton(fitting))
 
     def _settings(self, at: int) -> None:
         """Read llguidance's options. Two of them say what is done here in any case."""
@@ -232,6 +262,16 @@ class _LarkReader(Reader):
                     'and "allow_initial_skip": true',
                     at,
                 )
+
+    def _declare(self, at: int) -> None:
+        while self.peek() not in ("", "\n"):
+            if (name := self._name()) not in (INDENT, DEDENT):
+                raise self.unsupported(
+                    f"%declare can only name {INDENT} and {DEDENT}. Give {name!r:.40} a definition",
+                    at,
+                )
+            self.define(name, Definition(Text(name), self.at - len(name), True))
+            self.rules.declared[name] = at
 
     def _redefine(self, extend: bool) -> None:
         name, new = self._definition()
@@ -280,6 +320,16 @@ class _LarkReader(Reader):
         if not match or ("\n" in match[1] and "x" not in match[2]):
             raise self.error("this '/' is not closed on its line", at)
         return self.pattern(match[1], match[2], at)
+
+    def _quote(self, at: int) -> Pattern:
+        if (chunks := chunks_of(self._json())) is None:
+            raise self.error(
+                "%regex takes a JSON object with one key: substring_words or substring_chars and a "
+                "string, or substring_chunks and a list of strings",
+                at,
+            )
+        quotes = substring_language(chunks, self.allowance, allow_empty=True)
+        return Pattern(self.source[at : self.at], Automaton(quotes))
 
     def _json(self) -> object:
         while self.take("\n"):

@@ -16,7 +16,7 @@ from fsm_guide.limits import Allowance
 from fsm_guide.native import Int32s
 from fsm_guide.text.algebra import class_sets, edges_of
 from fsm_guide.text.charset import partition
-from fsm_guide.text.dfa import START
+from fsm_guide.text.dfa import START, CharDfa
 from fsm_guide.text.minimise import Table
 
 # A set of classes has two bits for each, `n_classes` apart. Class 0 stands for a special token and
@@ -52,6 +52,8 @@ class Lexicon:
         terminals = {s: t for s, t in network.terminals.items() if s in used or s in ignored}
         distinct = dict.fromkeys(terminals.values())
         sets = {chars: None for each in distinct for chars in class_sets(each.dfa).values()}
+        counted = [dfa for each in network.counts.values() for dfa in (each.item, each.closer)]
+        sets |= {chars: None for dfa in counted for chars in class_sets(dfa).values()}
         sets |= {veto.chars: None for each in distinct for veto in each.vetoes.values()}
         self.starts, self.classes, members = partition(list(sets), allowance)
         self._members = dict(zip(sets, members, strict=True))
@@ -65,7 +67,7 @@ class Lexicon:
         # A character that is ignored by itself, and those that cannot come right after it.
         self._separators = [
             (char, _bits(accepting[targets[targets[START, char]]]))
-            for targets, accepting in (self._recast(terminals[s]) for s in network.ignored)
+            for targets, accepting in (self._recast(terminals[s].dfa) for s in network.ignored)
             for char in np.flatnonzero(accepting[targets[START]]).tolist()
         ]
         kinds = {symbol: (each, symbol not in used) for symbol, each in terminals.items()}
@@ -81,6 +83,9 @@ class Lexicon:
 
     def classes_of_codes(self, codes: list[int]) -> Classes:
         return self.classes_of(self.classes[self.starts.searchsorted(codes, "right") - 1].tolist())
+
+    def first_of(self, dfa: CharDfa) -> Classes:
+        return self._doubled(_bits(self._recast(dfa).targets[START] != 0))
 
     def allows(self, ban: Ban, classes: Classes) -> bool:
         """Return whether one of the classes may come next."""
@@ -102,14 +107,13 @@ class Lexicon:
             shared &= ban if counts[ban] == most else shared
         return shared
 
-    def _recast(self, terminal: Terminal) -> Table:
-        dfa = terminal.dfa
+    def _recast(self, dfa: CharDfa) -> Table:
         own_classes = dfa.classes[dfa.starts.searchsorted(self._samples, "right") - 1]
         return Table(dfa.targets[:, own_classes], dfa.accepting)
 
     def _lexeme(self, terminal: Terminal, is_ignored: bool) -> Lexeme:
         self._allowance.check_time("The table of the grammar's terminals")
-        targets, accepting = self._recast(terminal)
+        targets, accepting = self._recast(terminal.dfa)
         ends = []
         for state in np.flatnonzero(accepting).tolist():
             ban = _bits(accepting[targets[state]]) if is_ignored or terminal.greedy else 0
@@ -125,23 +129,26 @@ class Lexicon:
         if len(bans) == 1:
             openings = dict.fromkeys(bans, self.classes_of([char for char, _ in first]))
         else:
-            openings = {ban: self._leading_to(edges, first, ends, ban) for ban in bans}
+            openings, firsts = dict.fromkeys(bans, 0), self._firsts(targets)
+            for state, ban in ends:
+                openings[ban] |= self._doubled(firsts[state])
+            openings = {ban: classes for ban, classes in openings.items() if classes}
         return Lexeme(len(accepting), edges, first, ends, openings)
 
-    def _leading_to(
-        self, edges: Int32s, first: list[tuple[int, int]], ends: list[tuple[int, Ban]], ban: Ban
-    ) -> Classes:
-        self._allowance.check_time("The table of the grammar's terminals")
-        sources: dict[int, set[int]] = {}
-        for source, _, target in edges.tolist():
-            sources.setdefault(target, set()).add(source)
-        states = [state for state, each in ends if each == ban]
-        seen = set(states)
-        for state in states:
-            more = sources.get(state, set()) - seen
-            states += more
-            seen |= more
-        return self.classes_of([char for char, target in first if target in seen])
+    def _firsts(self, targets: Int32s) -> list[int]:
+        """Return, per state, a bit for each class that a text which leads there can start with."""
+        firsts, successors = [0] * len(targets), [set(row) - {0} for row in targets.tolist()]
+        for char, target in enumerate(targets[START].tolist()):
+            firsts[target] |= 1 << char
+        pending = sorted(successors[START])
+        for i, state in enumerate(pending):
+            if not i % 1024:
+                self._allowance.check_time("The table of the grammar's terminals")
+            for target in successors[state]:
+                if firsts[state] & ~firsts[target]:
+                    firsts[target] |= firsts[state]
+                    pending.append(target)
+        return firsts
 
 
 def _bits(flags: NDArray[np.bool_]) -> int:

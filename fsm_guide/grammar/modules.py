@@ -8,8 +8,10 @@ from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.errors import ConstraintError, LimitError, UnsatisfiableError, UnsupportedError
 from fsm_guide.grammar.blanks import trim_blanks
+from fsm_guide.grammar.counting import build_counted
 from fsm_guide.grammar.folding import fold
 from fsm_guide.grammar.gbnf_syntax import read_gbnf
+from fsm_guide.grammar.indentation import spell_indents
 from fsm_guide.grammar.lark_syntax import read_lark
 from fsm_guide.grammar.lexemes import Ban, Lexicon
 from fsm_guide.grammar.machine import from_edges
@@ -38,6 +40,7 @@ class Modules:
         text: str,
         syntax: str,
         start: str | None,
+        indent: int | None,
         vocabulary: Vocabulary,
         allowance: Allowance,
     ) -> None:
@@ -45,6 +48,12 @@ class Modules:
             raise allowance.exceeded("max_input_bytes", "The grammar")
         try:
             self.rules = READERS[syntax](text, start, allowance)
+            if self.rules.declared and indent is None:
+                raise self.rules.error(
+                    min(self.rules.declared.values()),
+                    "%declare needs to know how wide an indent is: Grammar(..., indent=4)",
+                    UnsupportedError,
+                )
             lookup = functools.partial(_look_up, self.rules, vocabulary, allowance)
             self.network = number(self.rules, lookup, allowance)
         except RecursionError:
@@ -52,6 +61,8 @@ class Modules:
                 "The grammar is nested too deeply for Python's recursion limit. Move inner parts "
                 "into rules of their own."
             ) from None
+        if indent is not None:
+            spell_indents(self.rules, self.network, indent, allowance)
         trim_blanks(self.network, allowance)
         fold(self.network, allowance)
         _end_at_eos(self.rules, self.network, vocabulary, allowance)
@@ -74,7 +85,7 @@ class Modules:
         if not seams.exits[ROOT, 0]:
             raise self.rules.error(
                 self.rules.definitions[self.rules.start].at,
-                "the grammar derives nothing: its terminals' lookaheads rule out every text",
+                "the grammar derives nothing: the lookaheads of its terminals rule out every text",
                 UnsatisfiableError,
             )
         entries: dict[Use, int] = {}
@@ -102,6 +113,8 @@ class Modules:
             else:
                 if use.symbol in network.schemas and (use := Use(use.symbol)) not in entries:
                     entries[use] = self._schema(builder, use.symbol, build_schema)
+                if use.symbol in network.counts and (use := Use(use.symbol)) not in entries:
+                    entries[use] = build_counted(builder, network.counts[use.symbol], spelling)
                 builder.link(source, CALL, entries[use], target)
         return entries[Use(ROOT)]
 

@@ -16,6 +16,7 @@ class Neighbours:
         self._heads: list[tuple[int, int]] = []  # A symbol, and a rule that it can open.
         self._tails: list[tuple[int, int]] = []  # A symbol, and a rule that it can close.
         self._uses: list[tuple[set[int], set[int]]] = []  # Symbols into a state, and next ones.
+        self._rules = rules
         for rule, machine in rules.items():
             rows = machine.outgoing()
             into: dict[int, set[int]] = {0: set()}
@@ -42,6 +43,12 @@ class Neighbours:
     def closings(self, traits: Mapping[int, int]) -> dict[int, int]:
         """Like `openings`, for its last symbols."""
         return self._spread(traits, self._tails)
+
+    def contents(self, traits: Mapping[int, int]) -> dict[int, int]:
+        """Like `openings`, for all of its symbols."""
+        return self._spread(
+            traits, ((s, r) for r, each in self._rules.items() for s in each.symbols)
+        )
 
     def followers(self, openings: Mapping[int, int]) -> dict[int, int]:
         """Return, per symbol, the traits of all that can come right after it."""

@@ -31,22 +31,37 @@ class Terminal:
     vetoes: Mapping[int, Veto] = field(default_factory=dict)  # By accepting state.
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Counted:
+    """From `least` to `most` items, and then a closer."""
+
+    item: CharDfa
+    least: int
+    most: int | None
+    closer: CharDfa
+
+
 @dataclass(slots=True)
 class Network:
-    """A grammar's symbols, each in one of the first four tables."""
+    """A grammar's symbols, each in one of the first five tables."""
 
     rules: dict[int, Machine] = field(default_factory=dict)
     terminals: dict[int, Terminal] = field(default_factory=dict)
     tokens: dict[int, tuple[list[int], Token]] = field(default_factory=dict)  # Special ids.
     schemas: dict[int, Json] = field(default_factory=dict)
+    counts: dict[int, Counted] = field(default_factory=dict)
     ignored: list[int] = field(default_factory=list)  # Terminals.
     ignores_once: bool = False
     brackets: set[int] = field(default_factory=set)  # Rules that open and close with a delimiter.
     # With indentation: the terminals that stand inside brackets, and what is ignored before them.
     in_brackets: set[int] = field(default_factory=set)
     ignored_in_brackets: list[int] = field(default_factory=list)
+    tight: set[int] = field(default_factory=set)  # Nothing is ignored after these symbols.
     callees: dict[int, int] = field(default_factory=dict)  # A shared terminal -> the rule of it.
     whole: set[int] = field(default_factory=set)  # Those rules.
+    names: dict[str, int] = field(default_factory=dict)  # Of the terminals.
+    literals: dict[int, str] = field(default_factory=dict)  # The terminals that are one string.
+    offsets: dict[int, int] = field(default_factory=dict)  # Where in the source each rule is.
     n_symbols: int = ROOT + 1
 
     def new_symbol(self) -> int:

@@ -26,6 +26,7 @@ _SIMPLE_REPEATS: dict[str, Bounds] = {"*": (0, None), "+": (1, None), "?": (0, 1
 _COUNTS = re.compile(r"\{ *(?=[0-9,])([0-9]{0,18}) *(?:(,) *(?:-1|([0-9]{0,18})) *)?\}")
 _TOKEN = re.compile(r"<[^<>\s]+>")
 _ID_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_PLAIN_STRING = re.compile(r'"([^"\\\n\ud800-\udfff]*)"')
 _HEX = re.compile(r"x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}")
 
 
@@ -139,10 +140,10 @@ class Reader(ABC):
             raise self.rules.error(self.at - 1, limit.message, LimitError)
 
     def repeat(self) -> Bounds | None:
-        if bounds := _SIMPLE_REPEATS.get(self.peek()):
+        if bounds := _SIMPLE_REPEATS.get(char := self.peek()):
             self.at += 1
             return bounds
-        if match := self.take_match(_COUNTS):
+        if char == "{" and (match := self.take_match(_COUNTS)):
             low, comma, high = match.groups()
             return self.bounds(low or "0", high if comma else low, match.start())
         return None
@@ -187,6 +188,9 @@ class Reader(ABC):
     def quoted(self) -> str:
         """Read the rest of a string whose quote has just been taken."""
         opened, chars = self.at - 1, []
+        if plain := _PLAIN_STRING.match(self.source, opened):
+            self.at = plain.end()
+            return plain[1]
         while not self.source.startswith(self.source[opened], self.at):
             chars.append(self.char(opened))
         self.at += 1

@@ -9,6 +9,8 @@ from fsm_guide.errors import ConstraintError
 from fsm_guide.text.charset import CharSet
 from fsm_guide.text.tree import Node
 
+INDENT, DEDENT = "_INDENT", "_DEDENT"  # The terminals that may be declared.
+
 
 @dataclass(frozen=True, slots=True)
 class Text:
@@ -115,14 +117,19 @@ class Rules:
     start: str
     definitions: dict[str, Definition] = field(default_factory=dict)
     ignored: list[Expression] = field(default_factory=list)
+    declared: dict[str, int] = field(default_factory=dict)  # Each name's `%declare`.
+    narrowed: list[str] = field(default_factory=list)  # Where valid texts are left out.
     ignores_once: bool = False  # Then a gap between two terminals is one ignored text at most.
 
     def error(
         self, at: int, problem: str, kind: type[ConstraintError] = ConstraintError
     ) -> ConstraintError:
+        return kind(f"Grammar error at {self.place(at)}: {problem.rstrip('.')}.")
+
+    def place(self, at: int) -> str:
         line = self.source.count("\n", 0, at) + 1
         column = at - self.source.rfind("\n", 0, at)
-        return kind(f"Grammar error at line {line}, column {column}: {problem.rstrip('.')}.")
+        return f"line {line}, column {column}"
 
 
 def leaves(expression: Expression) -> Iterator[Leaf]:

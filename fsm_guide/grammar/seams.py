@@ -49,6 +49,9 @@ class Seams:
         traits = dict.fromkeys(network.tokens, lexicon.end)
         traits |= dict.fromkeys(network.schemas, lexicon.classes_of_codes(_JSON_OPENINGS))
         traits |= {s: _union(each.openings.values()) for s, each in lexicon.lexemes.items()}
+        traits |= {
+            s: _union(map(lexicon.first_of, (c.item, c.closer))) for s, c in network.counts.items()
+        }
         self.openings = neighbours.openings(traits)
         self._in_brackets = neighbours.openings(dict.fromkeys(network.in_brackets, 1))
         ignored = [*network.ignored, *network.ignored_in_brackets]
@@ -67,7 +70,9 @@ class Seams:
         if (steps := self._steps.get(key)) is None:
             network, row = self._network, self._rows[rule][place.state]
             finals = network.rules[rule].finals
-            steps = self._steps[key] = [Step(s, to, to in finals, True) for s, to in row.items()]
+            steps = self._steps[key] = [
+                Step(s, to, to in finals, s not in network.tight) for s, to in row.items()
+            ]
             if place.ignoring and (steps or rule == ROOT):
                 ignored = network.ignored
                 if any(symbol in self._in_brackets for symbol in row):
@@ -97,6 +102,8 @@ class Seams:
         """Return the bans that a symbol can end with, if it starts under `ban`."""
         lexicon = self._lexicon
         if lexeme := lexicon.lexemes.get(symbol):
+            if not ban & self.openings[symbol]:
+                return lexeme.openings
             return [end for end, first in lexeme.openings.items() if lexicon.allows(ban, first)]
         if symbol in self._rows:
             return self.exits[self.call(symbol, ban)]

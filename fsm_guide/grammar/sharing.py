@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from fsm_guide.grammar.machine import Machine
-from fsm_guide.grammar.network import Network
-from fsm_guide.text.dfa import CharDfa
+from fsm_guide.grammar.network import Network, Terminal
+from fsm_guide.text.charset import contains
 
 _MAX_COPIES = 6
+_LARGE = 40  # States, as a name has that must be no keyword.
 _WIDE = [*map(ord, "aeZ ")]  # A state that takes all of these allows most tokens.
 
 
@@ -26,7 +27,7 @@ def share(network: Network) -> None:
     copies.update(dict.fromkeys(only_ignored, sum(m.n_states for m in network.rules.values())))
     for symbol, count in sorted(copies.items()):
         terminal = network.terminals.get(symbol)
-        if terminal and count > _MAX_COPIES and _is_callable(terminal.dfa, symbol in only_ignored):
+        if terminal and count > _MAX_COPIES and _is_callable(terminal, symbol in only_ignored):
             network.callees[symbol] = network.new_symbol()
     callees = network.callees
     for rule, machine in network.rules.items() if callees else ():
@@ -35,11 +36,15 @@ def share(network: Network) -> None:
     for symbol, rule in callees.items():
         network.rules[rule] = Machine(2, ((0, symbol, 1),), frozenset([1]))
         network.whole.add(rule)
+        if symbol in network.tight:
+            network.tight.add(rule)
 
 
-def _is_callable(dfa: CharDfa, is_ignored: bool) -> bool:
-    """Return whether it is wide, and cannot end in the middle of a run of letters or blanks."""
+def _is_callable(terminal: Terminal, is_ignored: bool) -> bool:
+    """Return whether it is wide or large, and cannot end within a run of letters or blanks."""
+    dfa, vetoes = terminal.dfa, terminal.vetoes.values()
     taken = dfa.targets[:, dfa.classes[dfa.starts.searchsorted(_WIDE, "right") - 1]]
-    if not taken.all(axis=1).any():
-        return False
-    return is_ignored or not np.any(dfa.accepting[taken])  # Ignored text goes on while it can.
+    if taken.all(axis=1).any():
+        return is_ignored or not np.any(dfa.accepting[taken])  # Ignored text goes on while it can.
+    n_words = sum(contains(veto.chars, ord("a")) for veto in vetoes)
+    return len(dfa.accepting) > _LARGE and n_words == np.count_nonzero(dfa.accepting)

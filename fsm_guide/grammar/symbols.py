@@ -1,12 +1,14 @@
 """Numbers a grammar's rules and terminals, and turns each rule into a machine over the numbers."""
 
+import re
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 
 from fsm_guide.errors import FsmGuideWarning, LimitError, UnsatisfiableError
+from fsm_guide.grammar.counting import is_prefix_free, split_at_counts
 from fsm_guide.grammar.machine import finishing, from_edges, from_tree, symbol_node
-from fsm_guide.grammar.network import ROOT, Network, Terminal
+from fsm_guide.grammar.network import ROOT, Counted, Network, Terminal
 from fsm_guide.grammar.rules import (
     CharClass,
     Complement,
@@ -15,6 +17,7 @@ from fsm_guide.grammar.rules import (
     Json,
     Name,
     Options,
+    Pattern,
     Repetition,
     Rules,
     Sequence,
@@ -26,14 +29,16 @@ from fsm_guide.grammar.rules import (
 )
 from fsm_guide.grammar.terminals import Terminals
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import complement, with_length
-from fsm_guide.text.dfa import START
+from fsm_guide.text.algebra import any_text, complement, with_length
+from fsm_guide.text.dfa import START, CharDfa
 from fsm_guide.text.translate import tree_to_dfa
 from fsm_guide.text.tree import EMPTY, Concat, Either, Node, Repeat, literal
 
 # What a token comes to: the ids of special tokens, and the texts of ordinary ones.
 TokenLookup = Callable[[Token], tuple[list[int], list[str]]]
 
+_MOST_COPIED = 8  # Counts of a repeat that is left to the rule's machine.
+_COUNT = re.compile(r"[{~][ ,]*[0-9]")  # A source without this has no counted repeat.
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
 
 
@@ -54,6 +59,13 @@ class _Numbering:
         self.names: dict[int, str] = {}
         self.at = 0  # The definition being translated.
         self.unbounded = self._check_names()
+        self.terminal_trees: dict[Expression, Node] = {}
+        self.pair_trees: dict[Expression, Node | None] = {}
+        # A veto cannot reach into a counted module.
+        bodies = (*(each.body for each in rules.definitions.values()), *rules.ignored)
+        patterns = (leaf for body in bodies for leaf in leaves(body) if isinstance(leaf, Pattern))
+        self.may_count = not rules.declared and not any(map(self.terminals.looks_around, patterns))
+        self.may_count &= bool(_COUNT.search(rules.source))
 
     def run(self) -> Network:
         rules, network = self.rules, self.network
@@ -64,9 +76,9 @@ class _Numbering:
         for expression in rules.ignored:
             network.ignored.append(self._terminal(expression))
         for symbol, body, at in self.queue:
-            self.at = at
+            self.at = network.offsets[symbol] = at
             network.rules[symbol] = from_tree(self._tree(body), self.allowance)
-        usable = {*network.terminals, *network.tokens, *network.schemas}
+        usable = {*network.terminals, *network.tokens, *network.schemas, *network.counts}
         if barren := network.rules.keys() - finishing(network.rules, usable, self.allowance):
             self._drop(barren)
         return network
@@ -132,6 +144,10 @@ class _Numbering:
     def _tree(self, expression: Expression) -> Node:
         if isinstance(expression, Name) and not self._is_terminal(expression):
             return symbol_node(self._rule(expression))
+        if isinstance(expression, Name) and expression.name in self.rules.declared:
+            symbol = self.network.names[expression.name] = self._symbol(expression)
+            self.network.terminals[symbol] = Terminal(any_text(), False)  # It is never spelt.
+            return symbol_node(symbol)
         if isinstance(expression, Token):
             return self._token(expression)
         if isinstance(expression, TextWithout):
@@ -142,18 +158,86 @@ class _Numbering:
             return symbol_node(symbol)
         if not self._is_plain(expression):
             if isinstance(expression, Repetition):
+                if regular := self._long_repeat(expression):
+                    return self._whole_terminal(regular)
                 return Repeat(self._tree(expression.part), expression.minimum, expression.maximum)
             if isinstance(expression, Sequence):
                 return self._sequence(expression.parts)
             if isinstance(expression, Options):
                 return self._options(expression.parts)
-        return self._terminal_node(self._terminal(expression))
+        return self._whole_terminal(expression)
+
+    def _whole_terminal(self, expression: Expression) -> Node:
+        if expression not in self.terminal_trees:
+            tree = self._counted(expression) or self._terminal_node(self._terminal(expression))
+            self.terminal_trees[expression] = tree
+        return self.terminal_trees[expression]
+
+    def _counted(self, expression: Expression) -> Node | None:
+        """Return a terminal as several symbols, if it has repeats that a register can count."""
+        network, allowance = self.network, self.allowance
+        if not self.may_count or isinstance(expression, Text | Options):
+            return None
+        tree = self.terminals.plain_tree(expression, self._offset(expression))
+        pieces = split_at_counts(tree, allowance) if tree else []
+        if not any(isinstance(piece, Counted) for piece in pieces):
+            return None
+        made = [p if isinstance(p, Counted) else tree_to_dfa(p, allowance) for p in pieces]
+        for each in made:  # Ignored text may follow only the last, whose end must be plain.
+            if isinstance(each, CharDfa) and (each.is_empty or self.rules.ignored):
+                if (
+                    each.is_empty
+                    or each.accepting[START]
+                    or (each is made[-1] and not is_prefix_free(each))
+                ):
+                    return None
+        nodes = []
+        for each in made:
+            symbol = network.new_symbol()
+            if each is not made[-1] and self.rules.ignored:
+                network.tight.add(symbol)
+            if isinstance(each, Counted):
+                network.counts[symbol] = each
+                nodes.append(symbol_node(symbol))
+            else:
+                network.terminals[symbol] = Terminal(each, False)
+                nodes.append(self._terminal_node(symbol))
+        return Concat(tuple(nodes))
+
+    def _with_closer(self, pair: tuple[Expression, ...]) -> Node | None:
+        """Return two neighbours as one, if the second lets a repeat in the first be counted."""
+        if len(pair) < 2 or not self.may_count or not (first := self._regular(pair[0])):
+            return None
+        if not (both := self._regular(Sequence((first, pair[1])))):
+            return None
+        if both not in self.pair_trees:
+            self.pair_trees[both] = self._counted(both)
+        return self.pair_trees[both]
+
+    def _long_repeat(self, expression: Expression) -> Expression | None:
+        """Return a long repeat of small regular rules as one terminal, which is built faster."""
+        if not isinstance(expression, Repetition):
+            return None
+        is_long = (expression.maximum or expression.minimum) > _MOST_COPIED
+        return self._regular(expression) if is_long else None
+
+    def _regular(self, expression: Expression) -> Expression | None:
+        if self.rules.ignored or self.rules.declared:
+            return None
+        return self.terminals.written_out(expression)
+
+    def _offset(self, expression: Expression) -> int:
+        return (
+            self.rules.definitions[expression.name].at if isinstance(expression, Name) else self.at
+        )
 
     def _is_terminal(self, use: Name) -> bool:
         return self.rules.definitions[use.name].is_terminal
 
     def _is_plain(self, expression: Expression) -> bool:
         """Return whether it means the same as one terminal that may end wherever it matches."""
+        if self.rules.declared:  # A lexer sees each string by itself.
+            return False
         if isinstance(expression, Options):
             return all(isinstance(part, Text) or self._is_plain(part) for part in expression.parts)
         if self.rules.ignored:
@@ -161,6 +245,8 @@ class _Numbering:
         return all(isinstance(leaf, Text | CharClass) for leaf in leaves(expression))
 
     def _options(self, parts: tuple[Expression, ...]) -> Node:
+        if self.rules.declared:
+            return Either(tuple(map(self._tree, parts)))
         texts = tuple(part for part in parts if isinstance(part, Text))
         others = [self._tree(part) for part in parts if not isinstance(part, Text)]
         return Either((self._tree(Options(texts)), *others) if texts else tuple(others))
@@ -175,6 +261,9 @@ class _Numbering:
             if end > at and any(self._is_unbounded(leaf) for leaf in leaves(inside)):
                 trees.append(symbol_node(self._bracket(inside)))
                 at = end + 1
+            elif both := self._with_closer(parts[at : at + 2]):
+                trees.append(both)
+                at += 2
             else:
                 trees.append(self._tree(parts[at]))
                 at += 1
@@ -193,6 +282,7 @@ class _Numbering:
         symbol = self._symbol(("bracket", inside))
         if symbol not in self.network.brackets:
             self.network.brackets.add(symbol)
+            self.network.offsets[symbol] = self.at
             tree = self._sequence(inside.parts, whole=True)
             self.network.rules[symbol] = from_tree(tree, self.allowance)
         return symbol
@@ -215,15 +305,16 @@ class _Numbering:
     def _terminal(self, expression: Expression) -> int:
         symbol = self._symbol(("terminal", expression))
         if symbol not in self.network.terminals:
-            at = (
-                self.rules.definitions[expression.name].at
-                if isinstance(expression, Name)
-                else self.at
-            )
+            at = self._offset(expression)
             terminal = self.terminals.terminal(expression, at)
             if terminal.dfa.is_empty:
                 raise self.rules.error(at, "a terminal here derives nothing", UnsatisfiableError)
             self.network.terminals[symbol] = terminal
+            if isinstance(expression, Name):
+                self.network.names[expression.name] = symbol
+                expression = self.rules.definitions[expression.name].body
+            if isinstance(expression, Text):
+                self.network.literals[symbol] = expression.value
         return symbol
 
     def _terminal_node(self, symbol: int) -> Node:

@@ -46,6 +46,7 @@ from fsm_guide.text.tree import (
 from fsm_guide.text.unicode import fold_case
 
 _LAZY, _LOOKS_AROUND, _NESTED = 1, 2, 4  # The last: one lookaround holds another.
+_MOST_WRITTEN_OUT = 100  # Leaves and characters.
 
 
 class Terminals:
@@ -71,6 +72,40 @@ class Terminals:
                 if not is_vague and not self._looks_back(tree):
                     return replace(terminal, greedy=greedy)
         return Terminal(self._automaton(expression, at), greedy)
+
+    def written_out(self, expression: Expression) -> Expression | None:
+        """Return it without names, if it is small and means the same as one terminal."""
+        room = _MOST_WRITTEN_OUT
+
+        def write(item: Expression) -> Expression | None:
+            nonlocal room
+            room -= len(item.value) + 1 if isinstance(item, Text) else 1
+            if room < 0:
+                return None
+            if isinstance(item, Name):
+                return None if item.arguments else write(self._rules.definitions[item.name].body)
+            if isinstance(item, Sequence | Options):
+                parts = [part for part in map(write, item.parts) if part]
+                return replace(item, parts=tuple(parts)) if len(parts) == len(item.parts) else None
+            if isinstance(item, Repetition):
+                part = write(item.part)
+                return replace(item, part=part) if part else None
+            if isinstance(item, Pattern):
+                is_small = len(item.source) < 2 * _MOST_WRITTEN_OUT
+                return item if is_small and not self._traits(item.tree) else None
+            return item if isinstance(item, Text | CharClass) else None
+
+        return write(expression)
+
+    def looks_around(self, pattern: Pattern) -> bool:
+        return bool(self._traits(pattern.tree) & _LOOKS_AROUND)
+
+    def plain_tree(self, expression: Expression, at: int) -> Node | None:
+        """Return the tree of a terminal, unless it is lazy or looks around."""
+        if isinstance(expression, Shortest):
+            return None
+        tree = self._tree(expression, at)
+        return None if self._traits(tree) else tree
 
     def _automaton(self, expression: Expression, at: int) -> CharDfa:
         """Return the texts of a terminal that does not depend on its neighbours."""
@@ -123,6 +158,8 @@ class Terminals:
         definition = self._rules.definitions.get(use.name)
         if definition is None or not definition.is_terminal:
             raise self._rules.error(use.at, f"a terminal cannot use the rule {use.name!r}")
+        if use.name in self._rules.declared:
+            raise self._rules.error(use.at, f"{use.name} has no text, so only a rule can use it")
         if use.name not in self._trees:
             self._trees[use.name] = None
             self._trees[use.name] = self._tree(definition.body, definition.at)
@@ -171,6 +208,8 @@ class Terminals:
     def _matches(self, tree: Node) -> CharDfa:
         """Return what a lexer would match, if the text ended there."""
         allowance = self._allowance
+        if isinstance(tree, Automaton):
+            return tree.dfa
         if not self._is_lazy(tree):
             return tree_to_dfa(tree, allowance)
         terminal = first_match(tree, True, allowance).terminal

@@ -1,0 +1,61 @@
+"""Splits a text as a lexer does, for grammars that Lark can only run behind one.
+
+A keyword is then no name, and no terminal ends where one more character would make a longer one.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fsm_guide.grammar.network import Network, Terminal, Veto
+from fsm_guide.limits import Allowance
+from fsm_guide.text.algebra import class_sets, intersect, subtract
+from fsm_guide.text.charset import CharSet, unite
+from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.text.translate import tree_to_dfa
+from fsm_guide.text.tree import Automaton, Either
+
+
+def split_as_a_lexer(network: Network, symbols: set[int], allowance: Allowance) -> None:
+    """Narrow the terminals `symbols`, which compete with each other and with ignored text."""
+    terminals = network.terminals
+    words = {s for s, text in network.literals.items() if any(map(str.isalpha, text))}
+    keywords = _any_of([terminals[symbol] for symbol in sorted(words & symbols)], allowance)
+    rivals = _any_of([terminals[s] for s in sorted({*symbols, *network.ignored})], allowance)
+    sets = class_sets(rivals)
+    for symbol in sorted(symbols):
+        terminal = terminals[symbol]
+        if symbol not in network.literals and not terminal.vetoes:
+            if not intersect(terminal.dfa, keywords, allowance).is_empty:
+                rest = subtract(terminal.dfa, keywords, allowance)
+                terminal = terminal if rest.is_empty else replace(terminal, dfa=rest)
+        vetoes = dict(terminal.vetoes)
+        united: dict[frozenset[int], CharSet] = {}
+        for state, classes in _extensions(terminal.dfa, rivals, allowance).items():
+            if classes not in united:
+                united[classes] = unite(*map(sets.__getitem__, classes))
+            old = vetoes.get(state, Veto(()))
+            vetoes[state] = Veto(unite(old.chars, united[classes]), old.end)
+        terminals[symbol] = replace(terminal, vetoes=vetoes)
+
+
+def _any_of(terminals: list[Terminal], allowance: Allowance) -> CharDfa:
+    return tree_to_dfa(Either(tuple(Automaton(each.dfa) for each in terminals)), allowance)
+
+
+def _extensions(dfa: CharDfa, rivals: CharDfa, allowance: Allowance) -> dict[int, frozenset[int]]:
+    """Return, per accepting state, the classes of `rivals` with which one of those would match."""
+    starts = np.union1d(dfa.starts, rivals.starts)
+    ours, theirs = (d.classes[d.starts.searchsorted(starts, "right") - 1] for d in (dfa, rivals))
+    pairs, found = [(START, START)], dict[int, frozenset[int]]()
+    seen = set(pairs)
+    for state, rival in pairs:
+        allowance.check_time("Checking the grammar")
+        longer = np.flatnonzero(rivals.accepting[rivals.targets[rival]]).tolist()
+        if longer and dfa.accepting[state]:
+            found[state] = found.get(state, frozenset()).union(longer)
+        row, other = dfa.targets[state, ours].tolist(), rivals.targets[rival, theirs].tolist()
+        more = {pair for pair in zip(row, other, strict=True) if pair[0]} - seen
+        pairs += more
+        seen |= more
+    return found
