@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from fsm_guide.arguments import whole_number
 from fsm_guide.errors import FsmGuideError, IndexFileError, UsageError
 from fsm_guide.paths import checked_path, write_whole
+from fsm_guide.runtime.counted import CountingGuide, Rules, rules_of
 from fsm_guide.runtime.flat import TokenFsm
 from fsm_guide.runtime.guide import Guide
 from fsm_guide.storage import index_file
@@ -20,6 +22,11 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 # indexes starts much sooner without them.
 if TYPE_CHECKING:
     from fsm_guide.constraints.base import Constraint
+
+_COUNTING = re.compile(r'"(?:max_tokens":\d|exclude_token")')
+_WITH_MARKERS = tuple(
+    f'{{"kind":"{kind}"' for kind in ("tool_calls", "structural_tag", "reasoning")
+)
 
 
 class Index(Compiled):
@@ -45,22 +52,41 @@ class Index(Compiled):
         With `max_tokens`, its masks make the text end validly within that many tokens, EOS
         included. If no valid text is found to fit, raise `LimitError`.
         """
-        if not self._contents.plain_guides:
-            from fsm_guide.constraints.base import cap_of
-            from fsm_guide.runtime.capped import CappedGuide
-
+        if not self._contents.plain_guides or self._rules.has_caps:
             if max_tokens is not None:
                 raise UsageError(
-                    "a Reasoning with max_tokens cannot also have a budget. Drop one of the two: a "
-                    "budget alone ends the thought in time for the answer."
+                    "a constraint with max_tokens cannot also have a budget. Drop one of the two: "
+                    "a budget alone ends a thought in time for the answer."
                 )
-            if cap := cap_of(self.constraint):
-                return CappedGuide(self, *cap)
+            return self._counting_guide()
         if max_tokens is None:
-            return Guide(self)
+            return self._counting_guide() if self._rules.names_stops else Guide(self)
         from fsm_guide.runtime.budgeted import BudgetGuide
 
         return BudgetGuide(self, whole_number(max_tokens, "max_tokens", 1))
+
+    def _counting_guide(self) -> Guide:
+        from fsm_guide.constraints.base import cap_of
+        from fsm_guide.runtime.capped import CappedGuide
+
+        if not self._contents.plain_guides and (cap := cap_of(self.constraint)):
+            return CappedGuide(self, *cap, self._rules)
+        return CountingGuide(self, self._rules)
+
+    @functools.cached_property
+    def _rules(self) -> Rules:
+        may_count = _COUNTING.search(self._contents.source)  # Spares most a search of their code.
+        rules = rules_of(self._program.code) if may_count else Rules()
+        return rules._replace(names_stops=self._names_stops())
+
+    def _names_stops(self) -> bool:
+        """Whether a marker may end in the name of one EOS among several."""
+        source, stops = self._contents.source, self._vocabulary.eos_token_ids
+        if len(stops) < 2 or not source.startswith(_WITH_MARKERS):
+            return False
+        names = (name for name, each in self._vocabulary.special_tokens.items() if each in stops)
+        by_id = any(f'"token":{stop}' in source for stop in stops)
+        return by_id or any(json.dumps(name)[1:-1] in source for name in names)
 
     @property
     def vocabulary(self) -> Vocabulary:

@@ -2,6 +2,7 @@
 
 Where a marker holds the name of a special token, that token stands for the name, and the name's
 characters are taken as well: once decoded, the two look alike to whoever parses the output.
+A marker that ends in the name of an EOS may end the text as that token, if nothing must follow it.
 """
 
 import re
@@ -19,6 +20,15 @@ from fsm_guide.text.charset import EVERYTHING, partition
 from fsm_guide.text.dfa import DEAD, START, CharDfa
 from fsm_guide.vocabulary.tables import special_token
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary
+
+_TEXT_MODULE = 0  # The whole text's. Only there does an exit mean that EOS may come.
+
+
+@per_vocabulary
+def stop_names(vocabulary: Vocabulary) -> tuple[str, ...]:
+    """Return the names of the EOS tokens."""
+    names = vocabulary.special_tokens.items()
+    return tuple(name for name, token_id in names if name and token_id in vocabulary.eos_token_ids)
 
 
 @per_vocabulary
@@ -41,6 +51,7 @@ class Markers:
         self._module = module
         self._ids = context.vocabulary.special_tokens
         self._split = _special_names(context.vocabulary).split
+        self.stops = stop_names(context.vocabulary) if module == _TEXT_MODULE else ()
 
     def text(self, text: str, then: int) -> int:
         return self.one_of([(text, then)])
@@ -48,7 +59,8 @@ class Markers:
     def one_of(self, choices: Iterable[tuple[str, int]]) -> int:
         """Return a state that takes one of the texts, and goes on as the state beside it."""
         builder, module = self._builder, self._module
-        spelt = sorted((data, then) for text, then in choices for data in self._spellings(text))
+        choices = [self._before_stop(text, then) for text, then in choices]
+        spelt = sorted((data, then) for text, then in choices for data in self.spellings(text))
         # A trie cannot hold a text beside its own beginning, so such texts go into further tries.
         tries: list[tuple[bytes, int]] = []  # The text that was added last, and the entry.
         for data, then in spelt:
@@ -59,6 +71,43 @@ class Markers:
             else:
                 tries[at] = (data, builder.text(module, data, then, tries[at][1]))
         return builder.either(module, [entry for _, entry in tries])
+
+    def _before_stop(self, text: str, then: int) -> tuple[str, int]:
+        for name in self.stops:
+            if text.endswith(name):
+                ways = self._builder.text(self._module, name.encode(), then), self._end_if(then)
+                return text.removesuffix(name), self._builder.either(self._module, ways)
+        return text, then
+
+    def _end_if(self, then: int) -> int:
+        """Return a state that takes nothing, and is an exit if `then` is one."""
+        state = self._builder.state(self._module, fallback=then)
+        self._builder.edge(state, 0, 255, 0)
+        return state
+
+    def text_up_to(
+        self,
+        ends: Sequence[str],
+        then: int,
+        triggers: Iterable[str],
+        begins: Sequence[str] = (),
+        bodies: Callable[[int], Sequence[int]] = lambda entry: (),
+    ) -> int:
+        """Like `free_text`, but the text ends with the first of the `ends` in it."""
+        stopping = [end for end in ends if end.endswith(self.stops)]
+        ways = [
+            self._end_if(then) if end in self.stops else self.text(end, then) for end in stopping
+        ]
+        return self.free_text(
+            self._builder.either(self._module, ways),
+            [
+                *triggers,
+                *ends,
+                *(self.stops if stopping else ()),
+            ],  # So the guide can tell them apart.
+            [*begins, *ends],
+            lambda entry: [*bodies(entry), *[then] * len(ends)],
+        )
 
     def free_text(
         self,
@@ -118,7 +167,8 @@ class Markers:
                 )
         return entry
 
-    def _spellings(self, text: str) -> list[bytes]:
+    def spellings(self, text: str) -> list[bytes]:
+        """Return the text's bytes, and then those with special tokens if it names any."""
         try:
             plain = text.encode()
         except UnicodeEncodeError:

@@ -7,7 +7,6 @@ from fsm_guide.constraints.chat.markers import Markers
 from fsm_guide.constraints.chat.outputs import Output, text_of
 from fsm_guide.errors import UsageError, ValidationError
 from fsm_guide.tables.layout import JUMP
-from fsm_guide.vocabulary.tables import special_token
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 _GAP = "\n "  # What may stand between the end marker and the answer,
@@ -58,10 +57,9 @@ class Reasoning(Constraint):
             for blank in _GAP.encode():
                 builder.edge(gap, blank, blank, shorter)
         entry = markers.free_text(0, [self._end], [self._end], lambda _: [gap])
-        begin = context.vocabulary.special_tokens.get(self._begin)
-        if begin is None or begin in context.vocabulary.eos_token_ids:
-            return entry
-        return builder.text(module, special_token(begin), entry, base=entry)
+        # As text, `begin` is a part of the thought already.
+        tokens = [builder.text(module, each, entry) for each in markers.spellings(self._begin)[1:]]
+        return builder.either(module, [entry, *tokens])
 
     def split(self, output: Output, vocabulary: Vocabulary | None = None) -> tuple[str, str]:
         """Return the thought and the answer's text, without the markers and the blanks at them.

@@ -5,14 +5,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsm_guide.constraints.base import Constraint, Context, build_states
+from fsm_guide.constraints.chat.bounded_text import (
+    banned_token,
+    capped_text,
+    closed_text,
+    text_without,
+)
 from fsm_guide.constraints.chat.documents import Fields, as_data
 from fsm_guide.constraints.chat.markers import Markers
 from fsm_guide.constraints.chat.options import SchemaOptions, placed
+from fsm_guide.constraints.chat.styles.descriptions import STYLES
+from fsm_guide.constraints.chat.styles.values import build_styled
+from fsm_guide.constraints.chat.token_fields import TokenFields
 from fsm_guide.constraints.grammar import Grammar
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.constraints.text import Regex
 from fsm_guide.errors import LimitError, UnsatisfiableError, UsageError
 from fsm_guide.tables.layout import CALL, EXIT, JUMP
+from fsm_guide.text.algebra import any_text, with_length
 from fsm_guide.vocabulary.tables import special_token
 
 
@@ -80,6 +90,7 @@ class _Nodes:
         self.builder = context.builder
         self.module = module
         self.markers = Markers(context, module)
+        self.tokens = TokenFields(context.vocabulary)
         self.depth = depth
 
     def build(self, node: Fields, after: _After) -> int:
@@ -106,10 +117,14 @@ class _Nodes:
         return self.markers.text(node.get("value", str), after.state)
 
     def json_schema(self, node: Fields, after: _After) -> int:
-        if node.get("style", str, "json") != "json":
-            raise node.unsupported("style", 'only the style "json" is supported')
-        if node.get("excludes", list, []):
-            raise node.unsupported("excludes", 'say this with "pattern" and "not" in the schema')
+        style = node.get("style", str, "json" if node.data["type"] == "json_schema" else "qwen_xml")
+        if style != "json" and style not in STYLES:
+            raise node.unsupported("style", f"{style!r:.60} is not among json, {', '.join(STYLES)}")
+        excludes = node.strings("excludes", [])
+        if any("\\" in each for each in excludes):
+            raise node.unsupported(
+                "excludes", "JSON's escapes hold backslashes. Exclude no such text"
+            )
         options = dict(self.options)
         if "whitespace" in node.data:
             try:
@@ -121,7 +136,9 @@ class _Nodes:
         if (most := node.get("max_whitespace_cnt", int, 65)) < 65:  # A gap starts with a newline.
             options |= {"max_indent": most - 1} if most > 0 else {"whitespace": "compact"}
         schema = node.any("json_schema")
-        return self._embed(lambda: JsonSchema(schema, **options), node, "json_schema", after.state)
+        with placed(self.context, f"{node.pointer}/json_schema"):
+            place = self.context, self.module, after.state
+            return build_styled(JsonSchema(schema, **options), *place, style, excludes, most > 0)
 
     def regex(self, node: Fields, after: _After) -> int:
         pattern = node.get("pattern", str)
@@ -134,43 +151,26 @@ class _Nodes:
         return self._embed(lambda: Grammar(text), node, "grammar", after.state)
 
     def token(self, node: Fields, after: _After) -> int:
-        token_id = self._token_id(node, "token", node.any("token"))
-        spelling = self.context.vocabulary.tokens[token_id] or special_token(token_id)
+        vocabulary, token = self.context.vocabulary, node.any("token")
+        if (token_id := self.tokens.id_of(node, "token", token)) in vocabulary.eos_token_ids:
+            return self.markers.text(self.tokens.text_of(node, "token", token), after.state)
+        spelling = vocabulary.tokens[token_id] or special_token(token_id)
         return self.builder.text(self.module, spelling, after.state)
 
-    def _token_id(self, node: Fields, name: str, token: object) -> int:
-        vocabulary = self.context.vocabulary
-        if isinstance(token, str):
-            if token in vocabulary.special_tokens:
-                token = vocabulary.special_tokens[token]
-            elif (spelling := token.encode(errors="replace")) in vocabulary.tokens:
-                token = vocabulary.tokens.index(spelling)
-        if type(token) is not int or not 0 <= token < len(vocabulary):
-            raise node.error(name, f"the vocabulary has no token {token!r:.60}")
-        if token in vocabulary.eos_token_ids:
-            raise node.unsupported(name, "leave EOS out: it is allowed wherever the text may end")
-        return token
-
-    def _token_text(self, node: Fields, name: str, token: object) -> str:
-        vocabulary, token_id = self.context.vocabulary, self._token_id(node, name, token)
-        names = (text for text, each in vocabulary.special_tokens.items() if each == token_id)
-        text = (vocabulary.tokens[token_id] or b"").decode(errors="replace") or next(names, "")
-        if not text or "\ufffd" in text:
-            raise node.unsupported(name, f"the token {token_id} has neither a text nor a name")
-        return text
-
-    def _token_texts(self, node: Fields, name: str) -> list[str]:
-        """Return the texts of a list of tokens, in which EOS says nothing."""
-        vocabulary = self.context.vocabulary
-        ids = vocabulary.eos_token_ids
-        eos = [*ids, *(text for text, each in vocabulary.special_tokens.items() if each in ids)]
-        tokens = node.get(name, list, [])
-        return [self._token_text(node, name, token) for token in tokens if token not in eos]
-
-    def _marker(self, node: Fields, name: str) -> str:
-        if isinstance(node.any(name), dict):
-            return self._token_text(node, name, node.child(name).any("token"))
-        return node.get(name, str)
+    def exclude_token(self, node: Fields, after: _After) -> int:
+        builder, vocabulary = self.builder, self.context.vocabulary
+        excluded = {*self.tokens.ids(node, "exclude_tokens"), *vocabulary.eos_token_ids}
+        entries = [capped_text(self.context, any_text(), 1)]
+        for each in sorted(filter(vocabulary.tokens.__getitem__, excluded)):
+            text = self.tokens.text_of(node, "exclude_tokens", each)
+            entries.append(banned_token(self.context, each, text))
+        if len(entries) > _MOST_BANS:
+            raise node.unsupported("exclude_tokens", f"list under {_MOST_BANS} ordinary tokens")
+        special = 0
+        for token_id in sorted({*vocabulary.special_tokens.values()} - excluded):
+            special = builder.text(self.module, special_token(token_id), after.state, special)
+        plain = [builder.action(self.module, CALL, entry, after.state) for entry in entries]
+        return builder.either(self.module, [*plain, special])
 
     def sequence(self, node: Fields, after: _After) -> int:
         for element in reversed(node.children("elements")):
@@ -204,7 +204,7 @@ class _Nodes:
         if node.get("type", str, "tag") != "tag":
             raise node.error("type", 'expected "tag"')
         many = isinstance(node.any("end"), list)
-        ends = node.get("end", list) if many else [self._marker(node, "end")]
+        ends = node.get("end", list) if many else [self.tokens.marker(node, "end")]
         if not ends or not all(isinstance(end, str) for end in ends):
             raise node.error("end", "expected a string, or a list of at least one")
 
@@ -213,7 +213,7 @@ class _Nodes:
             after = _After(closing, tuple(filter(None, ends)), then if all(ends) else 0)
             return self.build(node.child("content"), after)
 
-        return self._marker(node, "begin"), rest
+        return self.tokens.marker(node, "begin"), rest
 
     def _one_tag(self, tags: Sequence[_Tag], then: int) -> int:
         return self.markers.one_of((begin, rest(then)) for begin, rest in tags)
@@ -246,28 +246,45 @@ class _Nodes:
 
         def build_bodies(entry: int) -> list[int]:
             bodies.extend(rest(entry if loop else after.state) for _, rest in tags)
-            return bodies + [after.past_end] * len(ends)
+            return bodies
 
-        ends = after.ends if after.past_end else ()
-        then = 0 if ends else after.state
-        entry = self.markers.free_text(
-            then, [*triggers, *after.ends], [*begins, *ends], build_bodies
-        )
+        if after.past_end:
+            entry = self.markers.text_up_to(
+                after.ends, after.past_end, triggers, begins, build_bodies
+            )
+        else:
+            entry = self.markers.free_text(
+                after.state, [*triggers, *after.ends], begins, build_bodies
+            )
         return self.markers.one_of(zip(begins, bodies, strict=True)) if tag_first else entry
 
     def _excluded(self, node: Fields) -> list[str]:
-        return node.strings("excludes", []) + self._token_texts(node, "exclude_tokens")
+        return node.strings("excludes", []) + self.tokens.texts(node, "exclude_tokens")
 
     def any_text(self, node: Fields, after: _After) -> int:
-        for bound in {"max_tokens", "max_chars"} & node.data.keys():
-            raise node.unsupported(bound, "bound the text with a regex, or use fsm_guide.Reasoning")
-        return self._free_text(after, self._excluded(node))
+        excluded, builder = self._excluded(node), self.builder
+        n_tokens, n_chars = (_bound(node, name) for name in ("max_tokens", "max_chars"))
+        if n_tokens is None and n_chars is None:
+            return self._free_text(after, excluded)
+        if 0 in (n_tokens, n_chars):
+            return after.state
+        stops = (
+            self.markers.stops if any(e.endswith(self.markers.stops) for e in after.ends) else ()
+        )
+        dfa = text_without([*excluded, *after.ends, *stops], builder.allowance)
+        if n_tokens is None and after.past_end and not stops:
+            entry = closed_text(self.context, dfa, 0, n_chars, after.ends)
+            return builder.action(self.module, CALL, entry, after.past_end)
+        dfa = with_length(dfa, 0, n_chars, builder.allowance)
+        entry = capped_text(self.context, dfa, n_tokens or 0)
+        call = builder.action(self.module, CALL, entry, after.state)
+        return builder.either(self.module, [call, after.state])
 
     def triggered_tags(self, node: Fields, after: _After) -> int:
         tags = list(map(self._tag, node.children("tags")))
         by_token = "trigger_tokens" in node.data
         triggers = (
-            self._token_texts(node, "trigger_tokens") if by_token else node.strings("triggers")
+            self.tokens.texts(node, "trigger_tokens") if by_token else node.strings("triggers")
         )
         _check_triggers(node, "tags", tags, triggers)
         loop = not node.get("stop_after_first", bool, False)
@@ -280,7 +297,7 @@ class _Nodes:
                 raise node.error(f"rules/{number}", "expected a trigger and a format")
             trigger, content = pair[0], Fields(pair[1], f"{node.pointer}/rules/{number}/1")
             if node.data["type"] != "dispatch" or not isinstance(trigger, str):
-                trigger = self._token_text(node, f"rules/{number}/0", trigger)
+                trigger = self.tokens.text_of(node, f"rules/{number}/0", trigger)
             return trigger, lambda then: self.build(content, after.then(then))
 
         tags = [rule(number, pair) for number, pair in enumerate(node.get("rules", list))]
@@ -304,6 +321,12 @@ class _Nodes:
         return self._free_text(after, triggers, tags, tag_first=tag_first)
 
 
+def _bound(node: Fields, name: str) -> int | None:
+    if name in node.data and node.get(name, int) < 0:
+        raise node.error(name, "expected an integer from 0")
+    return node.data.get(name)
+
+
 def _check_triggers(node: Fields, name: str, tags: list[_Tag], triggers: list[str]) -> None:
     starts = tuple(triggers)
     for number, (begin, _) in enumerate(tags):
@@ -313,6 +336,7 @@ def _check_triggers(node: Fields, name: str, tags: list[_Tag], triggers: list[st
             )
 
 
+_MOST_BANS = 128  # The guide tries each at every step.
 _BOUNDS = {"optional": (0, 1), "star": (0, -1), "plus": (1, -1)}
 _OPTIONS = "tags at_least_one stop_after_first"
 _TYPES: dict[str, tuple[Callable[[_Nodes, Fields, _After], int], str]] = {
@@ -321,9 +345,11 @@ _TYPES: dict[str, tuple[Callable[[_Nodes, Fields, _After], int], str]] = {
         _Nodes.json_schema,
         "json_schema style any_order max_whitespace_cnt excludes whitespace",
     ),
+    "qwen_xml_parameter": (_Nodes.json_schema, "json_schema"),
     "regex": (_Nodes.regex, "pattern"),
     "grammar": (_Nodes.grammar, "grammar syntax"),
     "token": (_Nodes.token, "token"),
+    "exclude_token": (_Nodes.exclude_token, "exclude_tokens"),
     "any_text": (_Nodes.any_text, "excludes max_tokens max_chars"),
     "any_tokens": (_Nodes.any_text, "exclude_tokens max_tokens"),
     "sequence": (_Nodes.sequence, "elements"),

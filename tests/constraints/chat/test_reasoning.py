@@ -78,6 +78,18 @@ def test_at_the_cap(tmp_path):
     assert after(compiled(PLAIN, max_tokens=2), "a</").forced_bytes() == b"think>"
 
 
+def test_markers_of_several_tokens():
+    begin, end = "<think>thought\n", "</think>final<think>"
+    index = compiled(SPECIAL, begin=begin, end=end, max_tokens=12)
+    guide = index.guide()
+    for token in (BEGIN, *SPECIAL.encode("thought\nab<")):
+        guide.advance(token)
+    while not guide.is_finished:
+        guide.advance(assert_mask_is_walk(guide)[-1])
+    assert [token for token in guide.tokens if token in (BEGIN, END)] == [BEGIN, END, BEGIN]
+    assert index.constraint.split(guide.tokens, SPECIAL) == ("ab<", "yes")
+
+
 def test_thought_before_tool_calls():
     tools = fg.ToolCalls([{"name": "now"}], tool_choice="required")
     index = compiled(PLAIN, tools, begin="[THINK]", end="[/THINK]")

@@ -169,6 +169,75 @@ def test_token_nodes():
     assert not takes(dispatch, CALL, "2")
 
 
+@pytest.mark.parametrize("end", ["<eos>", ["<|end|>", "x<eos>"], {"type": "token", "token": 0}])
+@pytest.mark.parametrize("content", [ANY, const("a"), {**ANY, "max_chars": 3}])
+def test_an_end_that_is_eos(content, end):
+    node, last = tag("[", content, end), "x" * isinstance(end, list)
+    assert takes(compiled(node), f"[a{last}")
+    assert takes(compiled(node), f"[a{last}<eos>")
+    assert takes(compiled(node), "[a") == (not last)
+    assert not takes(compiled(sequence(node, const("!"))), f"[a{last}")
+
+
+@pytest.mark.parametrize("most", [0, 1, 3])
+def test_max_chars(most):
+    text = {**ANY, "max_chars": most, "excludes": ["bb"]}
+    texts = ["".join(each) for n in range(5) for each in itertools.product("bé<", repeat=n)]
+    for node in (tag("[", text, "</f>"), sequence(const("["), text, const("</f>"))):
+        index = compiled(sequence(node, node))
+        for each in texts:
+            valid = len(each) <= most and "bb" not in each
+            assert accepts(index, f"[{each}</f>" * 2) == valid
+        check_every_configuration(index, 3)
+
+
+@pytest.mark.parametrize("cap", [1, 3])
+@pytest.mark.parametrize("kind", ["any_text", "any_tokens"])
+def test_max_tokens(kind, cap, tmp_path):
+    part = tag("<|call|>", {"type": kind, "max_tokens": cap}, "<|end|>")
+    compiled(sequence(part, part)).save(tmp_path / "index")
+    index, rng, word = (
+        fg.Index.load(tmp_path / "index", WORDS),
+        random.Random(0),
+        WORDS.encode("so<f"),
+    )
+    for n in range(5):
+        assert takes(index, *[CALL, *word * n, END] * 2) == (n <= cap)
+    for _ in range(10):
+        guide = index.guide()
+        while not guide.is_finished:
+            guide.advance(rng.choice(assert_mask_is_walk(guide)))
+            if rng.random() < 0.2:
+                guide = guide.fork()
+                guide.rollback(1)
+        assert len(guide.tokens) <= 2 * (len("<|call|><|end|>") + cap + 3) + 1
+    with pytest.raises(fg.UsageError, match="budget"):
+        index.guide(max_tokens=99)
+
+
+def test_a_cap_holds_only_for_its_own_branch():
+    short = sequence({**ANY, "max_tokens": 1}, const("!"))
+    index = compiled({"type": "or", "elements": [short, sequence(ANY, const("?"))]})
+    assert [takes(index, text) for text in ("a!", "ab!", "ab?")] == [True, False, True]
+
+
+def test_exclude_token():
+    node = {"type": "exclude_token", "exclude_tokens": [END, "so<f"]}
+    index = compiled(node)
+    assert [takes(index, each) for each in ("s", "f>ok", "é", CALL)] == [True] * 4
+    assert not any(takes(index, each) for each in ("", "ab", "so<f", END))
+    first = assert_mask_is_walk(compiled(sequence(node, ANY)).guide())
+    assert {END, 0, *WORDS.encode("so<f")}.isdisjoint(first)
+
+
+def test_excludes_in_a_schema():
+    schema = {"properties": {"e": {"enum": ["a", "no!"]}, "s": {"minLength": 2}}}
+    index = compiled(json_body(schema, excludes=["no"]))
+    valid = ['{"e": "a", "s": "on", "k": ["n", "o"]}']
+    invalid = ['{"e": "no!"}', '{"s": "a"}', '{"s": "ano"}', '{"nor": 1}', '{"k": [{"a": "no"}]}']
+    assert [text for text in valid + invalid if accepts(index, text)] == valid
+
+
 def test_objects_of_xgrammar():
     formats = pytest.importorskip("xgrammar.structural_tag")
     spec = formats.StructuralTag.from_json(
@@ -189,9 +258,9 @@ def nested(depth):
     ("node", "kind", "words"),
     [
         ({"type": "xml"}, fg.UnsupportedError, "#/format/type"),
-        ({**ANY, "max_tokens": 3}, fg.UnsupportedError, "#/format/max_tokens"),
+        ({**ANY, "max_tokens": -1}, fg.ConstraintError, "#/format/max_tokens"),
         ({**ANY, "exclude": ["a"]}, fg.UnsupportedError, "'exclude' is unknown"),
-        (json_body({}, style="qwen_xml"), fg.UnsupportedError, "#/format/style"),
+        (json_body({}, style="yaml"), fg.UnsupportedError, "#/format/style"),
         (
             sequence(json_body({"type": 3})),
             fg.ConstraintError,
@@ -204,7 +273,7 @@ def nested(depth):
         ({"type": "or", "elements": []}, fg.UnsatisfiableError, "no choice"),
         ({"type": "const_string"}, fg.ConstraintError, "'value' is missing"),
         (const("\ud800"), fg.ConstraintError, "surrogate"),
-        ({"type": "token", "token": 0}, fg.UnsupportedError, "EOS"),
+        ({"type": "token", "token": "<a>"}, fg.ConstraintError, "no token"),
         ({"type": "repeat", "min": 0, "max": 10**12, "content": ANY}, fg.LimitError, "max_states"),
         (nested(200), fg.LimitError, "max_depth"),
     ],

@@ -1,0 +1,1 @@
+"""The ways other than JSON in which models write the arguments of a call."""

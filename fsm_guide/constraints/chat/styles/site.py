@@ -1,0 +1,48 @@
+"""What building an object or an array in a style needs from the builder of values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fsm_guide.constraints.base import Context
+from fsm_guide.constraints.chat.markers import Markers
+from fsm_guide.constraints.chat.styles.descriptions import GAP, Layout
+from fsm_guide.schema.form import Node
+from fsm_guide.tables.layout import JUMP
+
+
+class Templates(Markers):
+    """Adds texts that may hold gaps."""
+
+    def __init__(self, context: Context, module: int, has_gaps: bool) -> None:
+        super().__init__(context, module)
+        self._has_gaps = has_gaps
+
+    def template(self, template: str, then: int) -> int:
+        first, *others = template.split(GAP)
+        for text in reversed(others):
+            then = self.text(text, then)
+            if self._has_gaps:
+                blank, then = then, self._builder.action(self._module, JUMP, then)
+                for byte in b" \n":
+                    self._builder.edge(then, byte, byte, blank)
+        return self.text(first, then)
+
+
+@dataclass(slots=True)
+class Site:
+    """The module of one container."""
+
+    context: Context
+    module: int
+    layout: Layout
+    texts: Templates
+    value: Callable[[Node], int]  # The entry of a module from the layout's middle to its closer.
+    lead: Callable[[str], int]  # The entry of a module that takes a template.
+    ending: int  # Closes the container after a member,
+    empty: int  # and where it has none.
+
+    def act(self, op: int, then: int, a: int = 0, b: int = 0) -> int:
+        return then and self.context.builder.action(self.module, op, then, a, b)
+
+    def either(self, *states: int) -> int:
+        return self.context.builder.either(self.module, states)
