@@ -7,11 +7,15 @@ go on with, and the token that opens one in whose place it wanted `null`.
 
 import bisect
 import itertools
+import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from fsm_guide.results.markup import arguments_in, is_flat
 from fsm_guide.results.parts import Part, Parts
 from fsm_guide.runtime.scanner import Kind, Scanner, Value
+
+_JSON_CONTAINER = re.compile(rb'\{\s*["}]|\[\s*(?:["{[\]0-9-]|true|false|null)')
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,10 @@ def attribute(
         own = _clipped(pieces, part.start, part.end)
         if part.scanner is not None:
             fields |= {part.pointer + at: each for at, each in attribute_json(own, wanted).items()}
+        elif is_flat(part.style):
+            fields |= {
+                part.pointer + at: each for at, each in _attribute_markup(own, wanted, part.style)
+            }
         elif part.kind != "thought":
             found = _attribute_text(own, wanted, _is_last(parts, part))
             if first := fields.get(part.pointer):  # Free text goes on after a call.
@@ -60,6 +68,23 @@ def _attribute_text(pieces: Sequence[bytes], wanted: Sequence[bytes], has_eos: b
 
 def _ends_line(piece: bytes) -> bool:
     return piece.lstrip(b" \t").startswith((b"\n", b"\r"))
+
+
+def _attribute_markup(
+    pieces: Sequence[bytes], wanted: Sequence[bytes], style: str
+) -> Iterator[tuple[str, Attribution]]:
+    """Yield the fields of marked-up arguments. The token after a value counts as EOS would."""
+    output = _Output(pieces, wanted)
+    for pointer, start, end in arguments_in(output.text, style):
+        own = _clipped(pieces, start, end)
+        if _JSON_CONTAINER.match(output.text, start, end):
+            yield from ((pointer + at, each) for at, each in attribute_json(own, wanted).items())
+            continue
+        found = _attribute_text(own, wanted, has_eos=False)
+        for at in output.covering(end, min(end + 1, len(output.text))):
+            if wanted[at].strip() and not _ends_line(wanted[at]) and b"<" not in wanted[at]:
+                found.positions.append(at)
+        yield pointer, found
 
 
 def attribute_json(pieces: Sequence[bytes], wanted: Sequence[bytes]) -> dict[str, Attribution]:

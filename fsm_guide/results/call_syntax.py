@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-_BLANK = re.compile(r"\$index|\$id")  # Where the model numbers or names its call.
+from fsm_guide.constraints.chat.tool_formats import BLANK, HARMONY, ToolFormat, read_format
 
 
 class Lead(NamedTuple):
@@ -18,13 +18,13 @@ class Lead(NamedTuple):
 
 class CallSyntax:
     def __init__(self, form: Mapping[str, Any]) -> None:
-        calls = [form["call"], *form.get("variants", ())]
+        known = read_format(ToolFormat(**form))
+        calls = [known.call, *known.variants]
         self._starts = [call.rpartition("$arguments")[0].rpartition("$name")[::2] for call in calls]
-        self._groups = [re.split(r"\$calls?", group, maxsplit=1) for group in form["groups"]]
-        self._separator: str = form["separator"]
-        self.tail: str = form["call"].rpartition("$arguments")[2]
-        self.style: str = form.get("style", "json")
-        self.has_channels: bool = form["call"].startswith("<|channel|>")
+        self._groups = [re.split(r"\$calls?", group, maxsplit=1) for group in known.groups]
+        self._separator, self.style = known.separator, known.style
+        self.tail = known.call.rpartition("$arguments")[2]
+        self.has_channels = known == HARMONY
 
     def first_leads(self, names: Iterable[str]) -> dict[str, Lead]:
         """Return each text with which a group of calls starts."""
@@ -38,7 +38,7 @@ class CallSyntax:
         leads = {}
         for name in names:
             for head, middle in self._starts:
-                fixed, *rest = _BLANK.split(middle)
+                fixed, *rest = BLANK.split(middle)[::2]
                 for opening, closing in groups:
                     offset = len((opening + head).encode())
                     leads[opening + head + name + fixed] = Lead(name, offset, rest, closing)

@@ -89,6 +89,8 @@ class Parts:
             if not (marker := (yield from self._peek(first))):
                 if self._at < len(self.text):
                     yield from self._fill(self._open("answer", content), first)
+                elif not self._has_ended:
+                    yield
                 continue
             leads, closing = first, first[marker].closing
             ends = [syntax.tail + each for each in (closing, *further)]

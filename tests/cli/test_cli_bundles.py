@@ -217,9 +217,9 @@ def test_a_file_of_tools_as_tool_calls(shape):
     lines = "\n".join(map(json.dumps, tools))
     write(name, {"list": tools, "request": {"tools": tools}, "lines": lines}[shape])
     assert list(bundle_of(name)) == ["x", "y"]
-    bundle = bundle_of(f"{name} in/a.json --tool-format llama3")
-    assert bundle["tools"].constraint == fg.ToolCalls(tools, format="llama3")
-    assert bundle["a"].constraint == fg.JsonSchema(FLAG)
+    bundle = bundle_of(f"{name} in/a.json --tool-format llama3 --no-extra-keys")
+    assert bundle["tools"].constraint == fg.ToolCalls(tools, format="llama3", extra_keys=False)
+    assert bundle["a"].constraint == fg.JsonSchema(FLAG, extra_keys=False)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,40 @@ def test_a_wrong_argument_is_flagged_by_its_pointer_and_a_right_one_is_not():
     assert cut.error.pointer == f"{AT}/arguments/name"
 
 
+@pytest.mark.parametrize(
+    ("form", "script"),
+    [
+        (
+            "qwen3_coder",
+            "<tool_call>\n<function=book>\n<parameter=n~xame>\nZoë\n</parameter>\n"
+            "<parameter=guests>\n1~2\n</parameter>\n</function>\n</tool_call>",
+        ),
+        (
+            "glm_4_7",
+            "<tool_call>book<arg_key>name</arg_key><arg_value>Zoë~\n</arg_value>"
+            "<arg_key>guests</arg_key><arg_value>1~2</arg_value></tool_call>",
+        ),
+        ("llama3", '{"type": "function", "name": "book", "parameters": JSON}'),
+        ("mistral_v11", "[TOOL_CALLS]book[CALL_ID]abcdefghi[ARGS]JSON"),
+        (
+            "kimi_k2",
+            "<|tool_calls_section_begin|><|tool_call_begin|>functions.book:0"
+            "<|tool_call_argument_begin|>JSON<|tool_call_end|><|tool_calls_section_end|>",
+        ),
+        (
+            "harmony",
+            "<|channel|>analysis<|message|>H~im<|end|><|start|>assistant"
+            " to=functions.book<|channel|>commentary json<|message|>JSON<|call|>",
+        ),
+    ],
+)
+def test_other_formats_have_the_same_fields(form, script):
+    script = script.replace("JSON", ARGUMENTS.replace("1}", "1~2}"))
+    result = result_of(fg.ToolCalls(TOOLS, format=form), script)
+    assert (result.status, result.flagged) == ("complete", (f"{AT}/arguments/guests",))
+    assert [field.text.strip('"') for field in result.fields.values()] == ["book", "Zoë", "1"]
+
+
 def test_an_answer_after_reasoning_has_the_fields_of_a_plain_one():
     schema, answer = fg.JsonSchema(BOOKING), ARGUMENTS.replace("1}", "1~2}")
     result = result_of(fg.Reasoning(schema), '<think>{"a": ~x1}</think>\n\n' + answer)
@@ -157,6 +191,17 @@ BOOK, AGAIN = ("call", "book", ARGUMENTS), ("call", "book_again", "{}")
             '{"name": "book"}',
             [("answer", None, '{"name": "book"}')],
         ),
+        (
+            fg.ToolCalls(TOOLS, format="llama4"),
+            '[x] [book(name="(a)"), book_again()]',
+            [("answer", None, "[x] "), ("call", "book", 'name="(a)"'), ("call", "book_again", "")],
+        ),
+        (
+            fg.ToolCalls(TOOLS, format="harmony"),
+            "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant"
+            "<|channel|>final<|message|>Hi<|return|>",
+            [("thought", None, "Hm"), ("answer", None, "Hi")],
+        ),
         (fg.Regex("a*"), "", [("answer", None, "")]),
     ],
 )
@@ -202,3 +247,7 @@ def test_each_partial_value_is_a_prefix_of_the_next():
         assert all(map(is_prefix, values, values[1:])), text
     values = [event.value for event in events_of(fg.JsonSchema(True), '{"a":[12,"b"]}')]
     assert {"a": [12]} in values and {"a": [12, ""]} in values
+
+
+def test_a_turn_without_tools_waits_for_its_first_text():
+    assert result_of(fg.ToolCalls([]), "", ends=False).status == "truncated"

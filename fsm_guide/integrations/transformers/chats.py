@@ -15,8 +15,8 @@ Message = Mapping[str, Any]
 
 _PLAIN = {
     "call": '{"name": "$name", "arguments": $arguments}',
+    "triggers": ["{"],
     "separator": "\n",
-    "groups": ["$calls"],
 }
 _PROBE = "a_probing_tool"
 

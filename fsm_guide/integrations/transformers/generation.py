@@ -99,6 +99,8 @@ class Stream(Iterator[str]):
     @functools.cached_property
     def result(self) -> Result:
         """The outcome. Whatever has not been written yet is written first."""
+        while self._step():
+            pass
         return self._job.finish(self._batch)[0]
 
     def _step(self) -> bool:
