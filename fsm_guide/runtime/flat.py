@@ -103,18 +103,16 @@ def _places_of(code: list[int]) -> list[_Place]:
 
 def _after(code: list[int], place: _Place, byte: int) -> _Place:
     """Return the place after a byte, if the count allows it."""
-    pending, found = (
-        [(layout.entry_of(code, state, byte), resume) for state, resume in place],
-        set(),
-    )
-    for entry, resume in pending:
+    found = set()
+    pending = [(layout.entry_of(code, state, byte), resume, False) for state, resume in place]
+    for entry, resume, is_called in pending:
         if entry < 0:
             op, operand, _, target, other = code[-entry : layout.ACTION_SIZE - entry]
-            pending.append((other, resume))
-            if op != layout.NEVER:
-                pending.append(
-                    (layout.entry_of(code, target, byte), operand if op == layout.CALL else resume)
-                )
+            pending.append((other, resume, is_called))
+            if op == layout.CALL:
+                pending.append((layout.entry_of(code, target, byte), operand, True))
+            elif op != layout.NEVER and not is_called:  # No run ends before its first unit.
+                pending.append((layout.entry_of(code, target, byte), resume, False))
         elif entry:
             if resume and layout.has_flag(code, entry, layout.EXIT):
                 found.add((resume, 0))

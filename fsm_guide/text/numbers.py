@@ -72,6 +72,14 @@ def number_spellings(
         return _shared(integers, lower is not None)
 
     language = _between_points(lower, upper, excluded, integers, allowance)
+    if integers and avoided and not language.is_empty:
+        # These filters are cyclic and small, so they meet before the range bounds their digits.
+        filters = [_non_multiples(step, True, allowance) for step in sorted(avoided)]
+        if steps:
+            filters.insert(
+                0, number_multiples.multiples(_common_multiple(steps), allowance, integers=True)
+            )
+        return functools.reduce(lambda a, b: intersect(a, b, allowance), [*filters, language])
     if steps and not language.is_empty:
         language = _keep_multiples(language, _common_multiple(steps), integers, allowance)
     for step in sorted(avoided):

@@ -10,7 +10,7 @@ from fsm_guide.text.ecma_syntax import parse_ecma
 from fsm_guide.text.python_syntax import at_text_end, parse_as_re, parse_python
 from fsm_guide.text.rust_syntax import parse_rust
 from fsm_guide.text.translate import too_deep, tree_to_dfa
-from fsm_guide.text.tree import Chars, Concat, Either, Node, Position, Repeat
+from fsm_guide.text.tree import Assertion, Chars, Concat, Either, Node, Position, Repeat, lookahead
 
 _MAX_UNROLLED = 8
 
@@ -48,7 +48,7 @@ def _bounded_search(
     """
     tree = parse(pattern, allowance)
     try:
-        lifted, minimum, maximum = _lift_bounds(tree) or (tree, 0, None)
+        lifted, minimum, maximum = _lift_lookahead(tree) or _lift_bounds(tree) or (tree, 0, None)
         outline = outline_of(lifted, allowance, search=True, may_end=True, is_closed=True)
     except RecursionError:
         raise too_deep() from None
@@ -64,6 +64,46 @@ SEARCHES = {  # By the name of a syntax.
     "python": partial(_bounded_search, parse_as_re),
     "rust": partial(_bounded_search, parse_rust),
 }
+
+
+def _lift_lookahead(tree: Node) -> tuple[Node, int, int | None] | None:
+    """Take the bounds out of a leading `^(?=.{1,255}$)`."""
+    if not isinstance(tree, Concat) or tree.parts[:1] != (Position.START,):
+        return None
+    parts = list(tree.parts)
+    for at, part in enumerate(parts[1:], 1):
+        if not isinstance(part, Assertion):
+            break
+        match part:
+            case Assertion(
+                Concat((Position.HERE, Repeat(Chars() as chars, least, int(most)), Position.END)),
+                False,
+            ) if most > _MAX_UNROLLED:
+                parts[at] = lookahead(Concat((Repeat(chars, 0, None), Position.END)))
+                return _relaxed(Concat(tuple(parts)), most), least, most
+    return None
+
+
+def _relaxed(node: Node, most: int) -> Node:
+    """Drop each maximum that no text of at most `most` characters can pass."""
+    if isinstance(node, Repeat):
+        is_moot = node.maximum is None or (node.maximum + 1) * _shortest(node.part) > most
+        return Repeat(_relaxed(node.part, most), node.minimum, None if is_moot else node.maximum)
+    if isinstance(node, Concat):
+        return Concat(tuple(_relaxed(part, most) for part in node.parts))
+    if isinstance(node, Either):
+        return Either(tuple(_relaxed(option, most) for option in node.options))
+    return node
+
+
+def _shortest(node: Node) -> int:
+    if isinstance(node, Repeat):
+        return node.minimum * _shortest(node.part)
+    if isinstance(node, Concat):
+        return sum(map(_shortest, node.parts))
+    if isinstance(node, Either):
+        return min(map(_shortest, node.options), default=0)
+    return int(isinstance(node, Chars))
 
 
 def _lift_bounds(tree: Node) -> tuple[Node, int, int | None] | None:

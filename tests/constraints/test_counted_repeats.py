@@ -21,6 +21,7 @@ SMALL = toy_vocabulary(*TOKENS, singles=SINGLES)
 COUNTED = [
     r"[^\n]{0,3}",
     r"a{2,4}",
+    r"(?:b{2,4}|[aé]{2,3})b-",
     r"a{1,3}b{1,3}",
     r"[aé]{1,3}@[ab]{2,4}",
     r"(?:[^\n]{0,2}\n)*",

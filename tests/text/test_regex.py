@@ -241,3 +241,19 @@ def test_trees_can_be_built_without_a_pattern():
     tree = concat([either([literal("ab"), literal("")]), Repeat(letter, 1, 1)])
     assert strings(tree_to_dfa(tree, Allowance()), 9) == ["X", "abX", "abx", "x"]
     assert tree_to_dfa(either([]), Allowance()).is_empty
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"^(?=.{2,9}$)(?:a{1,2}b){1,4}a?$",
+        r"^(?!bb)(?=[ab]{3,9}$)(?:ab?){1,8}$",
+        r"^(?=.{0,9}$)b{0,9}a",
+    ],
+)
+def test_a_leading_lookahead_gives_its_bounds(pattern):
+    dfa, low, high = ecma_bounded(pattern, Allowance())
+    assert high == 9
+    texts = ("".join(chars) for n in range(12) for chars in itertools.product("ab", repeat=n))
+    for text in [*texts, "ba\na", "bac"]:
+        assert (low <= len(text) <= high and dfa.accepts(text)) == bool(re.search(pattern, text))
