@@ -68,6 +68,6 @@ def build_grammar(grammar: Grammar, context: Context, module: int, then: int, sp
         return JsonSchema(schema)._build(context, home, end)
 
     source = grammar.text, grammar.syntax, grammar._start, grammar._indent
-    modules = Modules(*source, context.vocabulary, context.builder.allowance)
+    modules = Modules(*source, context.is_end(then), context.vocabulary, context.builder.allowance)
     context.narrowed += modules.rules.narrowed
     return modules.build(context.builder, module, then, build_schema, spelling)

@@ -1,7 +1,7 @@
 """Counts a long repeat in a register, as a JSON string's length is, in place of spelling it out.
 
 That takes a module like a string's: short items, none the beginning of another, and then a closer
-that cannot be mistaken for one more.
+that cannot be mistaken for one more. At the end of the whole text, no closer is needed.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import capped
 from fsm_guide.grammar.network import Counted
 from fsm_guide.limits import Allowance
-from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, JUMP, METERED, UNBOUNDED
+from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, JUMP, METERED, UNBOUNDED
 from fsm_guide.text.algebra import any_text, concatenate, from_table, intersect
 from fsm_guide.text.analysis import longest
 from fsm_guide.text.dfa import START, CharDfa
@@ -26,7 +26,7 @@ _CLOSER_PARTS = 3
 _MOST_STATES = 2000  # Of an item or a closer, while it is being built.
 
 
-def split_at_counts(tree: Node, allowance: Allowance) -> list[Node | Counted]:
+def split_at_counts(tree: Node, ends_text: bool, allowance: Allowance) -> list[Node | Counted]:
     """Cut a terminal into the repeats that can be counted, and what lies between them."""
     parts, pieces = _parts(tree, allowance), list[Node | Counted]()
     done = at = 0
@@ -36,6 +36,16 @@ def split_at_counts(tree: Node, allowance: Allowance) -> list[Node | Counted]:
             continue
         if not MOST_UNROLLED < (repeat.maximum or repeat.minimum) < UNBOUNDED:
             continue
+        if ends_text and at == len(parts) and repeat.maximum:
+            # No closer can test a minimum, so the items up to that are spelt out.
+            n_before = max(repeat.minimum - 1, 0)
+            rest = Repeat(repeat.part, repeat.minimum - n_before, repeat.maximum - n_before)
+            if counted := _counted(rest, None, allowance):
+                return [
+                    *pieces,
+                    Concat((*parts[done:-1], Repeat(repeat.part, n_before, n_before))),
+                    counted,
+                ]
         for end in range(at + 1, min(at + _CLOSER_PARTS, len(parts)) + 1):
             if counted := _counted(repeat, Concat(tuple(parts[at:end])), allowance):
                 pieces += [Concat(tuple(parts[done : at - 1]))] * (done < at - 1) + [counted]
@@ -51,8 +61,10 @@ def build_counted(builder: Builder, counted: Counted, spelling: int) -> int:
     loop = from_table(item.starts, item.classes, looped, np.arange(len(looped)) == START, allowance)
     fragment = encode(loop, spelling, allowance)
     flags = np.full(fragment.n_states, COUNTED | (METERED if counted.most else 0), np.int32)
-    flags[0] |= BOUNDARY
+    flags[0] |= BOUNDARY if counted.closer else BOUNDARY | EXIT
     entry = builder.fragment(module, fragment, flags, counted.most or 0) + 1
+    if not counted.closer:
+        return entry
     closer = builder.language(module, encode(counted.closer, spelling, allowance))
     if counted.least:
         builder.link(entry, COUNT_IN, closer, counted.least, UNBOUNDED)
@@ -80,18 +92,19 @@ def _parts(tree: Node, allowance: Allowance) -> list[Node]:
     return parts
 
 
-def _counted(repeat: Repeat, after: Node, allowance: Allowance) -> Counted | None:
+def _counted(repeat: Repeat, after: Node | None, allowance: Allowance) -> Counted | None:
     small = capped(allowance, _MOST_STATES)
     try:
-        item, closer = tree_to_dfa(repeat.part, small), tree_to_dfa(after, small)
+        item, closer = tree_to_dfa(repeat.part, small), tree_to_dfa(after, small) if after else None
     except LimitError:
         allowance.check_time("The automaton of a terminal")
         return None
-    if not (is_prefix_free(item) and is_prefix_free(closer)):
+    if not (is_prefix_free(item) and (not closer or is_prefix_free(closer))):
         return None
     if (length := longest(item)) is None or length > _LONGEST_ITEM:
         return None
-    one, other = (concatenate(each, any_text(), allowance) for each in (item, closer))
-    if not intersect(one, other, allowance).is_empty:
-        return None
+    if closer:
+        one, other = (concatenate(each, any_text(), allowance) for each in (item, closer))
+        if not intersect(one, other, allowance).is_empty:
+            return None
     return Counted(item, repeat.minimum, repeat.maximum, closer)

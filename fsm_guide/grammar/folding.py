@@ -4,6 +4,7 @@ A token that ends a called rule and goes on in the caller has to be judged at ea
 rule stays a call only if it nests, or if it is large and few tokens cross its end.
 """
 
+import functools
 from collections import Counter
 from dataclasses import replace
 
@@ -46,10 +47,14 @@ class _Folding:
         gap = _GAP if network.ignored else 0
         self.weights = {s: len(t.dfa.accepting) - 1 + gap for s, t in network.terminals.items()}
         self.room = _ROOM - sum(map(self._weight, self.rules.values()))
-        self.crossed = _often_crossed(network, allowance)
+        self.unfolded = replace(network, rules=dict(network.rules))
         self.delimited = {s for s, each in network.terminals.items() if _is_delimited(each.dfa)}
         self.delimited |= {*network.tokens, *network.schemas, *network.counts}
         self.ready: set[int] = set()  # Rules that may be copied into their users.
+
+    @functools.cached_property
+    def crossed(self) -> set[int]:
+        return _often_crossed(self.unfolded, self.allowance)
 
     def run(self) -> None:
         brackets = self.network.brackets
@@ -125,7 +130,7 @@ class _Folding:
             machine = _kept(machine, uses - bodies.keys())
             self.effort += len(machine.edges)
             self.effort += sum(len(body.edges) * copies[use] for use, body in bodies.items())
-            if self.effort < _EFFORT:
+            if bodies and self.effort < _EFFORT:
                 try:
                     machine = substitute(machine, bodies, self.allowance)
                 except LimitError:

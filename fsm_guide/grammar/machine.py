@@ -14,7 +14,7 @@ from fsm_guide.text.kernels.subsets import FREE
 from fsm_guide.text.minimise import Table
 from fsm_guide.text.subsets import Nfa
 from fsm_guide.text.translate import tree_to_dfa
-from fsm_guide.text.tree import Chars, Node
+from fsm_guide.text.tree import Chars, Concat, Node
 
 Edge = tuple[int, int, int]  # Source, symbol, target.
 LooseEdge = tuple[int, int | None, int]  # An edge that may read nothing.
@@ -61,6 +61,11 @@ def symbol_node(symbol: int) -> Node:
 
 def from_tree(tree: Node, allowance: Allowance) -> Machine:
     """Return the machine of a tree whose leaves come from `symbol_node`."""
+    parts = tree.parts if isinstance(tree, Concat) else (tree,)
+    chain = [part.chars[0] - _FIRST_CODE for part in parts if isinstance(part, Chars)]
+    if len(chain) == len(parts):
+        edges = tuple((i, symbol, i + 1) for i, symbol in enumerate(chain))
+        return Machine(len(chain) + 1, edges, frozenset([len(chain)]))
     dfa = tree_to_dfa(tree, allowance)
     starts = (dfa.starts - _FIRST_CODE).tolist()
     symbols: dict[int, list[int]] = {}

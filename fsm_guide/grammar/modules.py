@@ -41,6 +41,7 @@ class Modules:
         syntax: str,
         start: str | None,
         indent: int | None,
+        ends_text: bool,
         vocabulary: Vocabulary,
         allowance: Allowance,
     ) -> None:
@@ -55,7 +56,7 @@ class Modules:
                     UnsupportedError,
                 )
             lookup = functools.partial(_look_up, self.rules, vocabulary, allowance)
-            self.network = number(self.rules, lookup, allowance)
+            self.network = number(self.rules, lookup, ends_text, allowance)
         except RecursionError:
             raise LimitError(
                 "The grammar is nested too deeply for Python's recursion limit. Move inner parts "

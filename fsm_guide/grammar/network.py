@@ -38,7 +38,11 @@ class Counted:
     item: CharDfa
     least: int
     most: int | None
-    closer: CharDfa
+    closer: CharDfa | None  # Without one, the whole text ends here, and `least` is 0 or 1.
+
+    @property
+    def automata(self) -> list[CharDfa]:
+        return [self.item, self.closer] if self.closer else [self.item]
 
 
 @dataclass(slots=True)

@@ -45,13 +45,12 @@ class Seams:
         self._network, self._lexicon, self._allowance = network, lexicon, allowance
         self._rows = {rule: machine.outgoing() for rule, machine in network.rules.items()}
         self._steps: dict[tuple[int, int, bool], list[Step]] = {}
+        self._ahead: dict[tuple[int, int], Classes] = {}
         neighbours = Neighbours(network.rules, (), allowance)
         traits = dict.fromkeys(network.tokens, lexicon.end)
         traits |= dict.fromkeys(network.schemas, lexicon.classes_of_codes(_JSON_OPENINGS))
         traits |= {s: _union(each.openings.values()) for s, each in lexicon.lexemes.items()}
-        traits |= {
-            s: _union(map(lexicon.first_of, (c.item, c.closer))) for s, c in network.counts.items()
-        }
+        traits |= {s: _union(map(lexicon.first_of, c.automata)) for s, c in network.counts.items()}
         self.openings = neighbours.openings(traits)
         self._in_brackets = neighbours.openings(dict.fromkeys(network.in_brackets, 1))
         ignored = [*network.ignored, *network.ignored_in_brackets]
@@ -82,6 +81,15 @@ class Seams:
                     Step(network.callees.get(s, s), place.state, final, again) for s in ignored
                 ]
         return steps
+
+    def after(self, rule: int, step: Step, ban: Ban) -> Place:
+        """Return where a step leads. Bans that make no difference there lead to one place."""
+        if ban and not step.final:
+            if (ahead := self._ahead.get((rule, step.state))) is None:
+                ahead = _union(map(self.openings.__getitem__, self._rows[rule][step.state]))
+                ahead = self._ahead[rule, step.state] = ahead | self._anywhere
+            ban &= ahead
+        return Place(step.state, step.final, step.ignoring, ban)
 
     def call(self, rule: int, ban: Ban) -> Call:
         return rule, ban & self.openings.get(rule, 0)
@@ -126,7 +134,7 @@ class Seams:
             pending.append((call, self.start(call)))
 
         def arrive(call: Call, step: Step, ban: Ban) -> None:
-            if (item := (call, Place(step.state, step.final, step.ignoring, ban))) not in seen:
+            if (item := (call, self.after(call[0], step, ban))) not in seen:
                 seen.add(item)
                 pending.append(item)
 

@@ -84,7 +84,7 @@ class Spelling:
         return node
 
     def _after(self, step: Step, ban: Ban) -> int:
-        return self._node(Place(step.state, step.final, step.ignoring, ban))
+        return self._node(self._seams.after(self._rule, step, ban))
 
     def _copy(self, step: Step, lexeme: Lexeme) -> int:
         if (shift := self._copies.get(step)) is None:

@@ -39,12 +39,16 @@ TokenLookup = Callable[[Token], tuple[list[int], list[str]]]
 
 _MOST_COPIED = 8  # Counts of a repeat that is left to the rule's machine.
 _COUNT = re.compile(r"[{~][ ,]*[0-9]")  # A source without this has no counted repeat.
+_MOST_PASSED = 16  # Rules on the way to a count that ends the text.
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
 
 
-def number(rules: Rules, lookup: TokenLookup, allowance: Allowance) -> Network:
-    """Return the network of a grammar, less the rules that derive nothing."""
-    return _Numbering(rules, lookup, allowance).run()
+def number(rules: Rules, lookup: TokenLookup, ends_text: bool, allowance: Allowance) -> Network:
+    """Return the network of a grammar, less the rules that derive nothing.
+
+    `ends_text` says that nothing can follow the grammar's text.
+    """
+    return _Numbering(rules, lookup, allowance).run(ends_text)
 
 
 class _Numbering:
@@ -67,11 +71,16 @@ class _Numbering:
         self.may_count = not rules.declared and not any(map(self.terminals.looks_around, patterns))
         self.may_count &= bool(_COUNT.search(rules.source))
 
-    def run(self) -> Network:
+    def run(self, ends_text: bool) -> Network:
         rules, network = self.rules, self.network
-        self.queue.append((ROOT, Name(rules.start), 0))
+        passed: set[str] = set()
+        if ends_text and self.may_count and (tree := self._ending(Name(rules.start), passed)):
+            network.rules[ROOT] = from_tree(tree, self.allowance)
+        else:
+            self.queue.append((ROOT, Name(rules.start), 0))
+            passed.clear()
         for name, definition in rules.definitions.items():
-            if not definition.parameters and not definition.is_terminal:
+            if not definition.parameters and not definition.is_terminal and name not in passed:
                 self._rule(Name(name))
         for expression in rules.ignored:
             network.ignored.append(self._terminal(expression))
@@ -173,14 +182,15 @@ class _Numbering:
             self.terminal_trees[expression] = tree
         return self.terminal_trees[expression]
 
-    def _counted(self, expression: Expression) -> Node | None:
+    def _counted(self, expression: Expression, ends_text: bool = False) -> Node | None:
         """Return a terminal as several symbols, if it has repeats that a register can count."""
         network, allowance = self.network, self.allowance
         if not self.may_count or isinstance(expression, Text | Options):
             return None
         tree = self.terminals.plain_tree(expression, self._offset(expression))
-        pieces = split_at_counts(tree, allowance) if tree else []
-        if not any(isinstance(piece, Counted) for piece in pieces):
+        pieces = split_at_counts(tree, ends_text, allowance) if tree else []
+        counts = [piece for piece in pieces if isinstance(piece, Counted)]
+        if not counts or (ends_text and counts[-1].closer):
             return None
         made = [p if isinstance(p, Counted) else tree_to_dfa(p, allowance) for p in pieces]
         for each in made:  # Ignored text may follow only the last, whose end must be plain.
@@ -198,11 +208,34 @@ class _Numbering:
                 network.tight.add(symbol)
             if isinstance(each, Counted):
                 network.counts[symbol] = each
-                nodes.append(symbol_node(symbol))
+                is_optional = not (each.closer or each.least)
+                nodes.append(Repeat(symbol_node(symbol), int(not is_optional), 1))
             else:
                 network.terminals[symbol] = Terminal(each, False)
                 nodes.append(self._terminal_node(symbol))
         return Concat(tuple(nodes))
+
+    def _ending(self, expression: Expression, passed: set[str]) -> Node | None:
+        """Return what ends the whole text, if it ends in a count. Note the rules on the way."""
+        if (regular := self._regular(expression)) and isinstance(expression, Repetition | Pattern):
+            return self._counted(regular, ends_text=True)
+        if isinstance(expression, Sequence) and expression.parts:
+            tail = self._ending(expression.parts[-1], passed)
+            return tail and Concat((self._tree(Sequence(expression.parts[:-1])), tail))
+        if isinstance(expression, Options):
+            tails = [(part, self._ending(part, passed)) for part in expression.parts]
+            if any(tail for _, tail in tails):
+                return Either(tuple(tail or self._tree(part) for part, tail in tails))
+        if not isinstance(expression, Name) or expression.arguments or expression.name in passed:
+            return None
+        passed.add(expression.name)
+        definition = self.rules.definitions[expression.name]
+        self.at = definition.at
+        if len(passed) > _MOST_PASSED or (definition.is_terminal and not regular):
+            return None
+        return self._ending(
+            regular if regular and definition.is_terminal else definition.body, passed
+        )
 
     def _with_closer(self, pair: tuple[Expression, ...]) -> Node | None:
         """Return two neighbours as one, if the second lets a repeat in the first be counted."""

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from fsm_guide.errors import UnsupportedError
 from fsm_guide.grammar.matching import first_match
 from fsm_guide.grammar.network import Terminal
@@ -62,7 +64,12 @@ class Terminals:
     def terminal(self, expression: Expression, at: int) -> Terminal:
         """Return a terminal that is written in the definition at offset `at`."""
         greedy = isinstance(expression, Name | Pattern)
+        if isinstance(expression, Name) and self._rules.definitions[expression.name].is_terminal:
+            body = self._rules.definitions[expression.name].body
+            expression = body if _plain_texts(body) else expression
         if texts := _plain_texts(expression):
+            if len(texts) == 1 and 0 < len(texts[0]) < 100 and texts[0].isascii():
+                return Terminal(_chain(texts[0]), greedy)
             return Terminal(from_strings(texts, self._allowance), greedy)
         if not isinstance(expression, Shortest):
             tree = self._tree(expression, at)
@@ -239,6 +246,18 @@ def _plain_texts(expression: Expression) -> list[str]:
     parts = expression.parts if isinstance(expression, Options) else (expression,)
     texts = [part.value for part in parts if isinstance(part, Text) and not part.caseless]
     return texts if len(texts) == len(parts) else []
+
+
+def _chain(text: str) -> CharDfa:
+    """Return the automaton of one ASCII string. Class 0 holds the characters that it lacks."""
+    codes = list(text.encode())
+    columns = {code: column for column, code in enumerate(sorted(set(codes)), 1)}
+    starts = sorted({0, *columns, *(code + 1 for code in columns)})
+    targets = np.zeros((START + len(text) + 1, len(columns) + 1), np.int32)
+    states = np.arange(len(targets))
+    targets[states[START:-1], [columns[code] for code in codes]] = states[START + 1 :]
+    classes = np.array([columns.get(start, 0) for start in starts], np.int32)
+    return CharDfa(np.array(starts, np.int32), classes, targets, states == states[-1])
 
 
 def _any_case(char: str) -> Chars:

@@ -26,6 +26,9 @@ COUNTED = [
     ('start: S+\nS: /"[^"]{1,3}"[a ]{0,2};/\n%ignore " "', ' *("[^"]{1,3}"[a ]{0,2}; *)+'),
     ('start: /[aé]{3}/ ";" | /a{2,4}/ "a"', "[aé]{3};|a{3,5}"),
     ('start: T "\\"" T end\nT: /[^";]{1,3}/\nend: ";" | "\\""', '[^";]{1,3}"[^";]{1,3}[";]'),
+    ('start: "a;" | ";" b\nb: "\\"" T\nT: /[^;]{0,3}/', 'a;|;"[^;]{0,3}'),
+    ('start: ";" b\nb: "\\"" T\nT: "a" /[^;]{0,3}/', ';"a[^;]{0,3}'),
+    ('root ::= "a"* c{3,5}\nc ::= [aé]', "a*[aé]{3,5}"),
 ]  # fmt: skip
 
 
@@ -60,6 +63,12 @@ def test_a_terminal_is_counted_up_to_what_follows_it():
     assert index.n_states < 30
     assert accepts(index, ("é" * 3000 + "\n") * 2)
     assert not accepts(index, "\n" + "é" * 3001 + "\n")
+
+
+def test_a_repeat_that_ends_the_text_is_counted():
+    index = compiled('start: "Why: " why\nwhy: /[^\\n]{0,3000}/', WORDS)
+    assert index.n_states < 30
+    assert [n for n in (0, 3000, 3001) if accepts(index, "Why: " + "é" * n)] == [0, 3000]
 
 
 def test_a_budget_sees_the_counts():
