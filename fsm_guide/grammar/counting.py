@@ -36,7 +36,7 @@ def split_at_counts(tree: Node, ends_text: bool, allowance: Allowance) -> list[N
             continue
         if not MOST_UNROLLED < (repeat.maximum or repeat.minimum) < UNBOUNDED:
             continue
-        if ends_text and at == len(parts) and repeat.maximum:
+        if ends_text and at == len(parts) and repeat.maximum and repeat.maximum > repeat.minimum:
             # No closer can test a minimum, so the items up to that are spelt out.
             n_before = max(repeat.minimum - 1, 0)
             rest = Repeat(repeat.part, repeat.minimum - n_before, repeat.maximum - n_before)

@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
@@ -55,19 +57,54 @@ class Modules:
                     "%declare needs to know how wide an indent is: Grammar(..., indent=4)",
                     UnsupportedError,
                 )
-            lookup = functools.partial(_look_up, self.rules, vocabulary, allowance)
-            self.network = number(self.rules, lookup, ends_text, allowance)
+            self._prepare(indent, ends_text, True, vocabulary, allowance)
+            if self._counts_pile_up():
+                self._prepare(indent, ends_text, False, vocabulary, allowance)
         except RecursionError:
             raise LimitError(
                 "The grammar is nested too deeply for Python's recursion limit. Move inner parts "
                 "into rules of their own."
             ) from None
+
+    def _prepare(
+        self,
+        indent: int | None,
+        ends_text: bool,
+        may_count: bool,
+        vocabulary: Vocabulary,
+        allowance: Allowance,
+    ) -> None:
+        lookup = functools.partial(_look_up, self.rules, vocabulary, allowance)
+        self.network = network = number(self.rules, lookup, ends_text, may_count, allowance)
         if indent is not None:
-            spell_indents(self.rules, self.network, indent, allowance)
-        trim_blanks(self.network, allowance)
-        fold(self.network, allowance)
-        _end_at_eos(self.rules, self.network, vocabulary, allowance)
-        share(self.network)
+            spell_indents(self.rules, network, indent, allowance)
+        trim_blanks(network, allowance)
+        fold(network, allowance)
+        _end_at_eos(self.rules, network, vocabulary, allowance)
+        share(network)
+        lexicon = Lexicon(network, allowance)
+        seams = Seams(network, lexicon, allowance)
+        if not seams.exits[ROOT, 0]:
+            raise self.rules.error(
+                self.rules.definitions[self.rules.start].at,
+                "the grammar derives nothing: the lookaheads of its terminals rule out every text",
+                UnsatisfiableError,
+            )
+        self.seams, self.spelt = seams, list(_spell(network, lexicon, seams, allowance))
+
+    def _counts_pile_up(self) -> bool:
+        """Return whether a count can begin at one character and again at the next, as threads."""
+        for _, _, spelt in self.spelt:
+            starts: dict[int, list[int]] = {}
+            for source, use, _ in spelt.links:
+                if use and use.symbol in self.network.counts:
+                    starts.setdefault(use.symbol, []).append(source)
+            for symbol, states in starts.items():
+                first = self.seams.openings[symbol]
+                classes = [c for c in range(spelt.dfa.targets.shape[1]) if first >> c & 1]
+                if np.isin(spelt.dfa.targets[states][:, classes], states).any():
+                    return True
+        return False
 
     def build(
         self,
@@ -81,17 +118,9 @@ class Modules:
         network, allowance = self.network, builder.allowance
         if spelling != UTF8 and (network.tokens or network.schemas):
             raise UnsupportedError("A grammar inside a JSON string can hold no token or %json.")
-        lexicon = Lexicon(network, allowance)
-        seams = Seams(network, lexicon, allowance)
-        if not seams.exits[ROOT, 0]:
-            raise self.rules.error(
-                self.rules.definitions[self.rules.start].at,
-                "the grammar derives nothing: the lookaheads of its terminals rule out every text",
-                UnsatisfiableError,
-            )
         entries: dict[Use, int] = {}
         links: list[tuple[int, int, Use | None, int]] = []
-        for rule, after, spelt in _spell(network, lexicon, seams, allowance):
+        for rule, after, spelt in self.spelt:
             fragment = encode(spelt.dfa, spelling, allowance)
             home = module if rule == ROOT else builder.module()
             if rule == ROOT:

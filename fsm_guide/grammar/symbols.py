@@ -43,16 +43,20 @@ _MOST_PASSED = 16  # Rules on the way to a count that ends the text.
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
 
 
-def number(rules: Rules, lookup: TokenLookup, ends_text: bool, allowance: Allowance) -> Network:
+def number(
+    rules: Rules, lookup: TokenLookup, ends_text: bool, may_count: bool, allowance: Allowance
+) -> Network:
     """Return the network of a grammar, less the rules that derive nothing.
 
     `ends_text` says that nothing can follow the grammar's text.
     """
-    return _Numbering(rules, lookup, allowance).run(ends_text)
+    return _Numbering(rules, lookup, may_count, allowance).run(ends_text)
 
 
 class _Numbering:
-    def __init__(self, rules: Rules, lookup: TokenLookup, allowance: Allowance) -> None:
+    def __init__(
+        self, rules: Rules, lookup: TokenLookup, may_count: bool, allowance: Allowance
+    ) -> None:
         self.rules = rules
         self.lookup = lookup
         self.allowance = allowance
@@ -69,7 +73,7 @@ class _Numbering:
         bodies = (*(each.body for each in rules.definitions.values()), *rules.ignored)
         patterns = (leaf for body in bodies for leaf in leaves(body) if isinstance(leaf, Pattern))
         self.may_count = not rules.declared and not any(map(self.terminals.looks_around, patterns))
-        self.may_count &= bool(_COUNT.search(rules.source))
+        self.may_count &= may_count and bool(_COUNT.search(rules.source))
 
     def run(self, ends_text: bool) -> Network:
         rules, network = self.rules, self.network
@@ -201,7 +205,7 @@ class _Numbering:
                     or (each is made[-1] and not is_prefix_free(each))
                 ):
                     return None
-        nodes = []
+        nodes: list[Node] = []
         for each in made:
             symbol = network.new_symbol()
             if each is not made[-1] and self.rules.ignored:

@@ -26,7 +26,13 @@ _SEEDS = [
     'K: /[a-c]+/ & ~("ab" | S)\nS: /".*?(?<!\\\\)"/s',
     'root ::= (item ws)+ | <t> (!<t>)* <t>\nitem ::= "(" root? ")" | [^()\\x00-\\x1f]{1,3} (="a")\n'
     'ws ::= | " " ws | Regex("a|b") .  # Why.',
+    'start: (A{2,40} "(" | Q)* r\nA: /[ab]/\nQ: %regex {"substring_words": "a b"}\nr: /.{0,50}/',
+    'start: (/a(?!b)/ | /b\\b/ | "(" start ")" | r)+\nr[max_tokens=3]: /<(a>|[^>])+?>/',
 ]
+_INDENTED = (
+    'start: t+\nt: ("if" | N) ["(" N* ")"] _NL [_INDENT t+ _DEDENT]\nN: /[a-z]+/\n'
+    '_NL: /(\\n *)+/\n%ignore " "\n%declare _INDENT _DEDENT'
+)
 _PIECES = r"""
     " ' / \ ( ) [ ] { } < > | * + ? ~ ~2 {2} {0} {1,} {,300} & ! : ::= , . .. - ^ # // % -> i é 😀
     "" "a" "(" ")" "ab" /a*/ /b+?/ /a$/ /(?=a)/ /\b/ [ab] [] [^] start root a A r0 r1 _ <t> <eos>
@@ -39,6 +45,7 @@ class Case(NamedTuple):
     source: str
     rules: Any = None  # As `random_rules` gives them.
     patterns: Any = None  # What the terminal must match, must not match, and what follows it.
+    indent: int | None = None
 
 
 def make(rng):
@@ -47,6 +54,8 @@ def make(rng):
         patterns = [random_pattern(rng, 3, [], [""], None) for _ in range(3)]
         patterns = [re.sub(r"(?<=[*}])\?", "", each) for each in patterns]  # None is lazy.
         return Case("start: A /{2}/\nA: /{0}/ & ~/{1}/".format(*patterns), patterns=patterns)
+    if roll < 0.25:
+        return Case(damaged(rng, _INDENTED, [*_PIECES, " _NL ", " _INDENT ", " t "]), indent=1)
     if roll < 0.6:
         return Case(damaged(rng, rng.choice(_SEEDS), _PIECES))
     rules = random_rules(rng)
@@ -69,7 +78,9 @@ def _expected(case):
 def check(case):
     texts, expected = _expected(case)
     try:
-        index = fg.compile(fg.Grammar(case.source), WORDS, cache=None, limits=LIMITS)
+        index = fg.compile(
+            fg.Grammar(case.source, indent=case.indent), WORDS, cache=None, limits=LIMITS
+        )
     except fg.ConstraintError as error:
         is_limit = isinstance(error, fg.LimitError)
         assert is_limit or not expected, "the grammar is well formed"

@@ -71,6 +71,10 @@ def test_a_repeat_that_ends_the_text_is_counted():
     assert [n for n in (0, 3000, 3001) if accepts(index, "Why: " + "é" * n)] == [0, 3000]
 
 
+def test_a_repeat_that_can_begin_anywhere_is_not_followed_by_threads():
+    assert accepts(compiled('root ::= [ab]* a{0,5000} ";"\na ::= "a"', WORDS), "a" * 6000 + ";")
+
+
 def test_a_budget_sees_the_counts():
     index, rng = compiled('root ::= "x" [aé]{40,60} ";" [a-z]{0,50} "."', WORDS), random.Random(0)
     for budget in (18, 25, 60):
