@@ -26,6 +26,7 @@ from fsm_guide.text.tree import (
     Chars,
     Concat,
     Either,
+    Marker,
     Node,
     Position,
     Repeat,
@@ -104,7 +105,8 @@ class _Graph:
     def _add(self, node: Node, source: int, target: int) -> None:
         """Add paths for `node`. They add no edge into `source` and none out of `target`."""
         if isinstance(node, Chars):
-            self.edges += (source, self.labels.setdefault(node.chars, len(self.labels)), target)
+            key = node if isinstance(node, Marker) else node.chars
+            self.edges += (source, self.labels.setdefault(key, len(self.labels)), target)
         elif isinstance(node, Concat):
             for part in node.parts[:-1]:
                 middle = self.n_states

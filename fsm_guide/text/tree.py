@@ -67,11 +67,14 @@ class Automaton:
     dfa: CharDfa
 
 
-class Marker:
-    """A symbol of its own, which stands for a part that is compiled apart."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Marker(Chars):
+    """One symbol beyond all characters, which stands for a part that is compiled apart."""
+
+    chars: CharSet = ()
 
 
-Node = Chars | Concat | Either | Repeat | Position | Assertion | Automaton | Marker
+Node = Chars | Concat | Either | Repeat | Position | Assertion | Automaton
 
 EMPTY = Concat(())
 ANY_CHAR = Chars(EVERYTHING)
