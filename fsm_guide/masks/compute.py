@@ -8,17 +8,28 @@ import numpy as np
 from fsm_guide.automaton.link import Automaton
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
-from fsm_guide.masks.kernels import alike, donors, probes, workspace
+from fsm_guide.masks.kernels import (
+    alike,
+    donors,
+    kinds,
+    models,
+    probes,
+    sweep,
+    tour,
+    views,
+    workspace,
+)
 from fsm_guide.masks.kernels.states import compute_masks
 from fsm_guide.masks.kernels.workspace import Workspace
 from fsm_guide.masks.missing import mark_unsafe
 from fsm_guide.native import Int32s, addresses_of
 from fsm_guide.runtime.kernels.records import STATUS
 from fsm_guide.tables import pools
+from fsm_guide.vocabulary.kernels.cursor import NODE_SIZE
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_tables, token_trie
 
 _MAX_PARTS = 64  # Of one mask. The tokens of any further part are dynamic.
-_GROWING = {workspace.POOL: "pool", workspace.BLOB_SLOTS: "blob_slots", workspace.DRAFT: "draft"}
+_GROWING = {workspace.POOL: "pool", workspace.BLOB_SLOTS: "blob_slots"}
 
 
 class Masks(NamedTuple):
@@ -72,8 +83,19 @@ def _idle_workspaces(_vocabulary: Vocabulary) -> list[Workspace]:
     return []
 
 
+@per_vocabulary
+def tour_of(vocabulary: Vocabulary) -> tuple[Int32s, Int32s]:
+    """Return the vocabulary's tour, and its tokens by rank."""
+    trie = token_trie(vocabulary)
+    work = tour.Touring(trie=trie.nodes, stack=trie.new_stack())
+    work.scratch(tour=len(trie.nodes) // NODE_SIZE * tour.STOP_SIZE, ranked=len(vocabulary))
+    tour.lay_out(work)
+    return work.arrays["tour"], work.arrays["ranked"]
+
+
 def _new_workspace(vocabulary: Vocabulary) -> Workspace:
     tokens, trie = token_tables(vocabulary), token_trie(vocabulary)
+    n_blocks = len(vocabulary) // 1024 + 1
     sizes = {
         **dict.fromkeys(("static", "dynamic"), tokens.n_words + (tokens.n_words + 31) // 32),
         **dict.fromkeys(("drained", "chain", "changes"), len(vocabulary)),
@@ -82,15 +104,31 @@ def _new_workspace(vocabulary: Vocabulary) -> Workspace:
         "first_tokens": _MAX_PARTS,
         "heap": 2**20,
         "alike_stack": alike.STACK_SIZE,
-        "draft": 2**16,
+        "draft": probes.DRAFT_NODE_SIZE * (len(tokens.data) + 1),
         "stand_ins": probes.STAND_IN_SIZE * 64,
         "blob_slots": 2**13,
         "lists": 2**16,
         "list_slots": 2**10,
         "pairs": alike.PAIR_SIZE * 2**14,
         "lookalikes": donors.LOOKALIKE_SIZE * 2**12,
+        "marks": 2 * 33 * n_blocks,
+        "listed": 2**8,
+        "queue": 2**13,
+        "misses": sweep.MISS_SIZE * 2**14,
+        "models": models.MOST_MODELS * 32 * n_blocks,
+        "model_rows": models.MOST_MODELS,
+        "censuses": (models.MOST_MODELS + 1) * n_blocks,
+        "views": views.VIEW_SIZE * views.MOST_VIEWS,
+        "view_heap": 2**21,
+        "view_keys": 2**22,
+        "view_slots": 2 * views.MOST_VIEWS,
+        "kinds": kinds.N_WAYS * 2**10,
+        "memos": 2**21,
+        "memo_slots": 2**18,
     }
-    work = Workspace(**tokens.by_name)
+    work = Workspace(**tokens.by_name, n_mark_words=32 * n_blocks)
+    work.tour, work.ranked = tour_of(vocabulary)
+    work.moves, work.visited = np.empty(256 * views.MOST_VIEWS, np.int16), np.zeros(2**13, np.int64)
     work.zeros(**sizes)
     work.trie, work.synonyms, work.weights = trie.nodes, trie.synonyms, trie.weights
     work.stack, work.outer_stack = trie.new_stack(), trie.new_stack()
@@ -103,6 +141,7 @@ def _clear(work: Workspace) -> None:
     for name in ("blob_slots", "list_slots", "lookalikes", *["pairs"] * bool(work.n_pairs)):
         work.arrays[name].fill(0)
     work.n_started = work.n_blobs = work.lists_top = work.n_lists = work.n_pairs = 0
+    work.n_models = 0
     work.pool_top, work.effort, work.n_full_walks = pools.MASK_PARTS, 0, 0
 
 

@@ -11,7 +11,7 @@ from fsm_guide.automaton.kernels.facts import OFFSET, SOURCE
 from fsm_guide.automaton.link import Automaton, link
 from fsm_guide.errors import VocabularyError
 from fsm_guide.limits import Allowance
-from fsm_guide.masks.compute import compute
+from fsm_guide.masks.compute import compute, tour_of
 from fsm_guide.native import Int32s
 from fsm_guide.tables.layout import CALL, EXIT, RECORD
 from fsm_guide.tables.pools import MAX_POOLS, OFFSET_BITS
@@ -60,6 +60,7 @@ def shared_nbytes(vocabulary: Vocabulary) -> int:
     """Return the size of the tables that the indexes of a vocabulary have shared so far."""
     presets = filter(None, _presets(vocabulary).values())
     tables = token_tables(vocabulary).nbytes + token_trie(vocabulary).nbytes
+    tables += sum(table.nbytes for table in tour_of(vocabulary))
     return tables + sum(preset.pool.words.nbytes + preset.masks.nbytes for preset in presets)
 
 

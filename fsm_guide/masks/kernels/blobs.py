@@ -1,8 +1,8 @@
 """Stores rows, flips and masks in the pool, equal ones once."""
 
 from fsm_guide.masks.kernels.workspace import BLOB_SLOTS, POOL, Workspace, drain
-from fsm_guide.native.bits import find_equal, flip_bit
-from fsm_guide.native.kernel import inline, popcount, subroutine
+from fsm_guide.native.bits import find_equal, lowest_bit
+from fsm_guide.native.kernel import copy_words, inline, popcount, subroutine
 from fsm_guide.tables import pools
 from fsm_guide.tables.pools import Blob, Reference, blob_end
 
@@ -38,30 +38,42 @@ def reindex(work: Workspace) -> None:
         blob = end
 
 
+@inline
+def most_flips(work: Workspace) -> int:
+    """More would take longer to flip than the row to copy twice."""
+    return work.n_words // 4 + 2
+
+
+@inline
+def _count_static(work: Workspace) -> int:
+    static, n_words, n = work.static, work.n_words, 0
+    for group in range(len(static) - n_words):
+        touched = static[n_words + group] & 0xFFFFFFFF
+        while touched:
+            n += popcount(static[32 * group + lowest_bit(touched)] & 0xFFFFFFFF)
+            touched &= touched - 1
+    return n
+
+
 @subroutine
 def store_part(work: Workspace, row: Reference) -> tuple[Reference, Blob]:
     """Store the row with the static tokens flipped, and empty that set. Return a row and flips."""
-    pool, tokens, n_words, n = work.pool, work.drained, work.n_words, drain(work, work.static)
-    most_flips = n_words // 4 + 2  # More would take longer to flip than the row to copy twice.
+    pool, static, n_words, n = work.pool, work.static, work.n_words, _count_static(work)
     blob = open_blob(work, n_words + 4) if n else 0
-    if not blob:
-        return row, 0
-    if n > most_flips:
+    if blob and n > most_flips(work):
         rows, start = pools.look_up(work.shared, pool, row)
-        for i in range(n_words):
-            pool[blob + 1 + i] = rows[start + 1 + i] if row else 0
-        for i in range(n):
-            flip_bit(pool, blob + 1, tokens[i])
-        n = 0
-        for i in range(n_words):
-            n += popcount(pool[blob + 1 + i] & 0xFFFFFFFF)
-        if n > most_flips:
+        for i in range(n_words if row else 0):
+            static[i] ^= rows[start + 1 + i]
+        for group in range(len(static) - n_words):  # Every word is touched now.
+            static[n_words + group] = (1 << min(n_words - 32 * group, 32)) - 1
+        if _count_static(work) > most_flips(work):
+            copy_words(static, 0, pool, blob + 1, n_words)
+            for i in range(len(static)):
+                static[i] = 0
             return close_blob(work, pools.ROW, n_words + 1), 0
-        row = n = 0
-        for i in range(n_words):
-            for bit in range(32 if pool[blob + 1 + i] else 0):
-                if pool[blob + 1 + i] >> bit & 1:
-                    tokens[n], n = 32 * i + bit, n + 1
-    for i in range(n):
-        pool[blob + 1 + i] = tokens[i]
-    return row, close_blob(work, pools.FLIPS, n + 1) if n else 0
+        row = 0
+    n = drain(work, static)
+    if not blob or not n:
+        return row, 0
+    copy_words(work.drained, 0, pool, blob + 1, n)
+    return row, close_blob(work, pools.FLIPS, n + 1)

@@ -11,10 +11,11 @@ from fsm_guide.native.kernel import inline, subroutine
 from fsm_guide.tables import layout
 from fsm_guide.tables.layout import BOUNDARY, ENTRIES, METERED, SHAPE, State
 
-# `lookalikes` is a hash table. Its records: the last lexical state that was given a mask with
+# `lookalikes` is a hash table. Its records: the last metered state that was given a mask with
 # some looks, and a digest of those.
 _LATEST, _LOOKS, LOOKALIKE_SIZE = range(3)
 _MOST_TRIES = 8  # Of records for a lookalike; the last one is then taken over.
+_SHORTEST_REPEAT = 6  # Nearer to its end, a sweep is quicker than a walk beside a donor.
 
 
 @subroutine
@@ -38,9 +39,14 @@ def _lookalike(work: Workspace, state: State) -> int:
 
 
 @inline
+def _is_metered_lexical(work: Workspace, state: State) -> bool:
+    return fact(work, state, HINTS) & (LEXICAL | METERED) == LEXICAL | METERED
+
+
+@inline
 def offer(work: Workspace, state: State) -> None:
     """Offer a state that has its mask as a donor to those that look like it."""
-    if fact(work, state, HINTS) & LEXICAL:
+    if _is_metered_lexical(work, state):
         work.lookalikes[_lookalike(work, state) + _LATEST] = state
 
 
@@ -79,11 +85,15 @@ def _likely_successor(work: Workspace, state: State) -> tuple[State, int]:
 
 
 @inline
+def is_tiny(work: Workspace, state: State) -> bool:
+    """Return whether the state lets so few tokens start that nothing beats walking them."""
+    return 200 * _likely_successor(work, state)[1] < work.weights[256]
+
+
+@inline
 def _similar(work: Workspace, state: State) -> State:
     """Return the state's likely successor, or else a finished state that looks like it."""
-    best, live = _likely_successor(work, state)
-    if 200 * live < work.weights[256]:
-        return 0
+    best = _likely_successor(work, state)[0]
     # The two walk on side by side, so the successor has to resemble its own as well.
     if _can_serve(work, state, best) and fact(work, best, HINTS) & LEXICAL:
         if _likely_successor(work, best)[0]:
@@ -92,11 +102,24 @@ def _similar(work: Workspace, state: State) -> State:
 
 
 @inline
+def _next_in_repeat(work: Workspace, state: State) -> State:
+    """Return the likely successor if a long row of such states follows, as in `.{0,200}`."""
+    last = best = _likely_successor(work, state)[0]
+    for _ in range(_SHORTEST_REPEAT):
+        after = _likely_successor(work, last)[0] if last else 0
+        if not after or after == last or after == state:
+            return 0
+        last = after
+    return best
+
+
+@inline
 def choose_donor(work: Workspace, state: State) -> State:
     """Settle the state's donor, and return it; 0 if it has none."""
     donor = fact(work, state, DONOR)
-    if not donor and fact(work, state, HINTS) & LEXICAL:
-        donor = _similar(work, state)
+    if not donor and fact(work, state, HINTS) & LEXICAL and not is_tiny(work, state):
+        is_metered = _is_metered_lexical(work, state)
+        donor = _similar(work, state) if is_metered else _next_in_repeat(work, state)
     donor = donor if _can_serve(work, state, donor) else 0
     set_donor(work, state, donor)
     return donor

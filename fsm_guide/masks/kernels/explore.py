@@ -21,8 +21,10 @@ from fsm_guide.vocabulary.kernels.tokens import Token, span_of
 ADD = 0  # Dynamic tokens join theirs.
 REMOVE = 1  # They leave it.
 ALL_DYNAMIC = 2  # No token counts as static.
+ADD_IF_FEW = 3  # Like ADD, but the walk stops after _FEW nodes.
+_FEW = 48
 
-_ANYTHING = -1  # In place of the possible threads.
+ANYTHING = -1  # In place of the possible threads.
 # In a level: both lists, the heap's top after them, and whether the module may have ended.
 _SURE, _POSSIBLE, _HEAP_TOP, _AT_EXIT = range(WALKERS_OWN, WALKERS_OWN + 4)
 
@@ -41,12 +43,12 @@ def _step_surely(code: Words, heap: Words, threads: Thread, byte: int) -> Thread
 
 
 @inline
-def _step_both(
+def step_both(
     code: Words, heap: Words, sure: Thread, possible: Thread, byte: int, leaves: bool
 ) -> tuple[Thread, Thread]:
     """Return both lists after `byte`, which `leaves` the module if it can follow an exit."""
-    if possible == _ANYTHING or leaves:
-        after = _ANYTHING
+    if possible == ANYTHING or leaves:
+        after = ANYTHING
     else:
         heap[GUESS], heap[GUESSED] = 1, 0
         after = step(code, heap, possible, byte, KEEP)
@@ -69,16 +71,17 @@ def _note(
 
 
 @subroutine
-def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: int) -> None:
+def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: int) -> bool:
     """Judge the tokens at and below the nodes that a new cursor stands before.
 
     The bytes above them have led to `state`; `at_exit` says that they may have left from there.
+    Return whether the walk came to its end.
     """
     code, heap, trie, stack = work.code, work.heap, work.trie, work.stack
     static, dynamic, synonyms, n_words = work.static, work.dynamic, work.synonyms, work.n_words
     possible, effort = unknown_thread(heap, state, UNKNOWN), 0
     _note(stack, 0, 0 if mode == ALL_DYNAMIC else possible, possible, heap[TOP], at_exit)
-    while nodes.has_next(cursor):
+    while nodes.has_next(cursor) and (mode != ADD_IF_FEW or effort < _FEW):
         cursor = nodes.move_on(stack, cursor)
         level, byte = cursor.level, nodes.byte_of(trie, cursor.node)
         possible, at_exit = stack[level + _POSSIBLE], stack[level + _AT_EXIT] != 0
@@ -89,7 +92,7 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
                 continue
         heap[TOP], effort = stack[level + _HEAP_TOP], effort + 1
         leaves = at_exit and follows(work, byte)
-        sure, possible = _step_both(code, heap, stack[level + _SURE], possible, byte, leaves)
+        sure, possible = step_both(code, heap, stack[level + _SURE], possible, byte, leaves)
         if not possible:
             continue
         token = trie[cursor.node + nodes.TOKEN]
@@ -97,7 +100,7 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
             while token != NO_TOKEN:
                 toggle(static, n_words, token)
                 token = synonyms[token]
-        elif possible == _ANYTHING or may_rest(code, heap, possible):
+        elif possible == ANYTHING or may_rest(code, heap, possible):
             while token != NO_TOKEN:
                 include(dynamic, n_words, token)
                 if mode == REMOVE:
@@ -110,6 +113,7 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
             )
             _note(stack, cursor.level, sure, possible, heap[TOP], at_exit)
     work.effort += effort
+    return not nodes.has_next(cursor)
 
 
 @subroutine
@@ -120,7 +124,7 @@ def judge(work: Workspace, state: State, token: Token) -> None:
     at_exit = False
     for at in range(start, end):
         leaves = at_exit and follows(work, work.data[at])
-        sure, possible = _step_both(code, heap, sure, possible, work.data[at], leaves)
+        sure, possible = step_both(code, heap, sure, possible, work.data[at], leaves)
         if not possible:
             return
         at_exit = _is_at_exit(work, code, heap, possible)

@@ -6,7 +6,7 @@ same count. That leaves a probe of a few dozen nodes.
 """
 
 from fsm_guide.masks.kernels.blobs import close_blob, open_blob
-from fsm_guide.masks.kernels.workspace import DRAFT, Workspace, drain, follows
+from fsm_guide.masks.kernels.workspace import Workspace, drain, follows
 from fsm_guide.native.bits import find_equal
 from fsm_guide.native.kernel import inline, subroutine
 from fsm_guide.tables import layout, pools
@@ -16,7 +16,7 @@ from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN
 from fsm_guide.vocabulary.kernels.tokens import span_of
 
 # A node of the draft, whose root is at 0. _PLACE is where it has been written in the pool.
-_BYTE, _CHILD, _SIBLING, _PARENT, _FIRST_TOKEN, _PLACE, _NODE_SIZE = range(7)
+_BYTE, _CHILD, _SIBLING, _PARENT, _FIRST_TOKEN, _PLACE, DRAFT_NODE_SIZE = range(7)
 # A stand-in: the state and the count that it leads to, and its node in the draft.
 _REACHED, _COUNT, _NODE, STAND_IN_SIZE = range(4)
 # A record of `lists`: a probe, and the tokens that it was made of.
@@ -50,7 +50,7 @@ def _insert(work: Workspace, node: int, start: int, end: int, top: int) -> tuple
         while child and draft[child + _BYTE] != data[at]:
             child = draft[child + _SIBLING]
         if not child:
-            child, top = top, top + _NODE_SIZE
+            child, top = top, top + DRAFT_NODE_SIZE
             draft[child + _BYTE], draft[child + _FIRST_TOKEN] = data[at], NO_TOKEN
             draft[child + _SIBLING], draft[child + _PARENT] = draft[node + _CHILD], node
             draft[child + _CHILD], draft[node + _CHILD] = 0, child
@@ -61,14 +61,16 @@ def _insert(work: Workspace, node: int, start: int, end: int, top: int) -> tuple
 @inline
 def _draft(work: Workspace, state: State, n: int) -> int:
     """Build the linked trie, with stand-ins if `state` is not 0. Return its number of nodes."""
-    draft, stand_ins, top, stand_ins_end = work.draft, work.stand_ins, _NODE_SIZE, STAND_IN_SIZE
+    draft, stand_ins, top, stand_ins_end = (
+        work.draft,
+        work.stand_ins,
+        DRAFT_NODE_SIZE,
+        STAND_IN_SIZE,
+    )
     stand_ins[_REACHED], stand_ins[_COUNT], stand_ins[_NODE], draft[_CHILD] = state, 0, 0, 0
     for i in range(n):
         token, node = work.drained[i], 0
         start, end = span_of(work.spans, token)
-        if top + _NODE_SIZE * (end - start) > len(draft):
-            work.shortage = DRAFT
-            return 0
         if state:
             cut, reached, count = _harmless_prefix(work, state, start, end)
             for at in range(0, stand_ins_end, STAND_IN_SIZE):
@@ -84,7 +86,7 @@ def _draft(work: Workspace, state: State, n: int) -> int:
             start = cut
         node, top = _insert(work, node, start, end, top)
         work.chain[token], draft[node + _FIRST_TOKEN] = draft[node + _FIRST_TOKEN], token
-    return top // _NODE_SIZE - 1
+    return top // DRAFT_NODE_SIZE - 1
 
 
 @subroutine

@@ -4,8 +4,10 @@ from fsm_guide.automaton.kernels import facts
 from fsm_guide.automaton.kernels.facts import DONOR, HINTS, LEXICAL
 from fsm_guide.masks.kernels import blobs, donors, metered, workspace
 from fsm_guide.masks.kernels.differ import differ
-from fsm_guide.masks.kernels.explore import ADD, explore, judge
+from fsm_guide.masks.kernels.explore import ADD, ADD_IF_FEW, explore, judge
+from fsm_guide.masks.kernels.models import store_marks
 from fsm_guide.masks.kernels.probes import store_probe
+from fsm_guide.masks.kernels.sweep import forget, sweep
 from fsm_guide.masks.kernels.workspace import DONE, WAITING, Workspace, drain, fact, toggle
 from fsm_guide.native.kernel import inline, long_entry, subroutine
 from fsm_guide.runtime.kernels.records import STATUS
@@ -48,12 +50,17 @@ def _store_mask(work: Workspace, state: State, n_parts: int) -> Reference:
     return blobs.close_blob(work, pools.MASK, length)
 
 
+@inline
+def _store_one_part(work: Workspace, state: State, row: Reference, flips: pools.Blob) -> Reference:
+    work.parts[pools.DELTA], work.parts[PART_ROW], work.parts[PART_FLIPS] = 0, row, flips
+    return _store_mask(work, state, 1 if row or flips else 0)
+
+
 @subroutine
 def _store_plain(work: Workspace, state: State, row: Reference) -> Reference:
     """Store a mask of one part: a row, with the static tokens flipped."""
     row, flips = blobs.store_part(work, row)
-    work.parts[pools.DELTA], work.parts[PART_ROW], work.parts[PART_FLIPS] = 0, row, flips
-    return _store_mask(work, state, 1 if row or flips else 0)
+    return _store_one_part(work, state, row, flips)
 
 
 @subroutine
@@ -79,6 +86,20 @@ def _by_full_walk(work: Workspace, state: State) -> Reference:
 
 
 @inline
+def _by_sweep(work: Workspace, state: State) -> Reference:
+    """The states of patterns and grammars share what they find for the ends of words."""
+    mode = ADD if donors.is_tiny(work, state) else ADD_IF_FEW
+    if explore(work, state, at_root(work.trie), False, mode):  # As inside a keyword.
+        return _store_plain(work, state, 0)
+    drain(work, work.static)
+    drain(work, work.dynamic)
+    if not sweep(work, state):
+        return _by_full_walk(work, state)
+    row, flips = store_marks(work)
+    return _store_one_part(work, state, row, flips)
+
+
+@inline
 def _by_mirror(work: Workspace, state: State, donor: State) -> Reference:
     """A mirror agrees with its donor on static tokens, and judges only the dynamic ones."""
     _inherit_dynamic(work, state, donor, True)
@@ -87,7 +108,7 @@ def _by_mirror(work: Workspace, state: State, donor: State) -> Reference:
 
 @inline
 def _by_difference(work: Workspace, state: State, donor: State) -> Reference:
-    """Most states walk beside their donor, and share its mask if they never differ from it."""
+    """A state walks beside its donor, and shares its mask if it never differs from it."""
     _inherit_dynamic(work, state, donor, False)
     work.dynamic_changed = 0
     differ(work, state, donor, fact(work, state, HINTS) & LEXICAL != 0)
@@ -130,6 +151,8 @@ def _compute(work: Workspace, state: State, donor: State) -> Reference:
         work.has_follow |= work.follow[follow_at + i] != 0
     if hints & layout.METERED:
         return _by_meter(work, state, donor)
+    if not donor and hints & (LEXICAL | layout.HASHED) == LEXICAL:
+        return _by_sweep(work, state)
     if not donor:
         return _by_full_walk(work, state)
     if hints & facts.MIRROR:
@@ -156,6 +179,7 @@ def compute_masks(work: Workspace) -> bool:
     while work.effort <= most_effort:
         while not work.n_waiting:
             if work.n_started == len(work.progress):
+                forget(work)  # For the next automaton.
                 return True
             _begin(work, work.n_started)
             work.n_started += 1

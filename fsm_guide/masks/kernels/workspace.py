@@ -2,13 +2,13 @@
 
 from fsm_guide.automaton.kernels import facts
 from fsm_guide.native.bits import get_bit, lowest_bit
-from fsm_guide.native.kernel import Bytes, Words, inline, subroutine
+from fsm_guide.native.kernel import Bytes, Halves, Longs, Words, inline, subroutine
 from fsm_guide.tables.layout import State, ordinal
 from fsm_guide.tables.pools import Tables
 from fsm_guide.vocabulary.kernels.tokens import Token
 
 NEW, WAITING, DONE = range(3)  # A state's progress. It waits while its donor is given a mask.
-POOL, BLOB_SLOTS, DRAFT = range(1, 4)  # The tables that can run short.
+POOL, BLOB_SLOTS = 1, 2  # The tables that can run short.
 
 
 class Workspace(Tables):
@@ -17,6 +17,8 @@ class Workspace(Tables):
     trie: Words  # These three are as in `Trie`.
     synonyms: Words
     weights: Words
+    tour: Words  # These two are as in `tour.py`.
+    ranked: Words
     facts: Words  # These two are as in `Automaton`.
     follow: Words
     given: Words  # [the builder's state] -> its mask in a shared pool, or 0
@@ -37,17 +39,22 @@ class Workspace(Tables):
     dynamic_changed: int  # Whether those may differ from the donor's.
     drained: Words  # A set's tokens, in order.
     parts: Words  # As in a mask.
+    marks: Words  # One set of ranks: the static ones, and `n_mark_words` later the dynamic ones.
+    n_mark_words: int  # A multiple of 32.
 
     # Scratch, which needs no clearing.
     heap: Words
-    stack: Words  # For `explore`.
+    stack: Words  # For `explore` and `sweep`.
     outer_stack: Words  # For the walks that call `explore`.
     alike_stack: Words
     chain: Words  # [token] -> the next token of its part or its probe's node, or NO_TOKEN
     first_tokens: Words  # [part] -> the head of that list
     changes: Words  # The tokens on which a metered state differs from its donor.
-    draft: Words  # A probe, as a linked trie.
+    draft: Words  # A probe, as a linked trie. It has room for every byte of every token.
     stand_ins: Words
+    listed: Words  # The frames that a view's key has named, or the states that a byte is offered.
+    queue: Words  # Pairs of views that are being compared.
+    misses: Words  # The memos that the current sweep has not found.
 
     # What has been stored or found out. The tables of slots start as zeros.
     pool_top: int
@@ -60,10 +67,31 @@ class Workspace(Tables):
     pairs: Words  # Pairs of states that have been compared.
     n_pairs: int
     lookalikes: Words  # States that have a mask, by their looks.
+    models: Words  # [model, word]
+    model_rows: Words
+    censuses: Words  # [model, block]
+    n_models: int
+
+    # What sweeps have found out. When one of these tables is full, all are emptied.
+    views: Words
+    n_views: int
+    moves: Halves  # [view, byte] -> view
+    view_heap: Words
+    view_heap_top: int
+    view_keys: Words
+    view_keys_top: int
+    view_slots: Words
+    kinds: Words
+    memos: Words
+    memos_top: int
+    memo_slots: Words
+    n_memos: int
+    visited: Longs  # Pairs of views, each below the number of the comparison that has met it.
+    n_comparisons: int
 
     # Counters, which time the looks at the clock, and show whether the heuristics work.
     effort: int  # About the number of nodes visited.
-    n_full_walks: int  # The states that had no donor.
+    n_full_walks: int  # The states that had neither a donor nor a sweep.
 
 
 @inline

@@ -1,0 +1,201 @@
+"""A deterministic automaton over what `explore` carries down the trie, built as it is needed.
+
+Its states are *views*: a sure and a possible list of threads. However many threads and frames a
+view has, a byte that it has met before costs one lookup.
+"""
+
+from fsm_guide.automaton.kernels.facts import FOLLOW_SIZE
+from fsm_guide.masks.kernels.explore import ANYTHING, step_both
+from fsm_guide.masks.kernels.workspace import Workspace
+from fsm_guide.native.bits import find_equal, get_bit
+from fsm_guide.native.kernel import Halves, Words, inline, subroutine
+from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels.records import CALLERS, NEXT, STATE, STATUS, TOP, UNKNOWN, Thread
+from fsm_guide.runtime.kernels.step import has_exit, may_rest
+from fsm_guide.tables import layout
+from fsm_guide.tables.layout import State
+
+View = int  # Its number, from 1. 0 refuses everything.
+NO_VIEW = -1  # In `moves`: not known yet. As a result: the tables have no room for it.
+MOST_VIEWS = 2**15
+
+# A record of `views`.
+_SURE, _POSSIBLE, _MODULE, _AT_EXIT, _SLOT = range(5)
+VERDICT = 5  # On a token that ends here.
+KIND = 6  # See `kinds.py`; 0 until it is known.
+NEAR, REACH = 7, 8  # Another kind, and the length of the words on which the view agrees with it.
+VIEW_SIZE = 9
+FORBIDDEN, STATIC, DYNAMIC = range(3)
+
+# A key describes a view, and stands after its number. These fields are followed by the threads,
+# and then by the frames. Frames are named by their turn, since equal ones may lie anywhere.
+_LENGTH, _KEYS_MODULE, _KEYS_AT_EXIT, _HAS_SURE, _HAS_POSSIBLE, _KEYS_THREADS = range(6)
+_LONGEST_KEY = 2**13
+_PLAIN_KEY = 1 + _KEYS_THREADS + records.THREAD_SIZE  # With its number.
+
+
+@inline
+def _turn_of(listed: Words, n: int, item: int) -> tuple[int, int]:
+    """List an item unless it is among the `n`. Return its turn from 1, and the new `n`."""
+    i = 0
+    while i < n and listed[i] != item:
+        i += 1
+    listed[i] = item
+    return i + 1, max(n, i + 1)
+
+
+@inline
+def _name(listed: Words, n: int, frame: int) -> tuple[int, int]:
+    return _turn_of(listed, n, frame) if frame > 0 else (frame, n)
+
+
+@inline
+def _describe(work: Workspace, sure: Thread, possible: Thread, key: int) -> bool:
+    """Write the threads and frames of a key. False: they are too many."""
+    heap, keys, listed = work.view_heap, work.view_keys, work.listed
+    at, n, full = key + _KEYS_THREADS, 0, key + _LONGEST_KEY - records.THREAD_SIZE
+    keys[key + _HAS_SURE] = -1 if sure == possible else min(sure, 1)
+    keys[key + _HAS_POSSIBLE] = min(possible, 1)
+    for turn in range(1 if sure == possible else 2):
+        thread = possible if turn else sure
+        while thread > 0:
+            if at > full or n == len(listed):
+                return False
+            for field in range(records.THREAD_SIZE):
+                keys[at + field] = heap[thread + field]
+            keys[at + CALLERS], n = _name(listed, n, heap[thread + CALLERS])
+            thread = heap[thread + NEXT]
+            keys[at + NEXT], at = min(thread, 1), at + records.THREAD_SIZE
+    i = 0
+    while i < n:
+        if at > full or n + 2 > len(listed):
+            return False
+        frame, i = listed[i], i + 1
+        for field in range(records.FRAME_SIZE):
+            keys[at + field] = 0 if field == records.STAMP else heap[frame + field]
+        keys[at + CALLERS], n = _name(listed, n, heap[frame + CALLERS])
+        keys[at + NEXT], n = _name(listed, n, heap[frame + NEXT])
+        at += records.FRAME_SIZE
+    keys[key + _LENGTH] = at - key
+    return True
+
+
+@subroutine
+def _view_of(work: Workspace, sure: Thread, possible: Thread, module: int, at_exit: bool) -> View:
+    """Return the view of these threads. It keeps them only if it is new."""
+    code, heap, keys, key = work.code, work.view_heap, work.view_keys, work.view_keys_top + 1
+    if key + _LONGEST_KEY > len(keys) or not _describe(work, sure, possible, key):
+        return NO_VIEW
+    keys[key + _KEYS_MODULE], keys[key + _KEYS_AT_EXIT] = module, at_exit
+    slots = work.view_slots
+    slot = find_equal(slots, keys, key, keys[key + _LENGTH])
+    if slots[slot]:
+        return keys[slots[slot] - 1]
+    view, views, moves = work.n_views + 1, work.views, work.moves
+    if view == MOST_VIEWS:
+        return NO_VIEW
+    slots[slot], keys[key - 1], work.view_keys_top = key, view, key + keys[key + _LENGTH]
+    work.n_views, work.view_heap_top, at = view, heap[TOP], VIEW_SIZE * view
+    views[at + _SURE], views[at + _POSSIBLE], views[at + KIND] = sure, possible, 0
+    views[at + _MODULE], views[at + _AT_EXIT], views[at + VERDICT] = module, at_exit, FORBIDDEN
+    views[at + _SLOT], views[at + NEAR], views[at + REACH] = slot, 0, 0
+    if may_rest(code, heap, sure):
+        views[at + VERDICT] = STATIC
+    elif possible == ANYTHING or may_rest(code, heap, possible):
+        views[at + VERDICT] = DYNAMIC
+    for byte in range(256):
+        moves[256 * view + byte] = NO_VIEW
+    return view
+
+
+@inline
+def forget_views(work: Workspace) -> None:
+    for view in range(1, work.n_views + 1):
+        work.view_slots[work.views[VIEW_SIZE * view + _SLOT]] = 0
+    work.n_views = work.view_keys_top = work.view_heap_top = 0
+
+
+@inline
+def is_plain(work: Workspace, view: View) -> bool:
+    """Return whether a view is one state of the code, with no frames."""
+    heap, sure = work.view_heap, work.views[VIEW_SIZE * view + _SURE]
+    return sure > 0 and not heap[sure + NEXT] and heap[sure + CALLERS] == UNKNOWN
+
+
+@inline
+def intricacy(work: Workspace) -> int:
+    """Return how many more words the keys have taken than those of plain views would."""
+    return work.view_keys_top - _PLAIN_KEY * work.n_views
+
+
+@inline
+def _free_heap(work: Workspace) -> Words:
+    heap = work.view_heap
+    heap[TOP], heap[STATUS] = max(work.view_heap_top, records.HEADER_SIZE), records.OK
+    return heap
+
+
+@inline
+def first_view(work: Workspace, state: State, module: int) -> View:
+    """Return the view before a token's first byte."""
+    thread = records.new_thread(_free_heap(work), state, UNKNOWN, UNKNOWN, UNKNOWN)
+    return _view_of(work, thread, thread, module, False)
+
+
+@subroutine
+def _narrow(work: Workspace, threads: Thread, byte: int, first: int, last: int) -> tuple[int, int]:
+    """Return the bytes around `byte`, within `first..last`, that the threads take as they do it."""
+    code, heap, listed, n, i = work.code, work.view_heap, work.listed, 0, 0
+    while threads > 0 or i < n:
+        if i < n:
+            state, i = listed[i], i + 1
+        else:
+            state, threads = heap[threads + STATE], heap[threads + NEXT]
+        if layout.has_flag(code, state, layout.HASHED):
+            return byte, byte
+        rank = layout.rank_of(code, state, byte)
+        first = max(first, layout.last_byte(code, state, rank - 1) + 1 if rank else 0)
+        last = min(last, layout.last_byte(code, state, rank))
+        entry = code[state + layout.ENTRIES + rank]
+        while entry < 0:
+            if n == len(listed):
+                return byte, byte
+            _, n = _turn_of(listed, n, code[layout.TARGET - entry])
+            entry = code[layout.OTHER - entry]
+    return first, last
+
+
+@subroutine
+def _find_move(work: Workspace, view: View, byte: int) -> View:
+    """Return the view after a byte, and note it for all the bytes around that act alike."""
+    code, heap, views, at = work.code, _free_heap(work), work.views, VIEW_SIZE * view
+    sure, possible, module = views[at + _SURE], views[at + _POSSIBLE], views[at + _MODULE]
+    first, last = _narrow(work, possible, byte, 0, 255)
+    if sure != possible:
+        first, last = _narrow(work, sure, byte, first, last)
+    leaves = False
+    if views[at + _AT_EXIT]:
+        follow, start, low, high = work.follow, FOLLOW_SIZE * module, byte, byte
+        follows = get_bit(follow, start, byte)
+        while low > first and get_bit(follow, start, low - 1) == follows:
+            low -= 1
+        while high < last and get_bit(follow, start, high + 1) == follows:
+            high += 1
+        first, last, leaves = low, high, follows != 0
+    sure, possible = step_both(code, heap, sure, possible, byte, leaves)
+    after = NO_VIEW if heap[STATUS] else 0
+    if possible and not after:
+        at_exit = possible > 0 and has_exit(code, heap, possible, UNKNOWN)
+        after = _view_of(work, sure, possible, module, at_exit)
+    moves = work.moves
+    for each in range(256 * view + first, 256 * view + last + 1):
+        moves[each] = after
+    work.effort += 8
+    return after
+
+
+@inline
+def move(work: Workspace, moves: Halves, view: View, byte: int) -> View:
+    """Return the view after a byte."""
+    after = moves[256 * view + byte]
+    return _find_move(work, view, byte) if after == NO_VIEW else after

@@ -1,0 +1,104 @@
+"""Sweeps share work between places, and their masks still equal a token-by-token walk."""
+
+import random
+from pathlib import Path
+
+import pytest
+from naive import assert_mask_is_walk, toy_vocabulary
+
+import fsm_guide as fg
+from fsm_guide.masks import compute, shared
+
+GRAMMARS = Path(__file__).parents[2] / "examples" / "grammars"
+# Words that are alike but for a few letters, or for what may follow them.
+CONSTRAINTS = {
+    "places": fg.Grammar(r'start: W "(" W ")" W "," /[a-y]+/ "." /[a-zé]+/ ";"' + "\nW: /[a-z]+/"),
+    "keywords": fg.Grammar(
+        'start: (e ";")+\ne: W | "ab" e "baz" | e "abba" e | "(" e ")"\nW: /[a-zé]+/\n%ignore " "'
+    ),
+    "no gaps": fg.Grammar('start: e "z" e\ne: /[a-y]+/ | "(" e ")" e | e "ab" e "bé"'),
+    "exits in words": fg.Grammar('start: (e "ba" | e ",")+\ne: /[a-z]{2,}/ | "(" e e ")"'),
+    "short repeat": fg.Regex(r"[^,]{0,9},[a-z]{3,7}\.[a-zé]{0,5}"),
+    "long repeat": fg.Regex(r"[^,]{30,44},[a-z ]{0,40}"),
+    "late difference": fg.Regex(r"[a-z]{26}[a-y]*,[a-z]{26}[b-z]*,[a-z]{5}[a-y]*,[a-z]{5}[b-z]*"),
+    "parity": fg.Regex(r"([a-z]{2})+,([a-z]{3})+;([a-z]{2})+[a-z]\."),
+    "in a schema": fg.JsonSchema(
+        {"type": "array", "items": {"type": "string", "pattern": "^[a-zé]{2,8}$", "minLength": 4}}
+    ),
+}
+
+
+def wordy_vocabulary(seed):
+    """Return bushy subtrees of letters, some very tall, with synonyms and with punctuation."""
+    rng = random.Random(seed)
+
+    def word(longest):
+        return "".join(rng.choices("abzé", (4, 4, 1, 1), k=rng.randint(1, longest)))
+
+    words = [rng.choice(["", "", " ", "(", ","]) + word(7) for _ in range(900)]
+    words += [word(3) + rng.choice('(),.;"') + word(2)[1:] for _ in range(60)]
+    words += ["zb" + word(34) for _ in range(40)]
+    return toy_vocabulary(*words, *(text.encode()[:-1] for text in words[:200] if text[1:]))
+
+
+def check_walks(index, rng, n_walks, n_steps):
+    for _ in range(n_walks):
+        guide = index.guide()
+        for _ in range(n_steps):
+            allowed = [token for token in assert_mask_is_walk(guide) if token > 1]
+            if not allowed:
+                break
+            # Each first byte has the same chance, or a walk would seldom leave a word.
+            by_start = {index.vocabulary.tokens[t][0]: t for t in rng.sample(allowed, len(allowed))}
+            marks = [token for byte, token in by_start.items() if byte in b'(),.;" ']
+            guide.advance(rng.choice(marks if marks and rng.random() < 0.3 else allowed))
+
+
+@pytest.mark.parametrize("name", CONSTRAINTS)
+def test_masks_equal_the_walk(name):
+    index = fg.compile(CONSTRAINTS[name], wordy_vocabulary(name), cache=None)
+    check_walks(index, random.Random(name), 4, 25)
+
+
+@pytest.mark.parametrize(
+    ("tables", "falls_back"),
+    [
+        ({"memos": 300, "memo_slots": 16, "misses": 8, "queue": 2}, False),
+        ({"view_keys": 2**13 + 100}, True),
+        ({"view_heap": 150}, True),
+        ({"listed": 2}, True),
+    ],
+)
+def test_full_tables_change_no_mask(tables, falls_back, monkeypatch):
+    new_workspace, compute_masks, results = compute._new_workspace, shared.compute, []
+
+    def cramped(vocabulary):
+        work = new_workspace(vocabulary)
+        work.zeros(**tables)
+        return work
+
+    monkeypatch.setattr(compute, "_new_workspace", cramped)
+    monkeypatch.setattr(
+        shared, "compute", lambda *a: results.append(compute_masks(*a)) or results[-1]
+    )
+    index = fg.compile(CONSTRAINTS["keywords"], wordy_vocabulary(0), cache=None)
+    assert bool(results[-1].n_full_walks) == falls_back
+    check_walks(index, random.Random(0), 3, 20)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c", 'int main() { // Say it.\n  if (ready) puts("größer"); return items[0]; }'),
+        ("sql", "SELECT name, COUNT(*) FROM staff WHERE city LIKE 'Os%' ORDER BY name;"),
+    ],
+)
+def test_a_language_with_real_tokens(tekken, name, text):
+    vocabulary = fg.Vocabulary(tekken.tokens[:5000], tekken.eos_token_ids)
+    grammar = fg.Grammar((GRAMMARS / f"{name}.lark").read_text(encoding="utf-8"))
+    guide = fg.compile(grammar, vocabulary, cache=None).guide()
+    for position, byte in enumerate(text.encode()):
+        if position % 2:
+            assert_mask_is_walk(guide)
+        guide.advance(vocabulary.tokens.index(bytes([byte])))
+    assert guide.is_accepting
