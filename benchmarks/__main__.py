@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cases import HarnessError
-from benchmarks.engines import ENGINES, OURS, version
+from benchmarks.cases import HarnessError, read_grammars
+from benchmarks.engines import ENGINES, LAZY, OURS, version
 from benchmarks.options import add_corpus_options, add_engine_options, positive, run_command, show
 from benchmarks.parts import corpus, fixed, startup
 from benchmarks.parts.plan import Plan
@@ -23,10 +23,12 @@ PARTS: dict[str, Callable[[Plan], dict[str, Any]]] = {
     "slow": corpus.slow,
     "cache": corpus.cache,
     "memory": corpus.memory,
+    "peak": corpus.peak,
     "startup": startup.startup,
     "apply": fixed.apply,
     "scaling": fixed.scaling,
     "grammars": fixed.grammars_and_tools,
+    "languages": fixed.languages,
 }
 
 
@@ -53,7 +55,21 @@ def _parser() -> argparse.ArgumentParser:
         type=positive(float),
         default=Plan.slow_seconds,
         metavar="SECONDS",
-        help="a slow engine starts no new case after this long (default: %(default)s)",
+        help=f"a slow engine takes {corpus.FEWEST_SLOW_CASES} cases, and more for this long; "
+        f"{LAZY} takes all (default: %(default)s)",
+    )
+    add(
+        "--slow-limit",
+        type=positive(float),
+        default=Plan.slow_limit,
+        metavar="SECONDS",
+        help="a slow engine starts no case after this long, however few it has had (default: none)",
+    )
+    add(
+        "--grammars",
+        type=Path,
+        metavar="FOLDER",
+        help="for the part `languages`: subfolders, each with a grammar and a texts.json",
     )
     add("--memory-limit", type=positive(float), default=4, metavar="GIB", help="for each engine")
     add("--results", type=Path, default=ROOT / "benchmarks" / "results", metavar="FOLDER")
@@ -79,8 +95,13 @@ def main(arguments: list[str] | None = None) -> int:
         options.key_order,
         options.slow_seconds,
         Caps(options.time_limit, int(options.memory_limit * 2**30)),
+        options.slow_limit,
+        read_grammars(options.grammars) if options.grammars else (),
     )
-    if parts := [part for part in PARTS if part in options.parts or not options.parts]:
+    asked = options.parts or [part for part in PARTS if part != "languages" or plan.grammars]
+    if ("languages" in asked) != bool(plan.grammars):
+        raise HarnessError("the part `languages` and --grammars FOLDER go together. Give both.")
+    if parts := [part for part in PARTS if part in asked]:
         _measure(plan, parts, options.results)
     results = load_results(options.results, list(PARTS))
     sections = {name: render(results) for name, render in SECTIONS.items()}
@@ -101,7 +122,7 @@ def _measure(plan: Plan, parts: list[str], folder: Path) -> None:
         if version(name) is None:
             print(f"{name} is missing. `make bench` installs the peers.", file=sys.stderr)
     library.load()  # So that no worker is timed while it compiles the kernels.
-    for name in plan.present([OURS, "lazy-trie", "classic"] if "slow" in parts else [OURS]):
+    for name in plan.present([OURS, LAZY, "classic"] if {"slow", "peak"} & {*parts} else [OURS]):
         with plan.worker(name) as worker:
             worker.start()
     if not any(case.valid or case.invalid for case in plan.cases):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-Kind = Literal["schema", "regex", "lark", "tools"]
+Kind = Literal["schema", "regex", "lark", "grammar", "quote", "tools"]
 
 
 class HarnessError(Exception):
@@ -15,7 +15,11 @@ class HarnessError(Exception):
 
 @dataclass
 class Case:
-    """Every engine starts from the same `source` text. For tools it is a request's JSON."""
+    """Every engine starts from the same `source` text.
+
+    For tools it is a request's JSON, for a quote the document, and for a "grammar" the arguments of
+    `Grammar` as JSON.
+    """
 
     name: str
     kind: Kind
@@ -57,4 +61,29 @@ def _read_file(path: Path) -> Case:
         raise HarnessError(
             f'{path} is neither a schema nor {{"schema": ..., "tests": [{{"valid": ..., '
             f'"data": ...}}]}}: {error!r}'
+        ) from None
+
+
+def read_grammars(folder: Path) -> list[Case]:
+    """Return a case for each subfolder that has a `texts.json`, in the order of their names.
+
+    That file has the `options` of `Grammar`, and texts to `accept` and to `reject`. Beside it
+    lies `grammar.lark` or `grammar.gbnf`.
+    """
+    paths = sorted(folder.glob("*/texts.json"))
+    if not paths:
+        raise HarnessError(f"no subfolder of {folder} has a texts.json. Name a folder of grammars.")
+    return [_read_grammar(path) for path in paths]
+
+
+def _read_grammar(path: Path) -> Case:
+    try:
+        texts, (file,) = json.loads(path.read_bytes()), path.parent.glob("grammar.*")
+        arguments = {"text": file.read_text(encoding="utf-8"), "syntax": file.suffix[1:]}
+        source = json.dumps(arguments | texts.get("options", {}))
+        return Case(path.parent.name, "grammar", source, texts["accept"], texts["reject"])
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise HarnessError(
+            f"{path.parent} must hold one grammar.lark or grammar.gbnf, and a texts.json like "
+            f'{{"options": {{}}, "accept": [...], "reject": [...]}}: {error!r}'
         ) from None

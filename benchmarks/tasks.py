@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import re
 import statistics
 import time
 from collections.abc import Callable
@@ -132,6 +133,22 @@ def resident_bytes(session: Session) -> int:
     with contextlib.suppress(AttributeError):  # Only glibc has it.
         ctypes.CDLL(None).malloc_trim(0)
     return int(psutil.Process().memory_info().rss)
+
+
+def compile_peak(session: Session, kind: Kind, source: str) -> dict[str, int]:
+    """Return how far the resident set rises on the way to a first mask.
+
+    The record is empty for a refusal, and on any system but Linux, which keeps a high-water mark.
+    """
+    engine, before = session.engine, resident_bytes(session)
+    excuses: tuple[type[Exception], ...] = (OSError, RefusedError, *engine.refusals)
+    try:
+        Path("/proc/self/clear_refs").write_text("5")  # Lowers the mark to the present size.
+        engine.start(engine.compile(kind, source), session.bitmask).fill()
+    except excuses:
+        return {}
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return {"bytes": max(1024 * int(kibibytes) - before, 0)}
 
 
 def batch_step_ns(session: Session, source: str, tokens: list[int], n_rows: int) -> float | None:

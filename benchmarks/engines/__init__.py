@@ -8,13 +8,14 @@ from typing import NamedTuple
 from benchmarks.engines.base import Engine
 
 OURS = "fsm_guide"
+LAZY = "lazy-trie"  # The same engine without precompiling, so it gets the whole sample.
 
 
 class Entry(NamedTuple):
     module: str  # Under benchmarks.engines.
     class_name: str
     package: str  # Without it, the engine is missing.
-    is_slow: bool = False  # Then it gets a smaller sample.
+    is_slow: bool = False  # Then it runs apart from the others, and may get a smaller sample.
 
 
 ENGINES = {
@@ -24,7 +25,7 @@ ENGINES = {
     "xgrammar": Entry("peer_xgrammar", "Xgrammar", "xgrammar", is_slow=True),
     "xgrammar-dynamic": Entry("peer_xgrammar", "DynamicXgrammar", "xgrammar", is_slow=True),
     "outlines-core": Entry("peer_outlines", "OutlinesCore", "outlines_core", is_slow=True),
-    "lazy-trie": Entry("lazy_trie", "LazyTrie", "fsm_guide", is_slow=True),
+    LAZY: Entry("lazy_trie", "LazyTrie", "fsm_guide", is_slow=True),
     "classic": Entry("classic", "Classic", "interegular", is_slow=True),
 }
 

@@ -30,6 +30,10 @@ class FsmGuide(Engine):
             return fg.JsonSchema(json.loads(source), key_order=self.settings.key_order)
         if kind == "tools":
             return fg.from_request(json.loads(source), tool_format="hermes")
+        if kind == "grammar":
+            return fg.Grammar(**json.loads(source))
+        if kind == "quote":
+            return fg.Substring(source)
         return fg.Regex(source) if kind == "regex" else fg.Grammar(source)
 
     def compile(self, kind: Kind, source: str) -> Any:

@@ -25,6 +25,8 @@ class _Compiled:
 
 
 class Llguidance(Engine):
+    refusals = (ValueError,)  # From the translation of GBNF.
+
     def __init__(self, table: TokenTable, settings: Settings) -> None:
         super().__init__(table, settings)
         options: Any = {"n_vocab": len(table.tokens), "eos_token": table.eos_token_ids}
@@ -43,6 +45,10 @@ class Llguidance(Engine):
             source = llguidance.LLMatcher.grammar_from_regex(source)
         elif kind == "tools":
             source = _hermes_grammar(json.loads(source))
+        elif kind == "grammar":
+            source = _as_lark(**json.loads(source))
+        elif kind == "quote":
+            source = f"start: QUOTE\nQUOTE: %regex {json.dumps({'substring_words': source})}"
         return _Compiled(source, self._matcher(source))
 
     def _matcher(self, grammar: str) -> llguidance.LLMatcher:
@@ -73,6 +79,12 @@ class Llguidance(Engine):
 
     def _copy(self, compiled: _Compiled) -> _Compiled:
         return _Compiled(compiled.grammar, compiled.matcher.deep_copy(), compiled.is_used)
+
+
+def _as_lark(text: str, syntax: str, **options: Any) -> str:
+    if options:
+        raise RefusedError(f"llguidance has no option {', '.join(options)}")
+    return llguidance.grammar_from("gbnf", text) if syntax == "gbnf" else text
 
 
 def _hermes_grammar(request: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -10,12 +11,13 @@ from typing import Any
 from benchmarks import tasks
 from benchmarks.cases import Case
 from benchmarks.checks import tasks as check_tasks
-from benchmarks.engines import ENGINES, OURS
+from benchmarks.engines import ENGINES, LAZY, OURS
 from benchmarks.parts.plan import Plan, compare, measure_case, summary, track
 from benchmarks.supervisor import Worker, WorkerLostError
 
 _CACHE_CASES = 500
 _MEMORY_CASES = 200
+FEWEST_SLOW_CASES = 100
 
 
 def invent_instances(plan: Plan) -> None:
@@ -33,11 +35,12 @@ def main(plan: Plan) -> dict[str, Any]:
 
 
 def slow(plan: Plan) -> dict[str, Any]:
-    """The other engines, each on as many of the first cases as fit in its time."""
+    """The other engines, each on the first cases: a fixed number, and more while time lasts."""
     runs = {}
     for name in plan.present(name for name, entry in ENGINES.items() if entry.is_slow):
         with plan.worker(name) as worker:
-            cases = _within(plan.slow_seconds, worker, plan.cases, name)
+            fewest = len(plan.cases) if name == LAZY else FEWEST_SLOW_CASES
+            cases = _within(plan.slow_seconds, worker, plan.cases, name, fewest, plan.slow_limit)
             runs[name] = summary(worker, [measure_case(worker, case) for case in cases])
     if not runs:
         return {}
@@ -45,12 +48,20 @@ def slow(plan: Plan) -> dict[str, Any]:
     return compare([plan.worker(OURS)], plan.cases[:longest], "slow") | runs
 
 
-def _within(seconds: float, worker: Worker, cases: Sequence[Case], title: str) -> Iterator[Case]:
+def _within(
+    seconds: float,
+    worker: Worker,
+    cases: Sequence[Case],
+    title: str,
+    fewest: int = 0,
+    limit: float = math.inf,
+) -> Iterator[Case]:
+    """Yield cases until `seconds` have passed and `fewest` are done, but none after `limit`."""
     worker.start()
-    deadline = time.monotonic() + seconds
-    for case in track(cases, title):
+    started = time.monotonic()
+    for n_done, case in enumerate(track(cases, title), 1):
         yield case
-        if time.monotonic() > deadline:
+        if time.monotonic() - started > (limit if n_done < fewest else min(seconds, limit)):
             return
 
 
@@ -78,6 +89,19 @@ def memory(plan: Plan) -> dict[str, Any]:
             if key not in ours_alone:
                 ours_alone[key] = _hold(plan.worker(OURS), kept, float("inf"))[1]
             results[name] = {"cases": len(kept), name: theirs, OURS: ours_alone[key]}
+    return results
+
+
+def peak(plan: Plan) -> dict[str, Any]:
+    """The peak memory of each single compile: by engine, then by the case's name."""
+    results: dict[str, Any] = {}
+    for name in plan.present(ENGINES):
+        seconds, peaks = plan.slow_seconds / 5 if name not in (OURS, LAZY) else math.inf, {}
+        with plan.worker(name) as worker:
+            for case in _within(seconds, worker, plan.cases[:_MEMORY_CASES], f"peak, {name}"):
+                record = worker.record(tasks.compile_peak, kind=case.kind, source=case.source)
+                peaks |= {case.name: record["bytes"]} if "bytes" in record else {}
+        results[name] = peaks
     return results
 
 

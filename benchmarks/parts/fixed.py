@@ -8,9 +8,10 @@ from typing import Any
 from benchmarks import tasks
 from benchmarks.engines import OURS
 from benchmarks.parts.plan import Plan, compare, measure_case, summary, track
-from benchmarks.workloads import everyday, grammars, scaled, tools, warm_up
+from benchmarks.workloads import everyday, grammars, requests, scaled, tools, warm_up
 
 APPLY_ROWS = 32
+_BOUNDS = (700, 3000, 10_000)
 _VOCABULARY_SIZES = (32_768, 65_536, 131_072, 262_144)
 _SCALES = (1, 10, 100)
 _BATCH_SIZES = (1, 4, 16, 64, 256)
@@ -57,19 +58,30 @@ def scaling(plan: Plan) -> dict[str, Any]:
 
 
 def grammars_and_tools(plan: Plan) -> dict[str, Any]:
-    """Context-free grammars and tool calls: by workload, then by engine."""
+    """Grammars, tool calls and constraints made per request: by workload, then by engine."""
     workloads = {
         "grammars": grammars.cases(),
         "tool calls": tools.everyday_tools("auto"),
         "required tool calls": tools.everyday_tools("required"),
         "128 tools": [tools.many_tools(128, seed) for seed in range(7)],
+        "SQL over 60 tables": [requests.sql(60, 25, seed) for seed in range(3)],
+        "a quote from 3,000 words": [requests.quote(3000, seed) for seed in range(3)],
+        **{f"repeats up to {bound:,}": requests.repeats(bound) for bound in _BOUNDS},
     }
     results: dict[str, Any] = {name: {} for name in workloads}
     with contextlib.ExitStack() as stack:
         names = plan.present([OURS, "llguidance"])
         workers = [stack.enter_context(plan.worker(name)) for name in names]
         for name, worker in track([*itertools.product(workloads, workers)], "grammars and tools"):
-            measure_case(worker, warm_up.LARK if name == "grammars" else tools.many_tools(6, 0))
+            for case in (warm_up.LARK, tools.many_tools(6, 0), requests.quote(30, 0)):
+                measure_case(worker, case)
             records = [measure_case(worker, case) for case in workloads[name]]
             results[name][worker.engine] = summary(worker, records)
     return results
+
+
+def languages(plan: Plan) -> dict[str, Any]:
+    """The chosen folder of grammars."""
+    workers = [plan.worker(name) for name in plan.present([OURS, "llguidance"])]
+    runs = compare(workers, [warm_up.LARK, *plan.grammars], "languages")
+    return {name: run | {"records": run["records"][1:]} for name, run in runs.items()}

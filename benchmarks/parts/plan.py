@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,8 @@ class Plan:
     key_order: str = "declared"
     slow_seconds: float = 25.0
     caps: Caps = field(default_factory=Caps)
+    slow_limit: float = math.inf
+    grammars: Sequence[Case] = ()
 
     @functools.cached_property
     def cases(self) -> list[Case]:

@@ -8,6 +8,8 @@ from benchmarks.report.figures import data_of, only_hits, pair
 from benchmarks.report.markdown import number, table
 from benchmarks.results import Results
 
+_PER_REQUEST = ("SQL", "a quote", "repeats")  # How the names of those workloads start.
+
 
 class Figure(NamedTuple):
     measure: str
@@ -51,6 +53,10 @@ def figures(results: Results) -> list[Figure]:
     ours, llg = pair(workloads.get("128 tools", {}), "llguidance")
     times = ours.compile(50), llg.compile(50)
     found.append(Figure("compile of 128 tools, ms", "llguidance", *times))
+    for name in (name for name in workloads if name.startswith(_PER_REQUEST)):
+        ours, llg = pair(workloads[name], "llguidance")
+        times = ours.first_mask(50), llg.first_mask(50)
+        found.append(Figure(f"first mask of {name}, ms", "llguidance", *times))
     return [figure for figure in found if not math.isnan(figure.ratio)]
 
 

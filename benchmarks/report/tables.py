@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from benchmarks.engines import OURS
 from benchmarks.report.curves import scaling_curves
 from benchmarks.report.figures import (
@@ -15,7 +17,9 @@ from benchmarks.report.figures import (
     data_of,
     only_hits,
     pair,
+    percentile,
 )
+from benchmarks.report.languages import languages_tables
 from benchmarks.report.markdown import number, table
 from benchmarks.report.ratios import ratios_table
 from benchmarks.results import Results
@@ -120,6 +124,17 @@ def _memory(results: Results) -> str:
     return table(head, rows) if rows else ""
 
 
+def _peaks(results: Results) -> str:
+    data, rows = data_of(results, "peak"), []
+    for peer in (name for name in data if name != OURS):
+        names = data[OURS].keys() & data[peer].keys()
+        for engine, label, count in ((peer, f"**{peer}**", len(names)), (OURS, OURS, "")):
+            peaks = np.array([data[engine][name] / _MIB for name in names])
+            rows.append([label, count, *(percentile(peaks, each) for each in (50, 99, 100))])
+    head = ["engine", "both compile", "peak of one compile p50, MiB", "p99", "max"]
+    return table(head, rows) if rows else ""
+
+
 def _cache(results: Results) -> str:
     if not (data := data_of(results, "cache")):
         return ""
@@ -184,18 +199,22 @@ def _grammars(results: Results) -> str:
     return table(["workload", *_PAIR_HEAD], rows) if rows else ""
 
 
+def _joined(*parts: Callable[[Results], str]) -> Callable[[Results], str]:
+    return lambda results: "\n\n".join(filter(None, (part(results) for part in parts)))
+
+
 # Each name is also the marker of the table's place in docs/benchmarks.md.
 SECTIONS: dict[str, Callable[[Results], str]] = {
     "setting": _setting,
     "verdicts": _verdicts,
     "timings": _timings,
     "one-off": _one_off,
-    "memory": _memory,
+    "memory": _joined(_memory, _peaks),
     "cache": _cache,
     "startup": _startup,
     "apply": _apply,
     "scaling": _scaling,
-    "grammars": _grammars,
+    "grammars": _joined(_grammars, languages_tables),
     "losses": _losses,
     "ratios": ratios_table,
 }

@@ -1,19 +1,22 @@
 """The harness: its verdicts, its caps, its report, and the checks that hunt for faults."""
 
+import itertools
 import json
 import math
 import os
 import random
 import shutil
+import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import fsm_guide as fg
 from benchmarks import __main__ as command
 from benchmarks import tasks
-from benchmarks.cases import Case, HarnessError, read_folder
+from benchmarks.cases import Case, HarnessError, read_folder, read_grammars
 from benchmarks.checks import __main__ as checks
 from benchmarks.checks import oracle
 from benchmarks.checks.hints import Hints
@@ -21,6 +24,7 @@ from benchmarks.checks.tasks import explore
 from benchmarks.checks.walker import TrapError, Walk
 from benchmarks.engines import ENGINES, OURS, Entry, engine_class, version
 from benchmarks.engines.base import Settings
+from benchmarks.parts import corpus
 from benchmarks.parts.plan import Plan, measure_case
 from benchmarks.report.figures import break_even, pair
 from benchmarks.report.markdown import number, replace_section
@@ -28,7 +32,7 @@ from benchmarks.report.ratios import ratios_table
 from benchmarks.supervisor import ROOT, Caps
 from benchmarks.vocabularies import load_tokenizer
 from benchmarks.worker import Session
-from benchmarks.workloads import everyday, grammars, scaled, tools
+from benchmarks.workloads import everyday, grammars, requests, scaled, tools
 
 SMALL = "tekken:3000"
 SCHEMAS = [*everyday.SCHEMAS, scaled.sized_schema(2, 0), scaled.long_output(3)]
@@ -65,6 +69,7 @@ def test_every_grammar_and_tool_case_passes(name):
     session = session_of(name)
     cases = [*tools.everyday_tools("auto"), *tools.everyday_tools("required")]
     cases += [*grammars.cases(), tools.many_tools(128, 0)]
+    cases += [requests.sql(3, 4, 0), requests.quote(200, 0), *requests.repeats(40)]
     assert [case.name for case in cases if verdict(session, case) != "pass"] == []
 
 
@@ -177,6 +182,59 @@ def test_parts_run_apart_and_merge_into_the_page(tmp_path, monkeypatch, capsys):
     assert "<!-- memory -->\nNot measured.\n" in text
     assert str(tmp_path) not in text
     assert (tmp_path / "plots" / "latency.png").stat().st_size
+
+
+def write_grammar(folder, file, text, accept, reject, **options):
+    folder.mkdir(parents=True)
+    (folder / file).write_text(text)
+    texts = {"options": options, "accept": accept, "reject": reject}
+    (folder / "texts.json").write_text(json.dumps(texts))
+
+
+def test_a_folder_of_grammars(tmp_path, capsys):
+    folder = tmp_path / "grammars"
+    write_grammar(folder / "pairs", "grammar.gbnf", 'root ::= "(" root? ")"', ["(())"], ["(("])
+    write_grammar(folder / "top", "grammar.lark", 'top: "a"+', ["aa"], ["b"], start="top")
+    write_grammar(folder / "wrong", "grammar.lark", 'start: "a"+', ["a"], ["aa"])
+    arguments = ["languages", "--results", str(tmp_path), "--vocabulary", SMALL]
+    with pytest.raises(HarnessError, match="go together"):
+        command.main(arguments)
+    assert command.main([*arguments, "--grammars", str(folder), "--time-limit", "600"]) == 0
+    rows = {
+        row[0]: row[1:]
+        for line in capsys.readouterr().out.splitlines()
+        for row in [line.strip("| ").split(" | ")]
+    }
+    assert rows["judge all their texts rightly"] == ["2 of 3", "1"]
+    assert [rows[name][::3] for name in ("pairs", "top", "wrong")] == [
+        ["pass", "pass"],
+        ["pass", "refused"],
+        ["accepts invalid", "accepts invalid"],
+    ]
+    (folder / "top" / "grammar.lark").unlink()
+    with pytest.raises(HarnessError, match="top must hold one grammar"):
+        read_grammars(folder)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "fewest", "limit", "expected"),
+    [(2.5, 0, math.inf, 3), (2.5, 6, math.inf, 6), (7.5, 6, math.inf, 8), (2.5, 6, 3.5, 4)],
+)
+def test_the_sample_of_a_slow_engine(monkeypatch, seconds, fewest, limit, expected):
+    clock = itertools.count()  # Each case takes a second.
+    monkeypatch.setattr(corpus, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    worker = SimpleNamespace(start=lambda: None)
+    assert len(list(corpus._within(seconds, worker, SCHEMAS, "", fewest, limit))) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps a high-water mark")
+def test_the_peak_of_a_compile_counts_what_it_has_freed(monkeypatch):
+    session = session_of(OURS)
+    index = session.engine.compile("regex", "a")
+    assert tasks.compile_peak(session, "regex", "(a") == {}
+    monkeypatch.setattr(session.engine, "compile", lambda _, n: b"x" * int(n) and index)
+    peaks = [tasks.compile_peak(session, "regex", str(n))["bytes"] for n in (2**26, 1)]
+    assert [round(peak / 2**24) for peak in peaks] == [4, 0]
 
 
 @pytest.mark.parametrize("arguments", [["mian"], ["--engines", "nobody"]])
