@@ -112,7 +112,7 @@ def _formats(request: Fields, options: Options) -> Iterator[Answer]:
     for holder, name in places:
         if name in holder.data and (made := _response_format(holder, name, options)):
             yield made._replace(pointer=f"{holder.pointer}/{name}", is_content=True)
-    if _has(request, "format"):  # Ollama's.
+    if _has(request, "format") and request.data["format"] != "text":  # Ollama's.
         value = request.data["format"]
         kind = "json_object" if isinstance(value, str) and value == "json" else "json"
         yield _made(request, "format", kind, options)._replace(is_content=True)

@@ -188,6 +188,10 @@ class _Nodes:
         builder, content, entry = self.builder, node.child("content"), after.state
         if (least, most) == (0, 1):
             return builder.either(self.module, [self.build(content, after), entry])
+        if most != least and any(name in repr(content.data) for name in self.markers.stops):
+            # An EOS can end the text only in this module, so the last turn is built here too.
+            entry = builder.either(self.module, [self.build(content, after), entry])
+            after, most = after.then(entry), most - (most > 0)
         # A call takes at least one byte, so content that can be empty makes no endless loop.
         inner = _Nodes(self.context, self.options, builder.module(), self.depth)
         body = inner.build(content, after.then(builder.state(inner.module, EXIT)))

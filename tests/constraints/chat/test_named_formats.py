@@ -109,6 +109,14 @@ def test_ids_that_the_model_writes_are_kept():
     assert message["tool_calls"][0]["id"] == "functions.book_all:12"
 
 
+def test_a_format_of_ones_own_with_a_style():
+    form = fg.ToolFormat("<f=$name>$arguments\n</f>", ["<f="], style="qwen_xml")
+    index = compiled(form, TEXT)
+    text = "<f=book><parameter=venue>12</parameter><parameter=seats>4</parameter>\n</f>"
+    assert takes(index, text)
+    assert calls_in(index.constraint.parse(text)) == [("book", LEAST)]
+
+
 def test_a_custom_tool_in_a_style():
     def tools(syntax, definition):
         form = {"type": "grammar", "syntax": syntax, "definition": definition}
@@ -146,7 +154,7 @@ def test_harmony(vocabulary, tmp_path):
     assert index.constraint.parse(FINAL) == {"role": "assistant", "content": "Hello"}
     assert not any(takes(index, text) for text in ("Hello", THOUGHT))
     assert not takes(compiled("harmony", vocabulary, tool_choice="required"), FINAL)
-    index = compiled("harmony", vocabulary, answer=fg.Choice(["Hi"]))
+    index = compiled("harmony", vocabulary, [], answer=fg.Choice(["Hi"]))
     assert [takes(index, text) for text in (FINAL, FINAL.replace("Hello", "Hi"))] == [False, True]
 
 
@@ -175,3 +183,17 @@ def test_detecting_a_format_from_a_template_that_spells_out_a_call(form):
 def test_a_template_that_shows_no_format(tokenizer):
     with pytest.raises(fg.UsageError, match="format="):
         fg.ToolFormat.detect(tokenizer)
+
+
+def label(tags: set[str]):
+    """Label an issue."""
+
+
+def test_a_set_of_strings():
+    good, bad = (("label", {"tags": ["a", last]}) for last in "ba")
+    with pytest.raises(fg.UnsupportedError, match="defer=True"):
+        compiled("gemma_4", TEXT, [label])
+    index = compiled("gemma_4", TEXT, [label], defer=True)
+    assert takes(index, written("gemma_4", good))
+    with pytest.raises(fg.ValidationError):
+        index.constraint.parse(written("gemma_4", bad))

@@ -179,6 +179,15 @@ def test_an_end_that_is_eos(content, end):
     assert not takes(compiled(sequence(node, const("!"))), f"[a{last}")
 
 
+@pytest.mark.parametrize(("least", "most"), [(0, -1), (1, 1), (1, 2), (0, 3)])
+def test_a_repeat_may_end_in_eos(least, most):
+    content = tag("[", const("a"), ["]", "<eos>"])
+    index = compiled({"type": "repeat", "min": least, "max": most, "content": content})
+    for n in range(1, 5):
+        assert takes(index, "[a]" * (n - 1) + "[a") == (most < 0 or n <= most)
+    assert not takes(index, "[a[a]")
+
+
 @pytest.mark.parametrize("most", [0, 1, 3])
 def test_max_chars(most):
     text = {**ANY, "max_chars": most, "excludes": ["bb"]}
