@@ -23,7 +23,6 @@ from fsm_guide.text.tree import (
     Chars,
     Concat,
     Either,
-    Marker,
     Node,
     Position,
     Repeat,
@@ -163,7 +162,6 @@ class _Matching:
                 )
                 for before, after in _sides_of(node.context)
             ]
-        assert not isinstance(node, Marker)
         return self._spot(node, then)
 
     def _add_repeat(self, node: Repeat, then: int) -> int:
