@@ -8,6 +8,7 @@ backend's own calls, and through vLLM's manager, whose own work is the same for 
 """
 
 import argparse
+import gc
 import itertools
 import os
 import time
@@ -24,6 +25,8 @@ SIZES = 1, 4, 16, 64, 256
 SETTINGS = {
     "FSM_GUIDE_VLLM": "1",
     "VLLM_TARGET_DEVICE": "cpu",
+    "TRITON_INTERPRET": "1",
+    "CUDA_VISIBLE_DEVICES": "",
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_LOGGING_LEVEL": "CRITICAL",
@@ -119,8 +122,8 @@ def main() -> None:
             texts.append(text)
     if not texts:
         parser.error("no schema has a valid instance that all three backends take")
-    first = admit(manager, OURS, texts[0][0], "first")
-    manager.grammar_bitmask({"first": first}, ["first"], {})  # This makes the manager's bitmask.
+    mean_step(manager, OURS, time_manager, texts, max(SIZES), 1)  # Makes its bitmask and threads.
+    gc.freeze()  # As vLLM's engine does once it has started.
     print(f"{len(texts)} schemas, {len(manager.tokenizer):,} tokens. Mean microseconds a step.\n")
     print("| Timed | Requests |", " | ".join(BACKENDS), "|\n|---|--:|--:|--:|--:|")
     for label, timer in (("The backend's calls", time_calls), ("With the manager", time_manager)):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fsm_guide import Guide, Index, allocate_bitmask
 from fsm_guide.errors import TokenError, UsageError
+from fsm_guide.runtime.bitmask import allow_only
 
 _ID = np.dtype(np.int64)  # Outputs are kept as bytes, which compare and hash fast.
 
@@ -154,10 +155,3 @@ def _follow_parents(cursors: list[_Cursor], outputs: list[bytes]) -> None:
             parents = parents or {cursor.output: cursor for cursor in cursors}
             if (parent := parents.get(output[: -_ID.itemsize])) is not None:
                 cursors[row] = parent.fork()
-
-
-def allow_only(words: NDArray[np.int32], token_ids: Sequence[int]) -> None:
-    """Overwrite one row of a bitmask with just these tokens."""
-    words[:] = 0
-    for token_id in token_ids:
-        words.view(np.uint32)[token_id // 32] |= np.uint32(1 << token_id % 32)

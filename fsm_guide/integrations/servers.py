@@ -1,14 +1,38 @@
-"""What the SGLang and vLLM integrations share: the vocabulary, and the settings."""
+"""What the SGLang and vLLM integrations share: the vocabulary, the constraints and the settings."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from fsm_guide import BackgroundCompiler, JsonSchema, Vocabulary
+from fsm_guide import (
+    BackgroundCompiler,
+    Choice,
+    Constraint,
+    Grammar,
+    JsonSchema,
+    Regex,
+    StructuralTag,
+    Vocabulary,
+)
+from fsm_guide.constraints.chat.wrappers import ANY_OBJECT
 from fsm_guide.errors import IndexFileError, UsageError
 
 _WARM_UP = JsonSchema({"properties": {"a": {"pattern": "^a+$", "maxLength": 9, "minimum": 1}}})
 _SWITCH = {"": False, "0": False, "false": False, "1": True, "true": True}
+_MAKERS: dict[str, Callable[[Any], Constraint]] = {
+    "regex": Regex,
+    "choice": Choice,
+    "grammar": Grammar,
+    "ebnf": Grammar,
+    "structural_tag": StructuralTag,
+}
+
+
+def constraint_of(kind: str, spec: Any, schema_options: dict[str, Any]) -> Constraint:
+    """Return the constraint that a server hands to its backend."""
+    if kind == "json_object":
+        kind, spec, schema_options = "json", ANY_OBJECT, schema_options | {"extra_keys": True}
+    return JsonSchema(spec, **schema_options) if kind == "json" else _MAKERS[kind](spec)
 
 
 def served_vocabulary(tokenizer: Any, width: int, eos_token_ids: Iterable[int]) -> Vocabulary:

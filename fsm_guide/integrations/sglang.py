@@ -6,7 +6,7 @@ nothing but offer a name.
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -14,20 +14,10 @@ from sglang.srt import runtime_context
 from sglang.srt.constrained import base_grammar_backend as base
 from sglang.srt.server_args import add_grammar_backend_choices
 
-from fsm_guide import (
-    BackgroundCompiler,
-    Constraint,
-    Grammar,
-    Guide,
-    JsonSchema,
-    Regex,
-    StructuralTag,
-    allocate_bitmask,
-    apply_bitmask,
-)
-from fsm_guide.errors import ConstraintError, LimitError, UsageError, VocabularyError
-from fsm_guide.integrations.histories import allow_only
-from fsm_guide.integrations.servers import served_vocabulary, start_compiler
+from fsm_guide import BackgroundCompiler, Guide, allocate_bitmask, apply_bitmask
+from fsm_guide.errors import ConstraintError, TokenError, UsageError, VocabularyError
+from fsm_guide.integrations.served import ServedGuide
+from fsm_guide.integrations.servers import constraint_of, served_vocabulary, start_compiler
 from fsm_guide.runtime.guide import heap_of
 
 _NAME = "fsm_guide"
@@ -85,7 +75,8 @@ class _Masks:
 
     @staticmethod
     def move_vocab_mask(vocab_mask: Any, device: Any) -> Any:
-        return vocab_mask.to(device, non_blocking=True)
+        # Only CUDA keeps the source of a non-blocking copy alive until it has been read.
+        return vocab_mask.to(device, non_blocking=torch.device(device).type == "cuda")
 
     @staticmethod
     def apply_vocab_mask(logits: Any, vocab_mask: Any) -> None:
@@ -98,48 +89,38 @@ class _Grammar(_Masks, base.BaseGrammarObject):  # type: ignore[misc]
     def __init__(self, guide: Guide, stats: Any) -> None:
         super().__init__()
         self._guide, self._n_tokens = guide, len(guide.index.vocabulary)
-        self.grammar_stats = stats
+        self._served, self.grammar_stats = ServedGuide(guide, _logger), stats
 
     def accept_token(self, token: int) -> None:
-        if not self._guide.is_finished:  # The overlap scheduler runs a step past the end.
-            self._guide.advance(token)  # Its errors are ValueErrors, which abort one request.
+        if not self._served.is_finished:  # The overlap scheduler runs a step past the end.
+            if not self._served.take(token):  # A ValueError aborts one request.
+                raise TokenError(str(self._served.failure or f"token {token} is not allowed"))
             self.current_token = token
 
     def try_accept_tokens(self, tokens: list[int]) -> bool:
-        try:
-            if self._guide.is_finished or self._guide.validate_tokens(tokens) < len(tokens):
-                return False
-        except LimitError:
+        if self._served.is_finished or self._served.count_legal(tokens) < len(tokens):
             return False
         for token in tokens:
             self.accept_token(token)
         return True
 
     def rollback(self, k: int) -> None:
-        self._guide.rollback(k)
+        self._served.rollback(k)
 
     def is_terminated(self) -> bool:
-        return self._guide.is_finished
+        return self._served.is_finished
 
     def fill_vocab_mask(self, vocab_mask: Any, idx: int) -> None:
-        self._fill(vocab_mask.numpy(), idx)
+        self._served.fill(vocab_mask.numpy(), idx)
 
     @staticmethod
     def fill_vocab_mask_batched(entries: list[Any], vocab_mask: Any) -> None:
         rows = vocab_mask.numpy()
         for row, grammar in entries:
             if isinstance(grammar, _Grammar):
-                grammar._fill(rows, row)
+                grammar._served.fill(rows, row)
             else:
                 grammar.fill_vocab_mask(vocab_mask, row)
-
-    def _fill(self, rows: Any, row: int) -> None:
-        try:
-            self._guide.fill_bitmask(rows, row)
-        except LimitError as error:
-            # Raising would stop the server. An EOS that comes too early aborts only its request.
-            _logger.error("Ending a request: %s", error)
-            allow_only(rows[row], self._guide.index.vocabulary.eos_token_ids)
 
     def copy(self) -> "_Grammar":
         """Return a grammar at the start of the text, which is what SGLang's cache expects."""
@@ -161,21 +142,21 @@ class _Backend(_Masks, base.BaseGrammarBackend):  # type: ignore[misc]
         self._n_tokens = len(compiler.vocabulary)
 
     def dispatch_json(self, key_string: str) -> Any:
-        schema = {} if key_string == _ANY_JSON else key_string
-        return self._compile("json", lambda: JsonSchema(schema, **self._schema_options))
+        return self._compile("json", {} if key_string == _ANY_JSON else key_string)
 
     def dispatch_regex(self, key_string: str) -> Any:
-        return self._compile("regex", lambda: Regex(key_string))
+        return self._compile("regex", key_string)
 
     def dispatch_ebnf(self, key_string: str) -> Any:
-        return self._compile("ebnf", lambda: Grammar(key_string))
+        return self._compile("ebnf", key_string)
 
     def dispatch_structural_tag(self, key_string: str) -> Any:
-        return self._compile("structural_tag", lambda: StructuralTag(key_string))
+        return self._compile("structural_tag", key_string)
 
-    def _compile(self, kind: str, make: Callable[[], Constraint]) -> Any:
+    def _compile(self, kind: str, spec: Any) -> Any:
         try:
-            index = self._compiler.submit(make()).result()
+            constraint = constraint_of(kind, spec, self._schema_options)
+            index = self._compiler.submit(constraint).result()
         except (ConstraintError, VocabularyError) as error:
             # SGLang remembers this. Other failures, such as a lost process, it tries again.
             return base.InvalidGrammarObject(str(error))

@@ -6,7 +6,6 @@ then find the index in the cache or in the bundle.
 """
 
 import itertools
-import logging
 import threading
 import weakref
 from collections.abc import Mapping
@@ -18,7 +17,6 @@ from vllm.v1.worker.gpu.sample import logits_processor
 from fsm_guide import (
     BackgroundCompiler,
     Constraint,
-    Guide,
     Reasoning,
     allocate_bitmask,
     apply_bitmask,
@@ -26,9 +24,10 @@ from fsm_guide import (
 )
 from fsm_guide.errors import FsmGuideError, TokenError, UsageError
 from fsm_guide.integrations.callers import calling_method
-from fsm_guide.integrations.histories import allow_only
-from fsm_guide.integrations.servers import served_vocabulary, start_compiler
+from fsm_guide.integrations.served import ServedGuide
+from fsm_guide.integrations.vllm_model import LOGGER, compiler_for, stops_within
 from fsm_guide.native import Int32s
+from fsm_guide.runtime.bitmask import allow_only
 
 __all__ = ["LogitsProcessor"]
 
@@ -36,7 +35,6 @@ _KEY = "fsm_guide"
 _TOOL_FORMAT, _THINK_END, _BUDGET = _OPTIONS = [
     f"{_KEY}_{name}" for name in ("tool_format", "think_end", "max_tokens")
 ]
-_logger = logging.getLogger(f"vllm.{_KEY}")  # vLLM shows only the loggers under its own.
 _front_ends: weakref.WeakKeyDictionary[Any, BackgroundCompiler] = weakref.WeakKeyDictionary()
 _front_ends_lock = threading.Lock()
 
@@ -45,7 +43,7 @@ class LogitsProcessor(logits_processor.LogitsProcessor):  # type: ignore[misc]
     """Constrains each request that has `fsm_guide` among its extra arguments, and no other."""
 
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
-        self._compiler, self._eos = _start(vllm_config.model_config)
+        self._compiler = compiler_for(vllm_config.model_config)
         self._states = req_states
         self._width = max(req_states.vocab_size, len(self._compiler.vocabulary))
         self._requests: dict[int, _Request] = {}  # By slot.
@@ -60,7 +58,7 @@ class LogitsProcessor(logits_processor.LogitsProcessor):  # type: ignore[misc]
         self._requests.pop(req_idx, None)
         if _KEY not in (sampling_params.extra_args or {}):
             return False
-        self._requests[req_idx] = _Request(self._compiler, sampling_params)
+        self._requests[req_idx] = _Request(self._compiler, sampling_params, self._width)
         return True
 
     def apply(self, logits: Any, ctx: Any) -> Any:
@@ -91,17 +89,18 @@ class LogitsProcessor(logits_processor.LogitsProcessor):  # type: ignore[misc]
         new = inputs[: length - start]
         if length - start > 1:
             new = self._states.all_token_ids.gpu[slot, start:length].tolist()
-        for row in range(request.fill(new, inputs[1:], rows), len(rows)):
-            allow_only(rows[row], self._eos)
+        request.fill(new, inputs[1:], rows)
 
 
 class _Request:
     """A request's guide. Nothing here may raise, since that would stop the engine."""
 
-    def __init__(self, compiler: BackgroundCompiler, sampling_params: Any) -> None:
+    def __init__(self, compiler: BackgroundCompiler, sampling_params: Any, width: int) -> None:
         self.n_taken = 0
-        self._guide: Guide | None = None
+        self._served: ServedGuide | None = None
         self._budget, self._has_failed = sampling_params.extra_args.get(_BUDGET), False
+        self._stops = stops_within(sampling_params.all_stop_token_ids, width)
+        self._stops = self._stops or list(compiler.vocabulary.eos_token_ids)
         try:
             constraint = _constraint_of(sampling_params)
             assert constraint is not None
@@ -109,44 +108,26 @@ class _Request:
         except FsmGuideError as error:
             self._fail(error)
 
-    def fill(self, new: list[int], drafts: list[int], rows: Int32s) -> int:
-        """Take the `new` tokens, and fill a row for them and for each draft, as far as it can go.
-
-        Return how many rows are filled. In the rest the output is over, or will not be used.
-        """
+    def fill(self, new: list[int], drafts: list[int], rows: Int32s) -> None:
+        """Take the `new` tokens, and fill a row for them and one for each draft."""
         self.n_taken += len(new)
-        if self._has_failed:
-            return 0
-        try:
-            if self._guide is None:
-                self._guide = self._future.result().guide(max_tokens=self._budget)
-            for token_id in new:
-                if not self._guide.is_finished:
-                    self._guide.advance(token_id)
-            return _fill_drafts(self._guide, drafts, rows)
-        except FsmGuideError as error:
-            self._fail(error)
-            return 0
+        if not self._has_failed:
+            try:
+                if self._served is None:
+                    guide = self._future.result().guide(max_tokens=self._budget)
+                    self._served = ServedGuide(guide, LOGGER, self._stops)
+                if not self._served.take_all(new):
+                    raise TokenError(f"the tokens {new[-8:]} were sampled, but are not allowed")
+                self._served.fill_chain(rows, drafts)
+                return
+            except FsmGuideError as error:
+                self._fail(error)
+        for words in rows:
+            allow_only(words, self._stops)
 
     def _fail(self, error: FsmGuideError) -> None:
-        _logger.error("Ending a constrained request before its output is complete: %s", error)
+        LOGGER.error("Ending a request before its output is complete: %s", error)
         self._has_failed = True
-
-
-def _fill_drafts(guide: Guide, drafts: list[int], rows: Int32s) -> int:
-    n_filled = n_taken = 0
-    while not guide.is_finished:
-        guide.fill_bitmask(rows, n_filled)
-        n_filled += 1
-        if n_taken == len(drafts):
-            break
-        try:
-            guide.advance(drafts[n_taken])
-        except TokenError:
-            break
-        n_taken += 1
-    guide.rollback(n_taken)
-    return n_filled
 
 
 def _constraint_of(sampling_params: Any) -> Constraint | None:
@@ -174,19 +155,6 @@ def _constraint_of(sampling_params: Any) -> Constraint | None:
     return constraint
 
 
-def _start(model_config: Any) -> tuple[BackgroundCompiler, list[int]]:
-    """Return a compiler for the model, and the ids at which vLLM stops."""
-    from vllm.tokenizers import cached_tokenizer_from_config
-
-    if (tokenizer := cached_tokenizer_from_config(model_config)) is None:
-        raise UsageError("fsm_guide needs the model's tokenizer. Drop --skip-tokenizer-init.")
-    more = model_config.try_get_generation_config().get("eos_token_id")
-    eos = [tokenizer.eos_token_id, *(more if isinstance(more, list) else [more])]
-    eos = [token_id for token_id in eos if token_id is not None]
-    vocabulary = served_vocabulary(tokenizer, model_config.get_vocab_size(), eos)
-    return start_compiler(vocabulary), eos or list(vocabulary.eos_token_ids)
-
-
 def _front_end_compiler() -> BackgroundCompiler:
     from vllm.v1.engine.input_processor import InputProcessor
 
@@ -194,5 +162,5 @@ def _front_end_compiler() -> BackgroundCompiler:
         raise FsmGuideError("fsm_guide cannot tell which model this version of vLLM is serving")
     with _front_ends_lock:
         if (front_end := variables["self"]) not in _front_ends:
-            _front_ends[front_end] = _start(front_end.model_config)[0]
+            _front_ends[front_end] = compiler_for(front_end.model_config)
         return _front_ends[front_end]

@@ -17,7 +17,9 @@ EOS = 0
 A, B = TOY.encode("a") + TOY.encode("b")
 AMBIGUOUS = fg.Grammar('root ::= "a" root "b" | "a" root "c" | "a" root | "x"')
 OBJECT = {"additionalProperties": {"type": "array", "items": {"maxLength": 2}, "maxItems": 2}}
+TEXT = {"type": "tag", "begin": "[[", "content": {"type": "any_text", "max_tokens": 2}, "end": "]]"}
 CASES = {
+    "counted": (fg.StructuralTag({"format": TEXT}), None),
     "regex": (fg.Regex("(ab|c){0,3}"), None),
     "schema": (fg.JsonSchema({"type": "object", **OBJECT}), None),
     "ambiguous": (AMBIGUOUS, None),

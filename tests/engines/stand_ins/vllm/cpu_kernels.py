@@ -48,6 +48,7 @@ def with_boolean_mask(method, position):
 
 def install():
     import vllm._cpu_ops
+    import vllm.platforms.cpu
     import vllm.v1.sample.ops.topk_topp_sampler as truncation
     from triton.runtime import interpreter
 
@@ -61,6 +62,10 @@ def install():
     )
     torch.ops._C.init_cpu_memory_env = nothing
     truncation.HAS_TRITON = False  # Triton's interpreter cannot run this kernel.
+    # The interpreter's cost is for each block, so let one block hold a whole row of logits.
+    for kernel, sizes in vllm.platforms.cpu._TRITON_CPU_KERNEL_HEURISTICS.items():
+        if kernel.endswith("._apply_grammar_bitmask_kernel"):
+            sizes["BLOCK_SIZE"] = 2**16
     builder = interpreter.InterpreterBuilder
     builder.create_masked_load = with_boolean_mask(builder.create_masked_load, 2)
     builder.create_masked_store = with_boolean_mask(builder.create_masked_store, 3)

@@ -1,0 +1,75 @@
+"""A served guide's masks are the tokens that it takes, whichever ids stop the request."""
+
+import logging
+import random
+
+import numpy as np
+import pytest
+
+import fsm_guide as fg
+from fsm_guide.integrations.served import ServedGuide
+
+VOCABULARY = fg.Vocabulary([None, None, b"a", b"b", b"ab", b"7", *[None] * 60], [0, 1])
+EOS, OTHER_EOS, A, B, AB, SEVEN = range(6)
+
+
+def served(constraint, stops=None):
+    guide = fg.compile(constraint, VOCABULARY, cache=None).guide()
+    return ServedGuide(guide, logging.getLogger(__name__), stops)
+
+
+def allowed(words):
+    return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little")).tolist()
+
+
+def mask_of(request, width=96):
+    request.fill(rows := fg.allocate_bitmask(2, width), 1)
+    return allowed(rows[1])
+
+
+@pytest.mark.parametrize("stops", [None, [EOS], [OTHER_EOS, AB], [EOS, SEVEN, 63, 90]])
+def test_masks_chains_and_steps_agree(stops):
+    rng = random.Random(0)
+    for _ in range(20):
+        request, masks, path = served(fg.Regex("(ab|7){1,2}a?"), stops), [], []
+        while not request.is_finished:
+            masks.append(mask_of(request))
+            assert masks[-1] == [token for token in range(96) if request.count_legal([token])]
+            ends = set(stops or [EOS, OTHER_EOS])
+            found = set(masks[-1]) & {EOS, OTHER_EOS, *ends}
+            assert found == (ends if request.guide.is_accepting else set())
+            path.append(rng.choice(masks[-1]))
+            assert request.take(path[-1])
+        request.rollback(len(path))
+        request.fill_chain(rows := fg.allocate_bitmask(len(path), 96), path[:-1])
+        assert [allowed(words) for words in rows] == masks
+
+
+def test_all_or_nothing_and_nothing_after_the_end():
+    request = served(fg.Regex("ab"))
+    assert not request.take_all([A, A]) and request.take_all([])
+    assert request.count_legal([A, B, EOS, EOS]) == 3 and request.guide.tokens == []
+    assert request.take_all([A, B, EOS, A]) and request.is_finished
+    assert request.guide.tokens == [A, B, EOS]
+
+
+def test_logits_narrower_than_the_vocabulary():
+    assert mask_of(served(fg.Regex("ab")), width=32) == [A, AB]
+
+
+def test_a_text_that_needs_a_stop_id_is_refused_and_not_cut_short():
+    request = served(fg.Regex("7a"), [EOS, SEVEN])
+    assert mask_of(request) == [EOS, SEVEN]
+    assert not request.take(EOS) and not request.take(SEVEN)
+
+
+@pytest.mark.parametrize("fills", [True, False])
+def test_after_a_failure_even_a_complete_text_is_refused(monkeypatch, caplog, fills):
+    request = served(fg.Regex("a*"))
+    monkeypatch.setattr("fsm_guide.runtime.guide.MAX_HEAP_BYTES", 0)
+    if fills:
+        request.fill_chain(fg.allocate_bitmask(5001, 96), [A] * 5000)
+    else:
+        assert not request.take_all([A] * 5000)
+    assert isinstance(request.failure, fg.LimitError) and "MiB" in caplog.text
+    assert mask_of(request) == [EOS, OTHER_EOS] and not request.take(EOS)
