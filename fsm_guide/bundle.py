@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
 from fsm_guide.constraints.differences import nearest
+from fsm_guide.constraints.former import former_source
 from fsm_guide.errors import ConstraintError, IndexFileError, UsageError
 from fsm_guide.index import Index, contents_of
 from fsm_guide.paths import checked_path
@@ -60,6 +61,8 @@ class Bundle(Mapping[str, Index]):
         """Return the index of an equal constraint, whatever its name, or None."""
         check_constraint(constraint, "constraint")
         found = self._open(key_of(source_of(constraint)))
+        if not found and (former := former_source(constraint)):
+            found = self._open(key_of(former))
         return found and Index(contents_of(found), self._vocabulary, constraint, from_cache=True)
 
     def _open(self, key: str) -> Index | None:

@@ -56,7 +56,7 @@ def find_or_build(
     """Return a constraint's index, and whether the store had it. Afterwards it does."""
     if store and (found := cached.fetch(store, source_of(constraint), vocabulary)):
         return found, True
-    contents = build(constraint, vocabulary, limits, store and Presets(store, vocabulary))
+    contents = build(constraint, vocabulary, limits, Presets(store, vocabulary) if store else None)
     if store:
         cached.keep(store, contents)
     return contents, False

@@ -53,6 +53,8 @@ _FORMATS: dict[str, Schema] = {
         "pattern": "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9+/]"),
         IN_WORDS: "in Base64",
     },
+}
+_MORE_FORMATS = _FORMATS | {
     "base64url": string(
         "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9_-]"), "in URL-safe Base64"
     ),
@@ -63,7 +65,9 @@ _MOST_DIGITS = 20
 _MOST_FREE_PLACES = 6  # Where `max_digits` comes without `decimal_places`.
 
 
-class StrictSchemas(GenerateJsonSchema):
+class FirstSchemas(GenerateJsonSchema):
+    """The schemas that types had in the first release. Its bundles are filed under them."""
+
     def generate_inner(self, schema: Any) -> Schema:
         found = super().generate_inner(schema)
         for name, keyword in _BOUNDS.items():  # So named where they follow a validator.
@@ -73,35 +77,9 @@ class StrictSchemas(GenerateJsonSchema):
             for kind, other in zip(("array", "object"), others, strict=True):
                 if keyword in found and any(b.get("type") == kind for b in found.get("anyOf", ())):
                     found[other] = found[keyword]
-        for form in (found, *found.get("anyOf", ())):
-            if form.get("format") in _FORMATS:
-                form.update(copy.deepcopy(_FORMATS[form.pop("format")]))
+        if found.get("format") in _FORMATS:
+            found.update(copy.deepcopy(_FORMATS[found.pop("format")]))
         return found
-
-    def str_schema(self, schema: Any) -> Schema:
-        return tightened(super().str_schema(schema), schema, self._config)
-
-    def bytes_schema(self, schema: Any) -> Schema:
-        found = super().bytes_schema(schema)
-        counts_bytes = "maxLength" in found and found["format"] == "binary"
-        return both(found, ascii_only()) if counts_bytes else found
-
-    def complex_schema(self, schema: Any) -> Schema:
-        number = r"\d{1,16}(?:\.\d{1,16})?"
-        return string(f"^-?{number}(?:j|[+-]{number}j)?$", "such as 1+2j")
-
-    def chain_schema(self, schema: Any) -> Schema:
-        found = super().chain_schema(schema)
-        for step in schema["steps"][1:]:  # A constraint that follows a validator stands here.
-            if step["type"] == "function-wrap" and step["schema"]["type"] == "str":
-                found = both(found, self.generate_inner(step["schema"]))
-        return found
-
-    def function_after_schema(self, schema: Any) -> Schema:
-        found = super().function_after_schema(schema)
-        owner = getattr(schema["function"]["function"], "__self__", None)
-        is_email = isinstance(owner, type) and issubclass(owner, EmailStr)
-        return both(found, string(EMAIL, "(a dotted domain)")) if is_email else found
 
     def default_schema(self, schema: Any) -> Schema:
         found = super().default_schema(schema)
@@ -173,9 +151,6 @@ class StrictSchemas(GenerateJsonSchema):
         pattern = f"^(?:{schemes or '[a-z]+'}){_AUTHORITY}"
         return super().url_schema(schema) | string(pattern, f"({names} scheme, and a host)")
 
-    def multi_host_url_schema(self, schema: Any) -> Schema:
-        return self.url_schema(schema)
-
     def decimal_schema(self, schema: Any) -> Schema:
         bounds = {name: float(schema[name]) for name in _BOUNDS if schema.get(name) is not None}
         number = self.float_schema({"type": "float", **bounds})  # type: ignore[typeddict-item]
@@ -193,6 +168,45 @@ class StrictSchemas(GenerateJsonSchema):
             return number
         pattern = f"^{sign}(?:{'|'.join(_decimal_text(*split) for split in splits)})$"
         return {"anyOf": [number, string(pattern, "with such a number")]}
+
+
+class StrictSchemas(FirstSchemas):
+    """Today's schemas. A change belongs here, so that `FirstSchemas` stays as it is."""
+
+    def generate_inner(self, schema: Any) -> Schema:
+        found = super().generate_inner(schema)
+        for form in (found, *found.get("anyOf", ())):
+            if form.get("format") in _MORE_FORMATS:
+                form.update(copy.deepcopy(_MORE_FORMATS[form.pop("format")]))
+        return found
+
+    def str_schema(self, schema: Any) -> Schema:
+        return tightened(super().str_schema(schema), schema, self._config)
+
+    def bytes_schema(self, schema: Any) -> Schema:
+        found = super().bytes_schema(schema)
+        counts_bytes = "maxLength" in found and found["format"] == "binary"
+        return both(found, ascii_only()) if counts_bytes else found
+
+    def complex_schema(self, schema: Any) -> Schema:
+        number = r"\d{1,16}(?:\.\d{1,16})?"
+        return string(f"^-?{number}(?:j|[+-]{number}j)?$", "such as 1+2j")
+
+    def chain_schema(self, schema: Any) -> Schema:
+        found = super().chain_schema(schema)
+        for step in schema["steps"][1:]:  # A constraint that follows a validator stands here.
+            if step["type"] == "function-wrap" and step["schema"]["type"] == "str":
+                found = both(found, self.generate_inner(step["schema"]))
+        return found
+
+    def function_after_schema(self, schema: Any) -> Schema:
+        found = super().function_after_schema(schema)
+        owner = getattr(schema["function"]["function"], "__self__", None)
+        is_email = isinstance(owner, type) and issubclass(owner, EmailStr)
+        return both(found, string(EMAIL, "(a dotted domain)")) if is_email else found
+
+    def multi_host_url_schema(self, schema: Any) -> Schema:
+        return self.url_schema(schema)
 
 
 def _closed(schema: Schema) -> Schema:

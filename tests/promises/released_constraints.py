@@ -4,6 +4,7 @@ tests/samples/v1-sources.bundle holds their indexes, which a later release must 
 """
 
 import enum
+import fractions
 from typing import Annotated, Literal
 
 import interegular
@@ -99,3 +100,28 @@ def _requests():
 
 def by_name():
     return _schemas() | _texts() | _chat() | _requests()
+
+
+class Account(pydantic.BaseModel):
+    name: str = pydantic.Field(pattern=r"^\w\S$")
+    codes: dict[Annotated[str, pydantic.Field(pattern=r"^\w$")], bool]
+    share: fractions.Fraction
+
+
+def greet(name: Annotated[str, pydantic.Field(pattern=r"^\w$")]):
+    """Greet someone."""
+
+
+def with_types():
+    """Those of v1-types.bundle. Their Python types have had other schemas since."""
+    account = fg.JsonSchema(Account, whitespace="compact")
+    word = pydantic.create_model("Word", a=(str, pydantic.Field(pattern=r"^\w$")))
+    tag = {"format": {"type": "json_schema", "json_schema": word}}
+    return {
+        "model": account,
+        "reasoning": fg.Reasoning(fg.JsonSchema(word)),
+        "tools": fg.ToolCalls([greet, {"name": "f", "parameters": word}], tool_choice="required"),
+        "answer": fg.ToolCalls(TOOLS, answer=fg.JsonSchema(word)),
+        "tag": fg.StructuralTag({"type": "structural_tag", **tag}),
+        "request": fg.from_request({"response_format": word}),
+    }

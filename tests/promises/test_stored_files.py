@@ -104,6 +104,13 @@ def test_every_way_to_make_a_constraint_still_finds_its_index():
     assert found == json.loads((SAMPLES / "v1-sources.json").read_text())
 
 
+def test_a_python_type_finds_the_index_of_the_schema_that_it_had():
+    bundle = fg.Bundle(SAMPLES / "v1-types.bundle", VOCABULARY)
+    for name, constraint in released_constraints.with_types().items():
+        index = fg.compile(constraint, VOCABULARY, bundle=bundle, bundle_only=True)
+        assert index.constraint is constraint and behaviour(index) == behaviour(bundle[name])
+
+
 if __name__ == "__main__":
     stem = SAMPLES / f"v{FORMAT_VERSION}"
     entries = constraints() | {"never": fg.JsonSchema(False)}

@@ -1,6 +1,7 @@
 """Reads the JSON that clients send: requests, tool definitions and structural tags."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -18,11 +19,15 @@ _TYPE_NAMES = {
 }
 
 
-def as_data(value: object, what: str) -> Any:
-    """Return a copy as plain JSON data. JSON text is parsed, and a Pydantic object is dumped."""
+def as_data(value: object, what: str, models: list[Any] | None = None) -> Any:
+    """Return a copy as plain JSON data. JSON text is parsed, and a Pydantic object is dumped.
+
+    A Pydantic model becomes its schema, and is added to `models`.
+    """
     check_sharing(value, what)
     try:
-        text = value if isinstance(value, str | bytes) else json.dumps(value, default=_dumped)
+        dumped = functools.partial(_dumped, [] if models is None else models)
+        text = value if isinstance(value, str | bytes) else json.dumps(value, default=dumped)
         return json.loads(text)
     except RecursionError:
         raise LimitError(f"{what} is nested too deeply for Python's recursion limit.") from None
@@ -30,12 +35,13 @@ def as_data(value: object, what: str) -> Any:
         raise ConstraintError(f"{what} is not JSON: {error}.") from None
 
 
-def _dumped(value: Any) -> object:
+def _dumped(models: list[Any], value: Any) -> object:
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, type) and hasattr(value, "model_json_schema"):
         from fsm_guide.schema.python_types import schema_of
 
+        models.append(value)
         return schema_of(value)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True, exclude_unset=False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fsm_guide.constraints.base import Constraint, Context, build_states, cap_of, data_of
+from fsm_guide.constraints.base import Constraint, Context, build_states, cap_of, data_of, types_of
 from fsm_guide.constraints.chat.markers import Markers
 from fsm_guide.constraints.chat.outputs import Output, text_of
 from fsm_guide.errors import UsageError, ValidationError
@@ -38,6 +38,7 @@ class Reasoning(Constraint):
         if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 0):
             raise UsageError(f"max_tokens is {max_tokens!r}, but must be None or an integer from 0")
         self._answer = check_answer(answer)
+        self._types = types_of(answer)
         self._begin, self._end, self._max_tokens = begin, end, max_tokens
         self._cap = None if max_tokens is None else (max_tokens, end)
 

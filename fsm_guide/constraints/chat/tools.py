@@ -8,7 +8,7 @@ import string
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fsm_guide.constraints.base import Constraint, Context, build_states, data_of
+from fsm_guide.constraints.base import Constraint, Context, build_states, data_of, types_of
 from fsm_guide.constraints.chat.call_reader import Call, CallReader
 from fsm_guide.constraints.chat.call_states import CallStates
 from fsm_guide.constraints.chat.custom_tools import TEXT_INPUT, build_input
@@ -68,6 +68,7 @@ class ToolCalls(Constraint):
         self._mode, self._callable, may_be_parallel = read_choice(self._choice, toolbox)
         self._format, self._parallel = form, parallel and may_be_parallel
         self._answer = None if answer is None else check_answer(answer)
+        self._types = (*toolbox.types, *(() if answer is None else types_of(answer)))
         for middle in filter(None, (m for middles in form._heads().values() for m in middles)):
             for name in self._tools:
                 if (name + middle).find(middle) < len(name):
