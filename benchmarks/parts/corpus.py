@@ -96,7 +96,8 @@ def peak(plan: Plan) -> dict[str, Any]:
     """The peak memory of each single compile: by engine, then by the case's name."""
     results: dict[str, Any] = {}
     for name in plan.present(ENGINES):
-        seconds, peaks = plan.slow_seconds / 5 if name not in (OURS, LAZY) else math.inf, {}
+        seconds = plan.slow_seconds / 5 if name not in (OURS, LAZY) else math.inf
+        peaks: dict[str, int] = {}
         with plan.worker(name) as worker:
             for case in _within(seconds, worker, plan.cases[:_MEMORY_CASES], f"peak, {name}"):
                 record = worker.record(tasks.compile_peak, kind=case.kind, source=case.source)

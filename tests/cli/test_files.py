@@ -140,9 +140,9 @@ def test_limits(save):
     for path in (save("big.json", " " * 5000 + "{}"), save("aliases.yaml", aliases)):
         with pytest.raises(LimitError, match="max_input_bytes"):
             read_schema(path, Limits(max_input_bytes=4000))
-    for name in ("deep.json", "deep.yaml"):
+    for name, depth in (("deep.json", 1_000_000), ("deep.yaml", 50_000)):
         with pytest.raises(LimitError, match="nested too deeply"):
-            read_schema(save(name, '{"not":\n' * 50_000 + "{}" + "}" * 50_000))
+            read_schema(save(name, '{"not":\n' * depth + "{}" + "}" * depth))
 
 
 @pytest.mark.parametrize("read", [read_schema, files.read_regex, files.read_grammar])

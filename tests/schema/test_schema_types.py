@@ -132,7 +132,7 @@ CASES = [
 def test_round_trip(python_type, value, bad):
     constraint = fg.JsonSchema(python_type)
     index = fg.compile(constraint, VOCABULARY, cache=None)
-    text = json.dumps(to_jsonable_python(value, by_alias=True))
+    text = json.dumps(to_jsonable_python(value, by_alias=True, fallback=str))
     assert accepts(index, text) and not accepts(index, bad)
     parsed = constraint.parse(text)
     assert parsed == value and type(parsed) is type(value)

@@ -5,7 +5,8 @@ from typing import Any
 from fsm_guide.constraints.base import Constraint, Context, build_states, cap_of, data_of, types_of
 from fsm_guide.constraints.chat.markers import Markers
 from fsm_guide.constraints.chat.outputs import Output, text_of
-from fsm_guide.errors import UsageError, ValidationError
+from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.errors import ConstraintError, UsageError, ValidationError
 from fsm_guide.tables.layout import JUMP
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
@@ -24,7 +25,7 @@ class Reasoning(Constraint):
 
     def __init__(
         self,
-        answer: Constraint,
+        answer: Any,
         *,
         begin: str = "<think>",
         end: str = "</think>",
@@ -38,7 +39,7 @@ class Reasoning(Constraint):
         if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 0):
             raise UsageError(f"max_tokens is {max_tokens!r}, but must be None or an integer from 0")
         self._answer = check_answer(answer)
-        self._types = types_of(answer)
+        self._types = types_of(self._answer)
         self._begin, self._end, self._max_tokens = begin, end, max_tokens
         self._cap = None if max_tokens is None else (max_tokens, end)
 
@@ -77,12 +78,14 @@ class Reasoning(Constraint):
 
 
 def check_answer(answer: object) -> Constraint:
-    """Return `answer` if it can be a part of another constraint."""
+    """Return `answer` as a part of another constraint. A schema or a type stands for its JSON."""
     if not isinstance(answer, Constraint):
-        raise UsageError(
-            f"answer is a {type(answer).__name__}, but must be a Constraint. Wrap it, as in "
-            "JsonSchema(schema)."
-        )
+        try:
+            answer = JsonSchema(answer)
+        except ConstraintError as error:
+            raise UsageError(
+                f"answer must be a Constraint, a schema or a Python type, but {error.message}"
+            ) from None
     if cap_of(answer):
         raise UsageError("a Reasoning with max_tokens must be the outermost constraint")
     return answer

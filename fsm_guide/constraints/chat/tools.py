@@ -68,7 +68,7 @@ class ToolCalls(Constraint):
         self._mode, self._callable, may_be_parallel = read_choice(self._choice, toolbox)
         self._format, self._parallel = form, parallel and may_be_parallel
         self._answer = None if answer is None else check_answer(answer)
-        self._types = (*toolbox.types, *(() if answer is None else types_of(answer)))
+        self._types = (*toolbox.types, *(types_of(self._answer) if self._answer else ()))
         for middle in filter(None, (m for middles in form._heads().values() for m in middles)):
             for name in self._tools:
                 if (name + middle).find(middle) < len(name):

@@ -113,3 +113,8 @@ def test_thought_before_tool_calls():
 def test_errors(answer, options):
     with pytest.raises(fg.UsageError):
         fg.Reasoning(answer, **options)
+
+
+@pytest.mark.parametrize("answer", [bool, {"type": "boolean"}])
+def test_a_type_or_a_schema_stands_for_its_json(answer):
+    assert fg.Reasoning(answer) == fg.Reasoning(fg.JsonSchema(answer))
