@@ -104,7 +104,7 @@ def test_thought_before_tool_calls():
 @pytest.mark.parametrize(
     ("answer", "options"),
     [
-        ({"type": "object"}, {}),
+        (["yes", "no"], {}),
         (ANSWER, {"end": ""}),
         (ANSWER, {"max_tokens": -1}),
         (fg.Reasoning(ANSWER, max_tokens=3), {}),

@@ -235,7 +235,7 @@ def positional(a: int, /): ...
         (TOOLS, {"tool_choice": "add"}, fg.ConstraintError, "To force a tool"),
         (TOOLS, {"tool_choice": allowed("auto", "sub")}, fg.ConstraintError, "'sub'"),
         (TOOLS, {"format": "xml"}, fg.UsageError, "hermes"),
-        (TOOLS, {"answer": {}}, fg.UsageError, "Constraint"),
+        (TOOLS, {"answer": 3}, fg.UsageError, "Constraint"),
         (TOOLS[0], {}, fg.UsageError, "a list"),
     ],
 )
