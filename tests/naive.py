@@ -49,6 +49,8 @@ def after(index, text):
 class Machine:
     """Runs an index's code with a whole stack in each thread, and no sharing. No left recursion.
 
+    It knows nothing of repeated items and keys: `tests/schema/test_repeats.py` has their twin.
+
     A thread is (state, count, aux, seen, stack), where aux is an indent's width or a key's bytes.
     """
 
@@ -85,7 +87,7 @@ class Machine:
             elif op == layout.FRESH_KEY and (aux or b"") not in seen:
                 seen |= {aux or b""}
             elif not (
-                op == layout.JUMP
+                op in (layout.JUMP, layout.WATCH_ITEMS, layout.NEW_ITEM, layout.NEW_KEY)
                 or (op == layout.COUNT_IN and a <= count <= b)
                 or (op == layout.ANY_UNSEEN and self.members(a) - seen)
                 or (op == layout.ALL_SEEN and self.members(a) <= seen)

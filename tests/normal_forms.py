@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from fsm_guide.limits import Allowance
+from fsm_guide.schema.finite import identity
 from fsm_guide.schema.form import UniqueArrayRule
 from fsm_guide.schema.normalize import normalize
 from fsm_guide.text import algebra, analysis
@@ -36,6 +37,10 @@ def _within(count, least, most):
     return count >= least and (most is None or count <= most)
 
 
+def _has_repeat(items):
+    return len(set(map(identity, items))) < len(items)
+
+
 def _matches_array(rule, items, ordered):
     if not _within(len(items), rule.min_items, rule.max_items):
         return False
@@ -45,6 +50,8 @@ def _matches_array(rule, items, ordered):
             for item in items
         ]
         return None not in chosen and len(set(chosen)) == len(chosen)
+    if rule.unique is not None and _has_repeat(items):
+        return False
     states = {0}
     for item in items:
         edges = {edge for state in states for edge in rule.states[state].items}
@@ -56,7 +63,7 @@ def _matches_object(rule, value, ordered):
     ranks = {prop.name: i for i, prop in enumerate(rule.properties)}
     order = [ranks.get(name, len(ranks)) for name in value]
     extras = order.count(len(ranks))
-    counted = len(value) if rule.endless_extras else len(value) - extras + min(extras, 1)
+    counted = len(value) if rule.enough_extras else len(value) - extras + min(extras, 1)
     if counted < rule.min_properties or not _within(len(value), 0, rule.max_properties):
         return False
     if ordered and order != sorted(order):
@@ -143,6 +150,8 @@ def _sample_array(rule, rng, depth):
         node, target = rng.choice(state.items)
         items.append(sample(node, rng, depth))
         state = rule.states[target]
+    if rule.unique is not None and _has_repeat(items):
+        raise TooDeepError
     return items
 
 
@@ -159,7 +168,7 @@ def _sample_object(rule, rng, depth):
             extra = rng.choice(rule.extras)
             if (name := _sample_text(extra.names, 0, extra.max_length, rng)) not in declared:
                 nodes[name] = extra.value
-        counted = len(nodes) if rule.endless_extras else min(len(nodes), count + 1)
+        counted = len(nodes) if rule.enough_extras else min(len(nodes), count + 1)
         if counted >= rule.min_properties and _within(len(nodes), 0, rule.max_properties):
             return {name: sample(node, rng, depth) for name, node in nodes.items()}
     raise TooDeepError
@@ -227,7 +236,7 @@ def _ends(rule, live):
     required = [prop.value for prop in rule.properties if prop.required]
     keys = sum(prop.value in live for prop in rule.properties)
     if any(extra.value in live for extra in rule.extras):
-        keys += rule.min_properties if rule.endless_extras else 1
+        keys += rule.min_properties if rule.enough_extras else 1
     fits = _within(max(len(required), rule.min_properties), 0, rule.max_properties)
     return fits and live.issuperset(required) and keys >= rule.min_properties
 
@@ -260,6 +269,6 @@ def _check_object(rule):
             continue
         listed = analysis.strings(extra.names, len(declared))
         assert listed is None or set(listed) - declared
-        assert not rule.endless_extras or analysis.is_endless(extra.names)
+        assert not rule.enough_extras or not analysis.strings(extra.names, rule.min_properties - 1)
         for other in rule.extras[:i]:
             assert algebra.intersect(extra.names, other.names, Allowance()).is_empty

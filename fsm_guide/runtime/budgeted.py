@@ -17,11 +17,13 @@ from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import keep_only
 from fsm_guide.runtime.budget.endings import TOO_LONG, Ending
 from fsm_guide.runtime.budget.planner import Plan, planner_for
+from fsm_guide.runtime.budget.repeats import advance_blindly
 from fsm_guide.runtime.guide import Guide
 from fsm_guide.runtime.kernels.records import FORBIDDEN, OK
 from fsm_guide.tables.program import Compiled
 
 _NEVER = 2**31 - 1
+_MARGIN = 8  # Tokens.
 _SEARCH_STEPS = 256  # The positions that are tried before a tight budget is refused.
 _MAX_SECONDS = 5.0  # Of processor time, for that search and for any one mask.
 
@@ -46,6 +48,7 @@ class BudgetGuide(Guide):
         self._scout = Guide(index)  # Stands where this guide does, and tries tokens freely.
         self._returns = {0: Ending(0, b"")}
         self._costs: _Costs | None = None
+        self._doubts: tuple[_Position, dict[int, int]] | None = None
         self._shaped: set[int] = set()
         self._positions = [_Position(np.array(self._first_plan(), np.int32), len(self._returns))]
 
@@ -85,20 +88,23 @@ class BudgetGuide(Guide):
         for token in start:
             self._scout.advance(token)
         _, examples = self._planner.groups(self._scout)
-        plans = [([*start, token], plan) for token, plan in self._plans_for(examples)]
+        allowed = [token for token in examples if self._scout.validate_tokens([token])]
+        plans = [([*start, token], plan) for token, plan in self._plans_for(allowed)]
         self._scout.reset()
         return [(tokens, plan) for tokens, plan in plans if plan is not None]
 
-    def _plans_for(self, tokens: list[int]) -> Iterator[tuple[int, Plan | None]]:
+    def _plans_for(
+        self, tokens: list[int], blindly: bool = False
+    ) -> Iterator[tuple[int, Plan | None]]:
         deadline = thread_time() + _MAX_SECONDS
         for token in tokens:
             if thread_time() > deadline:
                 raise LimitError(TOO_LONG)
-            yield token, self._plan_after(token)
+            yield token, self._plan_after(token, blindly)
 
-    def _plan_after(self, token: int) -> Plan | None:
+    def _plan_after(self, token: int, blindly: bool) -> Plan | None:
         n_returns = len(self._returns)
-        self._scout.advance(token)
+        (advance_blindly if blindly else Guide.advance)(self._scout, token)
         try:
             return self._planner.plan(self._scout, self._returns)
         finally:
@@ -113,25 +119,48 @@ class BudgetGuide(Guide):
         situation = self._planner.situation(self._scout)
         if self._costs is None or self._costs.situation != situation:
             groups, examples = self._planner.groups(self._scout)
-            plans = [plan for _, plan in self._plans_for(examples)]
-            # Tokens of one group may spell different keys, and the next key must differ from them.
-            factor, margin = (2, 8) if self._planner.tells_keys_apart else (1, 0)
-            costs = [_NEVER if plan is None else factor * len(plan) + margin for plan in plans]
+            costs = [self._cost(plan) for _, plan in self._plans_for(examples, blindly=True)]
             self._costs = _Costs(
                 situation, len(self._positions), groups, np.array([0, *costs], np.int32)
             )
         return self._costs
+
+    def _cost(self, plan: Plan | None) -> int:
+        """Tokens of one group may spell different items, and the next must differ from them."""
+        factor, margin = (2, _MARGIN) if self._planner.needs_novelty else (1, 0)
+        return _NEVER if plan is None else factor * len(plan) + margin
+
+    def _costs_in_doubt(self) -> dict[int, int]:
+        """Return the costs of the tokens after which an item might still be a repeat."""
+        if self._doubts is None or self._doubts[0] is not self._positions[-1]:
+            groups = self._current_costs().groups
+            alike: dict[tuple[int, int], list[int]] = {}
+            for token, escape in self._planner.repeats.in_doubt(self._scout):
+                alike.setdefault((groups.item(token), escape), []).append(token)
+            plans = self._plans_for([tokens[0] for tokens in alike.values()])
+            costs: dict[int, int] = {}
+            for tokens, (_, plan) in zip(alike.values(), plans, strict=True):
+                costs.update(dict.fromkeys(tokens, cost := self._cost(plan)))
+                if cost <= self._spare() < 2 * cost + _MARGIN:  # They may differ a little.
+                    costs.update((t, self._cost(own)) for t, own in self._plans_for(tokens[1:]))
+            self._doubts = self._positions[-1], costs
+        return self._doubts[1]
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         super().fill_bitmask(bitmask, row)
         if self.is_finished:
             return
         _, _, groups, costs = self._current_costs()
-        if costs.max() <= self._spare() and not self._planner.tells_keys_apart:
+        doubts = self._costs_in_doubt()
+        if (
+            max(costs.max(), *doubts.values(), 0) <= self._spare()
+            and not self._planner.needs_novelty
+        ):
             return
         fits = costs <= self._spare()
         fits[0] = False
         kept = fits[groups]
+        kept[list(doubts)] = [cost <= self._spare() for cost in doubts.values()]
         kept[self._positions[-1].plan[:1]] = True
         kept[list(self._program.vocabulary.eos_token_ids)] = True
         if keep_only(bitmask, row, kept):
@@ -144,7 +173,7 @@ class BudgetGuide(Guide):
     def _try(self, token_id: Any) -> int:
         before = self._positions[-1]
         is_planned = before.plan[:1].tolist() == [as_index(token_id)]
-        if self._planner.tells_keys_apart and not is_planned and self._lacks_margin(token_id):
+        if self._planner.needs_novelty and not is_planned and self._lacks_margin(token_id):
             return FORBIDDEN
         if status := self._scout._try(token_id):
             return status
@@ -169,7 +198,8 @@ class BudgetGuide(Guide):
             return False
         _, _, groups, costs = self._current_costs()
         group = groups[as_index(token_id)]
-        return bool(group and costs[group] > self._spare())
+        cost = self._costs_in_doubt().get(as_index(token_id), costs[group])
+        return bool(group and cost > self._spare())
 
     def _refuse(self, token_id: Any, status: int) -> NoReturn:
         if self._scout.validate_tokens([token_id]):

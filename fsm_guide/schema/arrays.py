@@ -8,7 +8,7 @@ from fsm_guide.limits import Allowance
 from fsm_guide.schema.finite import list_members
 from fsm_guide.schema.form import ArrayRule, ArrayState, Node, UniqueArrayRule
 from fsm_guide.schema.plans import Plan, Rules
-from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, Flaw, Term, lowest
+from fsm_guide.schema.shapes import ANY_ARRAY, ANYTHING, NOTHING, ArrayShape, Flaw, Term, lowest
 from fsm_guide.schema.solver import Solver
 
 # For each state, its edges and whether it is final. State 0 is the start.
@@ -18,13 +18,11 @@ _Position = tuple[int, tuple[int, ...], frozenset[int]]
 
 _MAX_UNIQUE_EDGES = 20_000  # Where a tuple or `contains` makes states remember the members used.
 _STATES_PER_ITEM = 8  # What its brackets, commas and gaps take in bytes, roughly.
-_NOT_FINITE = (
-    "uniqueness of items that cannot be listed needs unbounded memory. List the allowed items "
-    'in "enum", remove "uniqueItems", or pass defer=True to check it after generation'
-)
+_DEFERRED = "items that cannot be listed are checked for repeats after generation"
 
 
-def plan_array(shape: ArrayShape, solver: Solver) -> Plan:
+def plan_array(shape: ArrayShape, solver: Solver, defer: bool) -> Plan:
+    """With `defer`, only items that can be listed are kept from repeating."""
     most = shape.max_items
     items = (*shape.prefix, shape.rest)
     if NOTHING in items:
@@ -34,13 +32,16 @@ def plan_array(shape: ArrayShape, solver: Solver) -> Plan:
     if most is not None and shape.counts:  # A maximum that cannot be passed need not be counted.
         counts = (c._replace(most=None) if (c.most or 0) >= most > 0 else c for c in shape.counts)
         shape = shape._replace(counts=tuple(counts))
-    if shape.unique is not None and (most is None or most > 1):
+    if shape.unique is not None and most is not None and most <= 1:
+        shape = shape._replace(unique=None)
+    if shape.unique is not None:
         members = list_members((*shape.prefix, shape.rest), shape.unique, solver)
         if members is not None and not shape.prefix and not shape.counts:
             return _UniquePlan([solver.terms.both(shape.rest, term) for term in members], shape)
         if members is not None and (graph := _explore(shape, members, solver)):
-            return _ItemsPlan(graph, shape, solver.allowance)
-        shape = shape._replace(flaws=(*shape.flaws, Flaw(shape.unique, _NOT_FINITE)))
+            return _ItemsPlan(graph, shape._replace(unique=None), solver.allowance)
+        if defer:
+            shape = shape._replace(unique=None, flaws=(*shape.flaws, Flaw(shape.unique, _DEFERRED)))
     if not shape.prefix and not shape.counts:
         return _ListPlan(shape)
     return _ItemsPlan(_explore(shape, None, solver), shape, solver.allowance)
@@ -51,6 +52,7 @@ class _ListPlan:
 
     def __init__(self, shape: ArrayShape) -> None:
         self.terms = [shape.rest]
+        self._shape = shape
         self.flaws = shape.flaws
         self._least, self._most = shape.min_items, shape.max_items
 
@@ -65,7 +67,8 @@ class _ListPlan:
     def build(self, live: Container[Term], node: Callable[[Term], Node], rules: Rules) -> ArrayRule:
         if self.terms[0] not in live:
             return _rule([([], True)], 0, None, node, rules)
-        return _rule([([(self.terms[0], 0)], True)], self._least, self._most, node, rules)
+        graph = [([(self.terms[0], 0)], True)]
+        return _rule(graph, self._least, self._most, node, rules, self._shape)
 
 
 class _UniquePlan:
@@ -100,7 +103,7 @@ class _ItemsPlan:
     def __init__(self, graph: _Graph, shape: ArrayShape, allowance: Allowance) -> None:
         self.terms = _terms_of(graph)
         self.flaws = shape.flaws
-        self._graph = graph
+        self._graph, self._shape = graph, shape
         self._least, self._most = shape.min_items, shape.max_items
         self._allowance = allowance
 
@@ -115,7 +118,7 @@ class _ItemsPlan:
         # States are numbered as they were found, so a longest array has fewer items than states.
         acyclic = all(target > i for i, (edges, _) in enumerate(graph) for _, target in edges)
         needless = acyclic and self._most is not None and self._most >= len(graph) - 1
-        return _rule(graph, least, None if needless else self._most, node, rules)
+        return _rule(graph, least, None if needless else self._most, node, rules, self._shape)
 
     def _layout(self, live: Container[Term]) -> tuple[_Graph, int]:
         """Return the trimmed graph, and the minimum that is left for a register to enforce."""
@@ -246,11 +249,25 @@ def _trimmed(graph: _Graph, most: int | None) -> _Graph:
 
 
 def _rule(
-    graph: _Graph, least: int, most: int | None, node: Callable[[Term], Node], rules: Rules
+    graph: _Graph,
+    least: int,
+    most: int | None,
+    node: Callable[[Term], Node],
+    rules: Rules,
+    shape: ArrayShape = ANY_ARRAY,
 ) -> ArrayRule:
     states = tuple([(tuple([(node(t), to) for t, to in edges]), end) for edges, end in graph])
-    key = (states, least, most)
+    key: tuple[object, ...] = (states, least, most)
+    unique, alike = shape.unique if graph[0][0] else None, False
+    if unique is not None:
+        # With one plain `contains`, an item that takes a needed value has met the need itself.
+        plain = all(c.least <= 1 and c.most is None and not c.start for c in shape.counts)
+        alike = plain and not shape.prefix and len(shape.counts) <= 1
+        alike = alike and (least == shape.min_items or shape.min_items <= 1)
+        key += (alike,)
     rule = rules.get(key)
     if not isinstance(rule, ArrayRule):
-        rule = rules[key] = ArrayRule(tuple([ArrayState(*state) for state in states]), least, most)
+        rule = rules[key] = ArrayRule(
+            tuple([ArrayState(*state) for state in states]), least, most, unique, alike
+        )
     return rule

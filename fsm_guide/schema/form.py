@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from fsm_guide.schema.documents import Place
 from fsm_guide.text.dfa import CharDfa
 
 Scalar = None | bool | int | float | str
@@ -64,6 +65,8 @@ class ArrayRule:
     states: tuple[ArrayState, ...]
     min_items: int = 0
     max_items: int | None = None
+    unique: Place | None = None  # The `uniqueItems` that guides enforce by remembering the items.
+    items_alike: bool = False  # Of a unique array: no item can take a value that a later one needs.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -97,14 +100,13 @@ class ExtraKeys:
 class ObjectRule:
     """Objects with `properties`, in declared order, and then any number of extra keys.
 
-    The name sets of `extras` are disjoint, and each holds an undeclared name. Equal extra keys
-    parse as one, so `min_properties` may rely on several of them only if `endless_extras`
-    holds: every prefix of an extra name starts infinitely many such names, so a repeated name
-    can be refused without a trap. Otherwise extra keys count as one at most towards the minimum.
+    The name sets of `extras` are disjoint, and each holds an undeclared name. No key comes
+    twice, so `min_properties` may rely on several extra keys only if `enough_extras` holds: each
+    set has names enough to reach it. Otherwise extra keys count as one at most towards the minimum.
     """
 
     properties: tuple[Property, ...] = ()
     extras: tuple[ExtraKeys, ...] = ()
     min_properties: int = 0
     max_properties: int | None = None
-    endless_extras: bool = False
+    enough_extras: bool = False

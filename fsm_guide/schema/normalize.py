@@ -13,6 +13,7 @@ from typing import Any
 from fsm_guide.errors import LimitError, UnsupportedError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.arrays import plan_array
+from fsm_guide.schema.census import Census
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.form import (
     ArrayRule,
@@ -31,6 +32,11 @@ from fsm_guide.schema.scalars import FREE_STRING, is_writable, sparse_numbers
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, Flaw, Term, Values, literals_of
 from fsm_guide.schema.solver import Solver
 from fsm_guide.text.numbers import number_spellings, shared_name
+
+_TOO_FEW_VALUES = (
+    "earlier items could use up all the values that a required later one may have. Allow that "
+    "item more values, require fewer items, or pass defer=True to check it after generation"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +127,15 @@ class _Builder:
                 raise LimitError(f"{reason}, and no other value is left. Relax the schema", pointer)
             raise unsatisfiable(self._solver, {NOTHING, *self._drafts} - self._live)
         self._build_all(root)
+        self._check_supplies()
         return NormalForm(self._nodes[root], tuple(self._deferred), tuple(self._narrowed))
+
+    def _check_supplies(self) -> None:
+        census = Census(self._solver.allowance)
+        for rule in self._rules.values():
+            if isinstance(rule, ArrayRule) and rule.unique is not None:
+                if not census.has_enough(rule):
+                    raise UnsupportedError(_TOO_FEW_VALUES, pointer_to(rule.unique))
 
     def _narrow(self, place: Place, message: str) -> None:
         self._narrowed[f"#{pointer_to(place)}: {message}"] = None
@@ -162,7 +176,7 @@ class _Builder:
             elif not scalars.no_string(string):
                 self._narrow(place, "the strings allowed here lie outside the format's safe subset")
         for array in values.arrays:
-            draft.plans.append(plan_array(array, self._solver))
+            draft.plans.append(plan_array(array, self._solver, self._defer))
         for shape in values.objects:
             draft.plans += self._objects.plans(shape, place)
         if draft.plans:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterator
 from itertools import combinations
 
+from fsm_guide.schema.census import count_strings
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property, StringRule
 from fsm_guide.schema.plans import Plan, Rules
@@ -12,6 +13,7 @@ from fsm_guide.schema.scalars import example, is_writable
 from fsm_guide.schema.sets import miscounted
 from fsm_guide.schema.shapes import ANY_OBJECT, ANYTHING, NOTHING, Flaw, ObjectShape, Region, Term
 from fsm_guide.schema.solver import Solver
+from fsm_guide.tables.layout import UNBOUNDED
 from fsm_guide.text import analysis
 from fsm_guide.text.dfa import CharDfa
 
@@ -22,8 +24,8 @@ _MAX_WITNESS_STEPS = 64
 _FEWER_WITNESSES = "some objects that fail this schema only by an extra key are left out"
 
 _UNCOUNTED = (
-    "extra keys of a bounded length cannot be kept distinct, so only one counts towards "
-    '"minProperties" (defer=True checks it after generation)'
+    "some extra keys have too few names to be sure of reaching the minimum, so only one counts "
+    'towards "minProperties" (defer=True checks it after generation)'
 )
 
 
@@ -68,17 +70,24 @@ class ObjectPlanner:
     def _plans(self, shape: ObjectShape, place: Place) -> list[Plan]:
         if shape.min_properties <= len(shape.required) + 1 or not shape.regions:
             return [_ObjectPlan(shape)]
-        if all(names is None or analysis.is_endless(names) for names, _, _ in shape.regions):
-            return [_ObjectPlan(shape, endless=True)]
-        if (listed := _listed(shape.regions, shape, _MAX_NAMED_EXTRAS)) is not None:
-            return [_ObjectPlan(shape._replace(named={**shape.named, **listed}, regions=()))]
+        rich = tuple(r for r in shape.regions if self._has_enough_names(shape, r.names, None))
+        poor = tuple(r for r in shape.regions if r not in rich)
+        if (listed := _listed(poor, shape, _MAX_NAMED_EXTRAS)) is not None:
+            shape = shape._replace(named={**shape.named, **listed}, regions=rich)
+            return [_ObjectPlan(shape, enough=True)]
         flaws = (*shape.flaws, Flaw((place, "minProperties"), _UNCOUNTED, refuse=False))
         loose = shape._replace(min_properties=len(shape.required) + 1, flaws=flaws)
         return [_ObjectPlan(shape), _ObjectPlan(loose)]
 
+    def _has_enough_names(
+        self, shape: ObjectShape, names: CharDfa | None, most: int | None
+    ) -> bool:
+        needed = min(shape.min_properties + len(shape.named), UNBOUNDED)
+        return count_strings(names, 0, most, self._solver.allowance) >= needed
+
     def _with_counted_names(self, shape: ObjectShape) -> Plan | None:
         """Return the plan of a plain map whose keys have a maximum length, if `shape` is one."""
-        if shape.named or shape.witnesses or shape.min_properties > 1:
+        if shape.named or shape.witnesses:
             return None
         if len(shape.regions) != 1 or shape.regions[0].names is not None:
             return None
@@ -89,11 +98,14 @@ class ObjectPlanner:
         if rule is None or rule.max_length is None:
             return None
         names = self._scalars.language(StringRule(rule.text, rule.min_length))
+        enough = shape.min_properties > 1
+        if enough and not self._has_enough_names(shape, names, rule.max_length):
+            return None
         shape = shape._replace(
             regions=(shape.regions[0]._replace(names=names),),
             flaws=shape.flaws + values.strings[0].flaws,
         )
-        return _ObjectPlan(shape, longest_name=rule.max_length)
+        return _ObjectPlan(shape, enough, rule.max_length)
 
     def _language(self, term: Term) -> tuple[CharDfa | None, tuple[Flaw, ...]]:
         """Return the strings in `term`."""
@@ -219,12 +231,12 @@ def _listed(regions: tuple[Region, ...], shape: ObjectShape, limit: int) -> dict
 
 class _ObjectPlan:
     def __init__(
-        self, shape: ObjectShape, endless: bool = False, longest_name: int | None = None
+        self, shape: ObjectShape, enough: bool = False, longest_name: int | None = None
     ) -> None:
         self.terms = [*shape.named.values(), *[region.term for region in shape.regions]]
         self.flaws = shape.flaws
         self._shape = shape
-        self._endless = endless
+        self._enough = enough
         self._longest_name = longest_name
 
     def is_live(self, live: Container[Term]) -> bool:
@@ -239,9 +251,7 @@ class _ObjectPlan:
         if least == len(shape.required):
             return True
         extras = any(region.term in live for region in shape.regions)
-        return (extras and self._endless) or least <= extras + sum(
-            t in live for t in named.values()
-        )
+        return (extras and self._enough) or least <= extras + sum(t in live for t in named.values())
 
     def uses(self, live: Container[Term]) -> list[Term]:
         shape = self._shape
@@ -282,6 +292,6 @@ class _ObjectPlan:
                 tuple([ExtraKeys(*fields) for fields in extras]),
                 least,
                 most,
-                self._endless and bool(extras),
+                self._enough and bool(extras),
             )
         return rule

@@ -16,7 +16,8 @@ from fsm_guide.tables.program import Program, SharedPool
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary
 
 # Of index files and bundles. It covers the layouts of code and pools, and constraints' sources.
-FORMAT_VERSION = 1
+# Version 2 only adds actions, so one reader serves both.
+FORMAT_VERSION = 2
 MAGIC, BUNDLE_MAGIC = b"FSMGUIDE", b"FSMGBNDL"
 _KINDS = {MAGIC: ("an index file", "Index.load"), BUNDLE_MAGIC: ("a bundle", "Bundle")}
 _PREAMBLE = struct.Struct("<8sIII")  # Magic, version, CRC-32 of the rest, the header's length.
@@ -133,9 +134,11 @@ def check_start(view: memoryview, magic: bytes, preamble_size: int, name: str) -
         raise IndexFileError(f"{name} is not {_KINDS[magic][0]}. {advice}")
     if len(view) < preamble_size:
         raise damaged(name, "it is cut short")
-    if (version := struct.unpack_from("<I", view, len(magic))[0]) != FORMAT_VERSION:
+    if (version := struct.unpack_from("<I", view, len(magic))[0]) not in range(
+        1, FORMAT_VERSION + 1
+    ):
         raise IndexFileError(
-            f"{name} has format version {version}, but this release reads {FORMAT_VERSION}. "
+            f"{name} has format version {version}, but this release reads 1 to {FORMAT_VERSION}. "
             "Upgrade fsm-guide, or compile it again."
         )
 

@@ -35,7 +35,7 @@ ENTRIES = 4
 EXIT = 1  # The module may end here, so entering the state also resumes the callers.
 COUNTED = 2  # Inside a string whose characters are counted.
 INDENT = 4  # In an indent, whose width is counted.
-HASHED = 8  # Inside a key whose bytes are hashed.
+HASHED = 8  # Inside a key whose bytes are hashed. Version 1 only.
 BOUNDARY = 16  # COUNTED, and between characters: the next byte starts one.
 METERED = 32  # COUNTED, with a maximum.
 NO_REST = 64  # No token may end here, since the vocabulary could not finish the text.
@@ -62,8 +62,20 @@ TALLY = 3  # Adds one to the count.
 ANY_UNSEEN = 4  # Passes if some member of bitset A has not been marked.
 ALL_SEEN = 5  # Passes if every member of bitset A has been marked.
 MARK = 6  # Marks member A.
-FRESH_KEY = 7  # Passes if the key's hash is new to this object, and remembers it.
+FRESH_KEY = 7  # Passes if the key's hash is new to this object, and remembers it. Version 1 only.
 NEVER = 8
+# Stored masks take the next three to pass. A is the *supply*: at least so many items or keys exist.
+WATCH_ITEMS = 9  # At an array's bracket: asks for a reader of its items.
+NEW_ITEM = 10  # At a comma or the closing bracket: passes unless the last item was a repeat.
+NEW_KEY = 11  # At a colon: passes unless the key is a repeat, and asks for a reader of the keys.
+
+# Their B is a *grade*: while the supply lasts, how much of a further item is never a dead end.
+SCARCE = 0  # Nothing.
+AFTER_COMMA = 1  # The comma and a gap.
+AFTER_QUOTE = 2  # An opening quote as well.
+ENDLESS = 3  # All but the closing quote: items are strings, and any prefix starts endlessly many.
+GRADE_MASK = 3
+DEMANDING = 4  # Added to a grade if the container may need a further item before it can close.
 
 # A bitset leaves out its words before FIRST_WORD, which are all 0.
 FIRST_WORD, N_BITSET_WORDS, BITSET_WORDS = range(3)

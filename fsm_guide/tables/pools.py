@@ -49,6 +49,16 @@ class Tables(Directory):
     blanks: Words
     n_words: int  # Of a row.
 
+    # The rest is empty unless the code asks for readers; see `suspects.py`.
+    trie: Words  # Of all tokens. Empty too if every grade is ENDLESS.
+    synonyms: Words
+    quoting_trie: Words  # Of the tokens that hold a quote.
+    quoting_synonyms: Words
+    suspects: Words  # [2 * grade + whether in a string] -> where a list of tokens starts in it
+    openers: Words  # The tokens that could start a reader, and then repeat something.
+    orders: Bytes  # The order in which an escape tries bytes: outside a string, then in one.
+    nothing: Words
+
 
 @inline
 def blob_end(pool: Words, blob: Blob) -> int:

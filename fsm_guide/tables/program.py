@@ -10,6 +10,7 @@ import numpy as np
 from fsm_guide.native import Int32s, addresses_of
 from fsm_guide.tables.pools import Tables
 from fsm_guide.tables.soundness import Inspection, is_sound
+from fsm_guide.tables.suspects import suspect_tables
 from fsm_guide.vocabulary.vocabulary import Vocabulary, token_tables
 
 
@@ -41,7 +42,8 @@ class Program:
         self.code, self.pool, self.shared, self.vocabulary = code, pool, tuple(shared), vocabulary
         code.flags.writeable = pool.flags.writeable = False
         pools = addresses_of([each.words for each in shared])
-        self.tables = Tables(code=code, pool=pool, shared=pools, **token_tables(vocabulary).by_name)
+        tables = token_tables(vocabulary).by_name | suspect_tables(code, vocabulary)
+        self.tables = Tables(code=code, pool=pool, shared=pools, **tables)
 
     def is_sound(self) -> bool:
         """Return whether no kernel can be led out of these tables, as it could by a bad file."""

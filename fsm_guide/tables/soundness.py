@@ -194,7 +194,7 @@ def _check_code(work: Inspection) -> bool:
         state = end
     for action in range(code[ACTIONS_AT], code[BITSETS_AT], layout.ACTION_SIZE):
         op, a = code[action + layout.OP], code[action + layout.A]
-        good &= 0 <= op <= layout.NEVER and _marked(marks, code[action + layout.TARGET], _STATE)
+        good &= 0 <= op <= layout.NEW_KEY and _marked(marks, code[action + layout.TARGET], _STATE)
         good &= _is_entry(work, code[action + layout.OTHER], action)
         if op == layout.CALL:
             good &= _marked(marks, a, _STATE)
@@ -202,6 +202,8 @@ def _check_code(work: Inspection) -> bool:
             good &= _marked(marks, a, _BITSET)
         elif op == layout.MARK:
             good &= 0 <= a < _MAX_MEMBERS
+        elif op > layout.NEVER:
+            good &= 0 <= code[action + layout.B] <= layout.GRADE_MASK | layout.DEMANDING
     return good
 
 

@@ -31,18 +31,23 @@ POOL_NAMES = (
 )
 
 
-def constraints():
+def constraints(version=FORMAT_VERSION):
     """One of each kind, since a bundle finds them by their stored source."""
     import interegular
 
     tag = {"type": "structural_tag", "format": {"type": "const_string", "value": "ab"}}
-    return forgery.constraints() | {
-        "choice": fg.Choice(["ab", "é"]),
-        "fsm": fg.Fsm(interegular.parse_pattern("a+").to_fsm()),
-        "tag": fg.StructuralTag(tag),
-        "tools": fg.ToolCalls([TOOL], tool_choice="required"),
-        "reasoning": fg.Reasoning(fg.Regex("ab"), max_tokens=3),
-    }
+    later = {"unique": fg.JsonSchema({"type": "array", "uniqueItems": True})} if version > 1 else {}
+    return (
+        forgery.constraints()
+        | later
+        | {
+            "choice": fg.Choice(["ab", "é"]),
+            "fsm": fg.Fsm(interegular.parse_pattern("a+").to_fsm()),
+            "tag": fg.StructuralTag(tag),
+            "tools": fg.ToolCalls([TOOL], tool_choice="required"),
+            "reasoning": fg.Reasoning(fg.Regex("ab"), max_tokens=3),
+        }
+    )
 
 
 def layouts():
@@ -70,9 +75,10 @@ def expected(version):
 
 
 def test_the_format_version_covers_the_layouts():
-    assert layouts() == expected(FORMAT_VERSION)["layouts"] | {"code": ANY}
-    named_later = {"FIRST_WORD": 0, "N_BITSET_WORDS": 1, "BITSET_WORDS": 2}
-    assert layouts()["code"] == expected(FORMAT_VERSION)["layouts"]["code"] | named_later
+    assert layouts() == expected(FORMAT_VERSION)["layouts"]
+    for version in VERSIONS:  # One reader serves them all, so a later one may only add.
+        assert layouts() == expected(version)["layouts"] | {"code": ANY}
+        assert layouts()["code"].items() >= expected(version)["layouts"]["code"].items()
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -88,7 +94,7 @@ def test_the_sample_bundle(version):
     assert {name: behaviour(bundle[name]) for name in bundle} == expected(version)["behaviour"]
     assert list(bundle.refused) == ["never"]
     for name, index in bundle.items():
-        constraint = constraints()[name]
+        constraint = constraints(version)[name]
         assert index.constraint == constraint
         assert fg.compile(constraint, VOCABULARY, bundle=bundle, bundle_only=True).from_cache
 

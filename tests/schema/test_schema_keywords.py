@@ -15,6 +15,7 @@ from fsm_guide.schema.validate import first_error
 DATA = Path(__file__).parents[3] / "shared" / "data"
 VOCABULARY = toy_vocabulary('{"', '": ', '", "', "},", "[]", "null", "ab", "12")
 UNIQUE = {"type": "array", "items": STR, "uniqueItems": True}
+CROWDED = {**UNIQUE, "prefixItems": [STR, {"const": "a"}], "minItems": 2}
 
 
 def index_of(schema, **options):
@@ -81,7 +82,7 @@ def test_other_documents_come_from_the_registry():
 @pytest.mark.parametrize(
     ("inner", "keyword", "good", "bad"),
     [
-        (UNIQUE, "uniqueItems", '["a", "b"]', '["a", "a"]'),
+        (CROWDED, "uniqueItems", '["b", "a"]', '["a", "a"]'),
         ({**STR, "pattern": r"^(.)\1$"}, "pattern", '"éé"', '"ab"'),
         ({"patternProperties": {r"(.)\1": INT}}, r"patternProperties/(.)\1", "{}", '{"aa": []}'),
     ],
@@ -103,7 +104,9 @@ def test_what_no_automaton_holds_is_refused_or_deferred(inner, keyword, good, ba
 def test_a_minimum_of_keys_with_bounded_names():
     few = index_of({"propertyNames": {"pattern": "^[A-Z]{2}$"}, "minProperties": 2})
     assert taken(few, ['{"DE": 1, "FR": 1}', '{"DE": 1, "DE": 1}']) == ['{"DE": 1, "FR": 1}']
-    schema = {"type": "object", "propertyNames": {"maxLength": 3}, "minProperties": 2}
+    short = index_of({"type": "object", "propertyNames": {"maxLength": 3}, "minProperties": 2})
+    assert taken(short, ['{"a": 1, "b": 1}', '{"a": 1, "a": 1}']) == ['{"a": 1, "b": 1}']
+    schema = {"type": "object", "propertyNames": {"pattern": "^[a-k]{1,3}$"}, "minProperties": 2000}
     with pytest.raises(fg.LimitError, match="^#/minProperties: .*defer=True"):
         index_of(schema)
     index = index_of(schema, defer=True)
@@ -112,7 +115,7 @@ def test_a_minimum_of_keys_with_bounded_names():
 
 def test_an_unenforceable_keyword_that_cannot_apply_is_harmless():
     assert accepts(index_of({**UNIQUE, "maxItems": 1}), '["a"]')
-    assert accepts(index_of({**INT, "$defs": {"unused": UNIQUE}}), "1")
+    assert accepts(index_of({**INT, "$defs": {"unused": CROWDED}}), "1")
 
 
 def test_many_overlapping_branches_are_narrowed_with_a_warning():
@@ -180,12 +183,12 @@ def test_the_json_schema_test_suite():
             index = index_of(schema, key_order="any", registry=registry)
         except fg.UnsatisfiableError:
             assert not any(test["valid"] for test in group["tests"]), name
-        except (fg.UnsupportedError, fg.LimitError) as error:
-            refused.add("uniqueItems" if error.pointer.endswith("/uniqueItems") else name)
+        except (fg.UnsupportedError, fg.LimitError):
+            refused.add(name)
         else:
             for test in group["tests"]:
                 values = [test["data"], respelt(test["data"])][: 1 + test["valid"]]
                 texts = [json.dumps(value, ensure_ascii=False) for value in values]
                 assert bool(taken(index, texts)) == test["valid"], (name, test["description"])
     assert len(groups) > 700
-    assert refused == {"uniqueItems", "float division = inf"}
+    assert refused == {"float division = inf"}

@@ -20,6 +20,9 @@ _STEPS = {
     layout.ALL_SEEN: "if all required members are used",
     layout.MARK: "mark a member as used",
     layout.FRESH_KEY: "if the key is new",
+    layout.WATCH_ITEMS: "remember the items",
+    layout.NEW_ITEM: "if the item is new",
+    layout.NEW_KEY: "if the key is new",
 }
 
 
@@ -81,6 +84,7 @@ def shape_of(index: Index) -> str:
         f"a stack (modules that are called: {n_modules:,})": n_modules,
         "counters": flags & (layout.COUNTED | layout.INDENT) or layout.TALLY in operations,
         "sets of used members": operations & {layout.MARK, layout.FRESH_KEY},
+        "a memory of items or keys": operations & {layout.WATCH_ITEMS, layout.NEW_KEY},
         "several readings at once": actions[:, layout.OTHER].any(),
     }
     used = [name for name, is_used in parts.items() if is_used]

@@ -71,7 +71,8 @@ class Moves:
                     op, a, b, target, entry = code[-entry : layout.ACTION_SIZE - entry]
                     if op != layout.NEVER and target not in via:  # Left recursion is never shorter.
                         a = self._members(a) if op in (layout.ANY_UNSEEN, layout.ALL_SEEN) else a
-                        more = actions if op == layout.JUMP else (*actions, (op, a, b))
+                        is_idle = op == layout.JUMP or op > layout.NEVER  # See `repeats.py`.
+                        more = actions if is_idle else (*actions, (op, a, b))
                         pending.append((target, *span, more, (*via, target)))
                 if entry:
                     byte = self._example(*span)

@@ -3,8 +3,9 @@
 import weakref
 
 from fsm_guide.native import Int32s
-from fsm_guide.runtime.budget.endings import NO_ENDING, Ending, Endings, Place
+from fsm_guide.runtime.budget.endings import MAX_ENDING, NO_ENDING, Ending, Endings, Place
 from fsm_guide.runtime.budget.moves import Moves
+from fsm_guide.runtime.budget.repeats import Repeats
 from fsm_guide.runtime.guide import Guide, heap_of, run_kernel
 from fsm_guide.runtime.kernels import records
 from fsm_guide.runtime.kernels.groups import Grouping, group_tokens
@@ -26,10 +27,13 @@ class Planner:
     def __init__(self, program: Program) -> None:
         self._trie = token_trie(program.vocabulary)
         self._endings = Endings(moves := Moves(program.code, self._trie.single_bytes))
-        self._has_unsafe, self.tells_keys_apart = (
+        self.repeats = Repeats(program)
+        self._has_unsafe, has_hashes = (
             any(layout.has_flag(moves.code, state, flag) for state in moves.of)
             for flag in (layout.NO_REST, layout.HASHED)
         )
+        # Whether an ending may need new keys or items, and so depend on how earlier ones are spelt.
+        self.needs_novelty = has_hashes or self.repeats.are_demanding
 
     def plan(self, guide: Guide, returns: dict[int, Ending]) -> Plan | None:
         """Return the shortest of the plans that its threads' endings give; None if there is none.
@@ -38,16 +42,45 @@ class Planner:
         """
         if guide.is_accepting:
             return []
-        threads = self._listed(guide, _threads_of(guide), True)
-        self._find_returns(guide, [frame for _, frame in threads], returns)
+        endings = self._thread_endings(guide, returns)
+        texts = [ending.text for ending in endings]
+        if endings and (self.repeats.are_demanding or self.repeats.escape(guide)):
+            texts = self._without_repeats(guide, returns)
         best = None
-        for place, frame in threads:
-            ending = _chain(self._endings.of(place), returns[frame])
-            plan = None if ending is NO_ENDING else self._split(ending.text)
+        for plan in map(self._split, texts):
             if plan is not None and (best is None or len(plan) < len(best)):
                 if not self._has_unsafe or guide.validate_tokens(plan) == len(plan):
                     best = plan
         return best
+
+    def _thread_endings(self, guide: Guide, returns: dict[int, Ending]) -> list[Ending]:
+        threads = self._listed(guide, _threads_of(guide), True)
+        self._find_returns(guide, [frame for _, frame in threads], returns)
+        endings = [_chain(self._endings.of(place), returns[frame]) for place, frame in threads]
+        return [ending for ending in endings if ending is not NO_ENDING]
+
+    def _without_repeats(self, guide: Guide, returns: dict[int, Ending]) -> list[bytes]:
+        """Return one text that ends the guide, or none. It takes an escape where it has to."""
+        text, rest, n_taken, n_returns = bytearray(), b"", 0, len(returns)
+        try:
+            while not guide.is_accepting:
+                rest = rest or min(self._thread_endings(guide, returns), default=NO_ENDING).text
+                first, comma, rest = rest.partition(b",")  # After it, an item may be a repeat.
+                tokens = self._taken(guide, piece := first + comma)
+                if not tokens:
+                    piece, rest = self.repeats.escape(guide), b""
+                    tokens = self._taken(guide, piece)
+                if not tokens or len(text) > MAX_ENDING:
+                    return []
+                for token in tokens:
+                    guide.advance(token)
+                    n_taken += 1
+                text += piece
+            return [bytes(text)]
+        finally:
+            guide.rollback(n_taken)
+            while len(returns) > n_returns:
+                returns.popitem()
 
     def situation(self, guide: Guide) -> object:
         """Return a value that stays the same while no token gains a way on or changes its cost."""
@@ -80,6 +113,10 @@ class Planner:
     def _split(self, text: bytes) -> Plan | None:
         tokens, end = self._trie.fewest_tokens(text)
         return tokens if end == len(text) else None
+
+    def _taken(self, guide: Guide, text: bytes) -> Plan | None:
+        tokens = self._split(text)
+        return tokens if tokens and guide.validate_tokens(tokens) == len(tokens) else None
 
     def _listed(self, guide: Guide, record: int, are_threads: bool) -> list[tuple[Place, int]]:
         """Return the threads or frames of a list, each with its callers."""

@@ -2,10 +2,11 @@
 
 from fsm_guide.native.kernel import Object, Words, entry, inline, subroutine
 from fsm_guide.native.objects import index_of, words_of
-from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels import readings, records
 from fsm_guide.runtime.kernels.heap import add_moment, tables_of
-from fsm_guide.runtime.kernels.records import BUSY, CLAIMED, CURRENT, OK, STATUS, TOP, Thread
-from fsm_guide.runtime.kernels.step import KEEP, has_exit, may_rest, step
+from fsm_guide.runtime.kernels.readings import Reading, read_on
+from fsm_guide.runtime.kernels.records import BUSY, CLAIMED, CURRENT, OK, STATUS, TOP
+from fsm_guide.runtime.kernels.step import has_exit, may_rest, step
 from fsm_guide.tables import layout
 from fsm_guide.vocabulary.kernels.tokens import SPECIAL, Token, span_of
 
@@ -18,7 +19,7 @@ def take_token(heap: Words, token: Token) -> int:
         return records.OUT_OF_RANGE
     code, data, (at, end) = tables.code, tables.data, span_of(tables.spans, token)
     top, threads, allowed = heap[TOP], heap[heap[CURRENT] + records.THREADS], False
-    heap[STATUS] = OK
+    heap[STATUS], heap[records.WANTED], readers = OK, 0, 0
     if at == end:
         for i in range(len(tables.eos)):
             allowed |= tables.eos[i] == token and heap[heap[CURRENT] + records.ACCEPTING] != 0
@@ -27,10 +28,16 @@ def take_token(heap: Words, token: Token) -> int:
         while threads and at < end:
             threads, at = step(code, heap, threads, data[at], top), at + 1
         allowed = may_rest(code, heap, threads)
+        is_read = heap[heap[CURRENT] + records.READERS] | heap[records.WANTED]
+        if is_read and allowed and not heap[records.BLIND]:  # Once more, with an eye on repeats.
+            heap[TOP] = top
+            reading = readings.read_token(heap, token)
+            allowed = readings.may_end_token(heap, reading) and not heap[STATUS]
+            threads, readers = heap[reading + readings.THREADS], heap[reading + readings.READERS]
     if not allowed or records.is_full(heap, 0):
         heap[TOP] = top
         return heap[STATUS] or records.FORBIDDEN
-    add_moment(code, heap, threads, token)
+    add_moment(code, heap, threads, readers, token)
     return OK
 
 
@@ -42,15 +49,16 @@ def advance(array: Object, token: Object) -> int:
 
 
 @inline
-def _only_byte(code: Words, heap: Words, threads: Thread) -> int:
-    """Return the one byte that the threads take, or -1."""
-    only, top, thread = -1, heap[TOP], threads
+def _only_byte(code: Words, heap: Words, reading: Reading) -> int:
+    """Return the one byte that the reading takes, or -1."""
+    only, top, thread = -1, heap[TOP], heap[reading + readings.THREADS]
     while thread:
         state, low = heap[thread + records.STATE], 0
         for rank in range(layout.n_ranges(code, state)):
             end = layout.last_byte(code, state, rank) + 1
             for byte in range(low, end if code[state + layout.ENTRIES + rank] else low):
-                if byte != only and step(code, heap, threads, byte, KEEP):
+                after = read_on(heap, reading, byte) if byte != only else 0
+                if after and readings.can_go_on(heap, after):
                     if only >= 0:
                         return -1
                     only = byte
@@ -71,11 +79,14 @@ def find_forced(array: Object, result: Object) -> int:
     if threads and not records.is_full(heap, 0):
         if not heap[heap[CURRENT] + records.N_TAKEN]:
             threads = records.new_thread(heap, code[layout.TEXT_START], 0, 0, 0)
-        while threads and n + 1 < len(out) and not has_exit(code, heap, threads, 0):
-            byte = _only_byte(code, heap, threads)
+        reading = readings.new_reading(heap, threads, heap[heap[CURRENT] + records.READERS])
+        while reading and n + 1 < len(out):
+            if has_exit(code, heap, heap[reading + readings.THREADS], 0):
+                break
+            byte = _only_byte(code, heap, reading)
             if byte < 0 or byte == SPECIAL:
                 break
-            threads, n = step(code, heap, threads, byte, top), n + 1
+            reading, n = read_on(heap, reading, byte), n + 1
             out[n] = byte
     heap[TOP], out[0] = top, n
     return heap[STATUS]

@@ -6,6 +6,7 @@ from fsm_guide.native.objects import index_of, row_of, words_of, writable_words
 from fsm_guide.runtime.kernels import records
 from fsm_guide.runtime.kernels.heap import tables_of
 from fsm_guide.runtime.kernels.records import NEXT, STATE, STATUS, TOP, Thread, is_full
+from fsm_guide.runtime.kernels.repeats import remove_repeats
 from fsm_guide.runtime.kernels.step import KEEP, may_rest, step
 from fsm_guide.tables import layout, pools
 from fsm_guide.tables.pools import MASK_PARTS, PART_SIZE, Blob, Tables, blob_end, flips_end, look_up
@@ -124,6 +125,8 @@ def write_mask(heap: Words, out: Words) -> int:
         if pool[mask + pools.MASK_PROBE]:
             _probe(code, heap, thread, pool, pool[mask + pools.MASK_PROBE], out)
         thread = heap[thread + NEXT]
+    if (heap[now + records.READERS] or len(tables.openers)) and heap[now + records.THREADS]:
+        remove_repeats(heap, out)
     for i in range(len(tables.eos) if heap[now + records.ACCEPTING] else 0):
         set_bit(out, 0, tables.eos[i])
     return heap[STATUS]

@@ -24,13 +24,13 @@ def tables_of(heap: Words) -> Tables:
 
 
 @inline
-def add_moment(code: Words, heap: Words, threads: records.Thread, token: int) -> None:
+def add_moment(code: Words, heap: Words, threads: records.Thread, readers: int, token: int) -> None:
     """Make `threads` the current ones, as the result of `token`."""
     before, now = heap[CURRENT], records.allocate(heap, MOMENT_SIZE)
     heap[now + records.THREADS], heap[now + records.PREVIOUS] = threads, before
     heap[now + records.ACCEPTING] = not threads or has_exit(code, heap, threads, 0)
     heap[now + records.N_TAKEN] = heap[before + records.N_TAKEN] + 1 if before else 0
-    heap[now + records.LAST_TOKEN], heap[CURRENT] = token, now
+    heap[now + records.READERS], heap[now + records.LAST_TOKEN], heap[CURRENT] = readers, token, now
 
 
 @entry
@@ -42,7 +42,7 @@ def start_heap(array: Object, tables: int, state: int) -> None:
     heap[TOP] = records.HEADER_SIZE
     heap[records.TABLES_LOW], heap[records.TABLES_HIGH] = tables, tables >> 32
     add_moment(
-        tables_of(heap).code, heap, records.new_thread(heap, state, 0, 0, 0) if state else 0, 0
+        tables_of(heap).code, heap, records.new_thread(heap, state, 0, 0, 0) if state else 0, 0, 0
     )
 
 

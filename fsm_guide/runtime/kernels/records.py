@@ -17,7 +17,11 @@ GUESS = 4  # How a test of an UNKNOWN register comes out.
 GUESSED = 5  # Set by such a test.
 CLAIMED = 6  # Set while a kernel works on the heap without the GIL, and once it has been replaced.
 TABLES_LOW, TABLES_HIGH = 7, 8  # The address of its program's tables.
-HEADER_SIZE = 9
+REPEATED = 9  # Set while a byte is stepped that, as a reader has found, ends a repeat.
+REFUSED = 10  # Set when a thread is lost to that.
+WANTED, WANTED_SUPPLY, WANTED_GRADE = 11, 12, 13  # Set by the actions that ask for a reader.
+BLIND = 14  # While it is set, tokens are taken as if nothing could repeat.
+HEADER_SIZE = 15
 SLACK = 64  # What a step may allocate between two looks at the size.
 
 OK, FORBIDDEN, OUT_OF_RANGE, FULL, CROWDED, MISFIT, BUSY = range(7)
@@ -54,7 +58,8 @@ ACCEPTING = 1
 PREVIOUS = 2
 LAST_TOKEN = 3
 N_TAKEN = 4
-MOMENT_SIZE = 5
+READERS = 5  # See `reader.py`.
+MOMENT_SIZE = 6
 
 
 @inline

@@ -121,6 +121,23 @@ def _act_on_set(
     return True, copy
 
 
+@subroutine
+def _act_on_readers(code: Words, heap: Words, action: int) -> bool:
+    """Return whether the action passes. `readings.py` starts the reader that it may ask for."""
+    op, supply = code[action + layout.OP], code[action + layout.A]
+    if heap[records.REPEATED] and op != layout.WATCH_ITEMS:
+        heap[records.REFUSED] = 1
+        return False
+    if op != layout.NEW_ITEM:
+        grade = code[action + layout.B] & layout.GRADE_MASK
+        if heap[records.WANTED]:
+            supply = min(supply, heap[records.WANTED_SUPPLY])
+            grade = min(grade, heap[records.WANTED_GRADE])
+        heap[records.WANTED], heap[records.WANTED_SUPPLY] = op, supply
+        heap[records.WANTED_GRADE] = grade
+    return True
+
+
 @inline
 def _add(
     code: Words,
@@ -212,8 +229,8 @@ def _step_all(code: Words, heap: Words, threads: Thread, byte: int) -> Thread:
                 heap[records.GUESSED], passes = 1, heap[records.GUESS] != 0
             elif op == layout.COUNT_IN:
                 passes = code[action + layout.A] <= count <= code[action + layout.B]
-            elif op == layout.NEVER:
-                passes = False
+            elif op >= layout.NEVER:
+                passes = op != layout.NEVER and _act_on_readers(code, heap, action)
             elif op != layout.JUMP:
                 passes, seen = _act_on_set(code, heap, action, seen, key_hash)
             entry = entry_of(code, source, byte) if passes else 0

@@ -1,10 +1,13 @@
 """The states of an array. Its count is the number of commas so far."""
 
+import dataclasses
+
 from fsm_guide.schema.form import ArrayRule, Node, UniqueArrayRule
 from fsm_guide.schema.json.scalars import spell
 from fsm_guide.schema.json.site import Site
 from fsm_guide.schema.json.unseen import unseen_trie
-from fsm_guide.tables.layout import ANY_UNSEEN, JUMP, MARK, TALLY, UNBOUNDED
+from fsm_guide.schema.json.watches import item_operands
+from fsm_guide.tables.layout import ANY_UNSEEN, JUMP, MARK, TALLY, UNBOUNDED, WATCH_ITEMS
 
 _OPEN, _CLOSE = b"[]"
 _NO_MAXIMUM = 2**62
@@ -15,6 +18,10 @@ def build_array(site: Site, rule: ArrayRule) -> None:
     most = _NO_MAXIMUM if rule.max_items is None else rule.max_items
     distances = _distances(rule) if most < UNBOUNDED else [0] * len(rule.states)
     closer = site.closer(_CLOSE)
+    if rule.unique is not None:
+        opener = builder.state(module)
+        builder.link(site.entry, WATCH_ITEMS, opener, *item_operands(rule, builder.allowance))
+        site = dataclasses.replace(site, entry=opener, has_unique_items=True)
     ending = site.if_count(rule.min_items - 1, UNBOUNDED, site.before_closer(closer))
     afters = [builder.state(module, 0, 0, ending if state.final else 0) for state in rule.states]
     first = []

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 
 from fsm_guide.automaton.encode import Fragment
-from fsm_guide.automaton.kernels.encode import JSON_CANONICAL, JSON_PLAIN_ASCII
+from fsm_guide.automaton.kernels.encode import JSON_PLAIN_ASCII
 from fsm_guide.schema.form import ObjectRule, StringRule
 from fsm_guide.schema.json.open_keys import open_keys
-from fsm_guide.schema.json.scalars import QUOTE, fragment_of, quoted, string_module
+from fsm_guide.schema.json.scalars import fragment_of, quoted, string_module
 from fsm_guide.schema.json.site import Site
-from fsm_guide.tables.layout import CALL, EXIT, FRESH_KEY, HASHED
+from fsm_guide.tables.layout import CALL, EXIT
 from fsm_guide.text.algebra import any_text, from_strings, subtract
 from fsm_guide.text.dfa import CharDfa
 
@@ -17,13 +17,11 @@ _PLAIN = re.compile(r"[ !#-\[\]-~]*")  # What a key can spell in one way only.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def extra_keys(
-    site: Site, rule: ObjectRule, colons: Sequence[int], distinct: bool
-) -> tuple[int, int]:
+def extra_keys(site: Site, rule: ObjectRule, colons: Sequence[int]) -> tuple[int, int]:
     """Return two states that take a quoted extra key and go on as its state in `colons`.
 
     One of them is 0. The first takes declared keys too, so these have to be laid over it; the
-    second takes none. With `distinct`, no key is taken twice.
+    second takes none.
     """
     builder, module = site.builder, site.module
     if (first := rule.extras[0]).max_length is not None:
@@ -32,7 +30,7 @@ def extra_keys(
             site.memo[bounded] = string_module(builder, StringRule(*bounded))
         return 0, site.act(CALL, site.memo[bounded], colons[0])
     names = [declared.name for declared in rule.properties]
-    if not distinct and _PLAIN.fullmatch("".join(names)):
+    if _PLAIN.fullmatch("".join(names)):
         if base := open_keys(site, [extra.names for extra in rule.extras], colons):
             return base, 0
     keys = []
@@ -40,15 +38,9 @@ def extra_keys(
         taken = [n for n in names if not _SURROGATE.search(n)]
         if extra.names is not None:
             taken = list(filter(extra.names.accepts, taken))
-        if distinct:
-            fragment = _keys(site, extra.names, taken, JSON_CANONICAL)
-            shift = builder.fragment(module, fragment, HASHED)
-            fresh = site.act(FRESH_KEY, site.byte(QUOTE, colon))
-            keys.append(quoted(builder, module, fragment, shift, -fresh))
-            continue
         key = (extra.names, *taken)
         if key not in site.memo:
-            fragment = _keys(site, extra.names, taken, JSON_PLAIN_ASCII)
+            fragment = _keys(site, extra.names, taken)
             callee = builder.module()
             end = builder.state(callee, EXIT)
             site.memo[key] = quoted(
@@ -58,8 +50,8 @@ def extra_keys(
     return 0, builder.either(module, keys)
 
 
-def _keys(site: Site, names: CharDfa | None, taken: list[str], spelling: int) -> Fragment:
+def _keys(site: Site, names: CharDfa | None, taken: list[str]) -> Fragment:
     names, allowance = names or any_text(), site.builder.allowance
     if taken:
         names = subtract(names, from_strings(taken, allowance), allowance)
-    return fragment_of(names, None, spelling, allowance)
+    return fragment_of(names, None, JSON_PLAIN_ASCII, allowance)

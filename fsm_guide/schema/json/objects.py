@@ -11,7 +11,8 @@ from fsm_guide.schema.form import Node, ObjectRule
 from fsm_guide.schema.json.extra_keys import extra_keys
 from fsm_guide.schema.json.site import Site
 from fsm_guide.schema.json.unseen import unseen_trie
-from fsm_guide.tables.layout import ALL_SEEN, ANY_UNSEEN, JUMP, MARK, TALLY, UNBOUNDED
+from fsm_guide.schema.json.watches import key_operands
+from fsm_guide.tables.layout import ALL_SEEN, ANY_UNSEEN, JUMP, MARK, NEW_KEY, TALLY, UNBOUNDED
 
 _OPEN, _CLOSE, _COLON, _COMMA, _QUOTE = b'{}:,"'
 
@@ -33,9 +34,7 @@ class _Object:
         if most is not None and (rule.extras or most < len(self.declared)):
             self.most = min(most - n_required, UNBOUNDED)
         self.counts = self.least > 0 or self.most < UNBOUNDED
-        # Equal extra keys parse as one, so only one counts for sure unless they are told apart.
-        self.distinct = self.least > 1 and rule.endless_extras
-        self.extras_worth = 0 if not rule.extras else UNBOUNDED if self.distinct else 1
+        self.extras_worth = 0 if not rule.extras else UNBOUNDED if rule.enough_extras else 1
         self.closer = site.closer(_CLOSE)
 
     def value(self, node: Node, required: bool, then: int) -> int:
@@ -52,7 +51,9 @@ class _Object:
             site.whitespace.after_colon(site.module, self.value(extra.value, False, then))
             for extra in rule.extras
         ]
-        base, beside = extra_keys(site, rule, [site.byte(_COLON, g) for g in gaps], self.distinct)
+        operands = key_operands(rule, self.least, site.builder.allowance)
+        colons = [site.act(NEW_KEY, site.byte(_COLON, gap), *operands) for gap in gaps]
+        base, beside = extra_keys(site, rule, colons)
         for declared in rule.properties if base else ():
             base = site.builder.text(site.module, _quote(declared.name), 0, base)
         return base, beside

@@ -7,7 +7,7 @@ from typing import Any
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.schema.form import Node
 from fsm_guide.schema.json.whitespace import Whitespace
-from fsm_guide.tables.layout import COUNT_IN, EXIT, UNBOUNDED
+from fsm_guide.tables.layout import COUNT_IN, EXIT, NEW_ITEM, UNBOUNDED
 
 
 @dataclass(slots=True)
@@ -21,6 +21,7 @@ class Site:
     module: int
     entry: int
     depth: int
+    has_unique_items: bool = False
 
     def item(self, node: Node, then: int) -> int:
         return self.value(self.module, node, then, self.depth + 1)
@@ -45,10 +46,14 @@ class Site:
         return self.byte(byte, self.builder.state(self.module, EXIT))
 
     def comma(self, then: int) -> int:
-        return self.byte(44, self.whitespace.after_comma(self.module, self.depth, then))
+        gap = self.whitespace.after_comma(self.module, self.depth, then)
+        return self._after_item(self.byte(44, gap))
 
     def before_closer(self, closer: int) -> int:
-        return self.whitespace.before_closer(self.module, self.depth, closer)
+        return self.whitespace.before_closer(self.module, self.depth, self._after_item(closer))
+
+    def _after_item(self, delimiter: int) -> int:
+        return self.act(NEW_ITEM, delimiter) if self.has_unique_items else delimiter
 
     def open(self, byte: int, first: int, closer: int) -> None:
         inside = self.whitespace.after_opener(self.module, self.depth, first, closer)

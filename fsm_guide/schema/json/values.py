@@ -34,8 +34,10 @@ class Values:
         """Return a state that takes a value of `root`, and goes on as `then`."""
         start = self._value(module, root, then, 0)
         while self._unbuilt:
-            rule, *place = self._unbuilt.pop()
-            site = Site(self._builder, self._whitespace, self._value, self._modules, *place)
+            rule, callee, entry, depth = self._unbuilt.pop()
+            site = Site(
+                self._builder, self._whitespace, self._value, self._modules, callee, entry, depth
+            )
             self._builders[type(rule)](site, rule)
         return start
 

@@ -1,0 +1,207 @@
+"""A *reading* is a list of threads with the readers that tell it of repeats.
+
+An item that is not yet novel may be a dead end, since every way to finish it may be a repeat. A
+search through the bytes that could follow decides that: it looks for an *escape*, after which all
+items are novel. Nearly always, the first byte that it tries is one.
+"""
+
+from fsm_guide.native.kernel import Words, inline, subroutine
+from fsm_guide.runtime.kernels import reader, records
+from fsm_guide.runtime.kernels.heap import tables_of
+from fsm_guide.runtime.kernels.reader import COMMA, NINE, SPACE, ZERO, Reader, are_novel, read_byte
+from fsm_guide.runtime.kernels.records import (
+    CURRENT,
+    NEXT,
+    NEXT_CELL,
+    STATE,
+    STATUS,
+    TOP,
+    VALUE,
+    Thread,
+    allocate,
+    is_full,
+    new_cell,
+)
+from fsm_guide.runtime.kernels.step import KEEP, has_exit, may_rest, step
+from fsm_guide.tables import layout
+from fsm_guide.vocabulary.kernels.tokens import Token, span_of
+
+Reading = int
+
+# BEFORE is the reading that BYTE has led here from; 0 in that of the current moment.
+THREADS, READERS, BYTE, BEFORE, _READING_SIZE = range(5)
+# A level of the search: a reading, the place of its next byte in the order, and the level above.
+_READING, _TURN, _ABOVE, _LEVEL_SIZE = range(4)
+# A search that finds nothing within so many steps has met one value in countless spellings.
+_LEAST_EFFORT, _EFFORT_PER_TRACE = 2**16, 256
+_FLOAT_DIGITS = 17
+_NEWLINE, _POINT = b"\n."
+
+
+@inline
+def new_reading(heap: Words, threads: Thread, readers: Reader) -> Reading:
+    at = allocate(heap, _READING_SIZE)
+    heap[at + THREADS], heap[at + READERS], heap[at + BEFORE] = threads, readers, 0
+    return at
+
+
+@inline
+def current_reading(heap: Words) -> Reading:
+    now = heap[CURRENT]
+    return new_reading(heap, heap[now + records.THREADS], heap[now + records.READERS])
+
+
+@inline
+def may_take(code: Words, heap: Words, threads: Thread, byte: int) -> bool:
+    """Return whether any of the threads has an entry for `byte`."""
+    while threads and not layout.entry_of(code, heap[threads + STATE], byte):
+        threads = heap[threads + NEXT]
+    return threads != 0
+
+
+@inline
+def _last_key(heap: Words, reading: Reading) -> int:
+    """Return cells that spell the key and the colon with which the text ends."""
+    tables, moment, cells, n, at, start = tables_of(heap), heap[CURRENT], 0, 0, 0, 0
+    while not is_full(heap, 0):
+        if heap[reading + BEFORE]:
+            byte, reading = heap[reading + BYTE], heap[reading + BEFORE]
+        elif at > start:
+            byte, at = tables.data[at - 1], at - 1
+        elif heap[moment + records.N_TAKEN]:
+            start, at = span_of(tables.spans, heap[moment + records.LAST_TOKEN])
+            moment = heap[moment + records.PREVIOUS]
+            continue
+        else:
+            break
+        if n > 2 and heap[cells + VALUE] == reader.QUOTE and byte != reader.BACKSLASH:
+            break
+        cells, n = new_cell(heap, byte, cells), n + 1
+    return cells
+
+
+@subroutine
+def read_on(heap: Words, reading: Reading, byte: int) -> Reading:
+    """Return the reading after `byte`; 0 if there is none, or if the status says why not."""
+    heap[records.WANTED], heap[records.REFUSED] = 0, 0
+    readers = read_byte(heap, heap[reading + READERS], byte)
+    threads = step(tables_of(heap).code, heap, heap[reading + THREADS], byte, KEEP)
+    heap[records.REPEATED] = 0
+    if not threads or is_full(heap, 0) or heap[STATUS]:
+        return 0
+    after = new_reading(heap, threads, readers)
+    heap[after + BYTE], heap[after + BEFORE] = byte, reading
+    if heap[records.WANTED] == layout.WATCH_ITEMS:
+        heap[after + READERS] = reader.add_reader(heap, readers, 0)
+    elif heap[records.WANTED] and not reader.renew(heap, readers):
+        heap[after + READERS] = reader.add_reader(heap, readers, _last_key(heap, after))
+        heap[records.REPEATED] = 0
+    return 0 if heap[STATUS] else after
+
+
+@inline
+def _has_optional_gap(code: Words, heap: Words, threads: Thread) -> bool:
+    threads = step(code, heap, threads, _NEWLINE, KEEP)
+    found = threads != 0
+    while threads:
+        found &= layout.has_flag(code, heap[threads + STATE], layout.INDENT)
+        threads = heap[threads + NEXT]
+    return found
+
+
+@inline
+def _is_past_precision(heap: Words, cells: int) -> bool:
+    """Return whether a number's bytes end in a fraction, with all the digits that a float has."""
+    n, n_significant, has_point = 0, 0, False
+    while cells:
+        byte, cells = heap[cells + VALUE], heap[cells + NEXT_CELL]
+        if byte > NINE:
+            return False
+        has_point |= byte == _POINT
+        n += 1 if byte >= ZERO else 0
+        n_significant = n if byte > ZERO else n_significant
+    return has_point and n_significant >= _FLOAT_DIGITS
+
+
+@inline
+def _next_byte(code: Words, heap: Words, level: int) -> int:
+    """Return the next byte that is worth a try from a level's reading, or -1."""
+    reading, orders = heap[level + _READING], tables_of(heap).orders
+    threads, innermost, n = heap[reading + THREADS], heap[reading + READERS], len(orders) >> 1
+    in_string = heap[innermost + reader.MODE] != reader.OUTSIDE
+    for turn in range(heap[level + _TURN], n):
+        byte = orders[turn + n if in_string else turn]
+        if not may_take(code, heap, threads, byte):
+            continue
+        if not in_string and byte <= SPACE and _has_optional_gap(code, heap, threads):
+            continue
+        last = orders[heap[level + _TURN] - 1] if heap[level + _TURN] else 0
+        if not in_string and ZERO <= byte <= NINE and ZERO <= last <= NINE:
+            if _is_past_precision(heap, heap[innermost + reader.PENDING]):
+                continue
+        heap[level + _TURN] = turn + 1
+        return byte
+    return -1
+
+
+@inline
+def _new_level(heap: Words, reading: Reading, above: int) -> int:
+    at = allocate(heap, _LEVEL_SIZE)
+    heap[at + _READING], heap[at + _TURN], heap[at + _ABOVE] = reading, 0, above
+    return at
+
+
+@subroutine
+def find_escape(heap: Words, start: Reading) -> Reading:
+    """Return a reading, `start` or a later one, whose items are novel as they stand; or 0."""
+    code, readers, effort = tables_of(heap).code, heap[start + READERS], _LEAST_EFFORT
+    if are_novel(heap, readers) or has_exit(code, heap, heap[start + THREADS], 0):
+        return start
+    while readers:
+        effort += _EFFORT_PER_TRACE * heap[readers + reader.N_TRACES]
+        readers = heap[readers + reader.NEXT_READER]
+    level = _new_level(heap, start, 0)
+    while level and effort and not heap[STATUS]:
+        heap[TOP], reading = level + _LEVEL_SIZE, heap[level + _READING]
+        byte = _next_byte(code, heap, level)
+        if byte < 0:
+            level = heap[level + _ABOVE]
+            continue
+        after, effort = read_on(heap, reading, byte), effort - 1
+        if not after:
+            continue
+        if byte == COMMA and are_novel(heap, read_byte(heap, heap[reading + READERS], SPACE)):
+            return reading  # The comma has ended a novel number.
+        if are_novel(heap, heap[after + READERS]):
+            return after
+        level = _new_level(heap, after, level)
+    return 0
+
+
+@inline
+def can_go_on(heap: Words, reading: Reading) -> bool:
+    """Return whether the text can be finished without a repeat."""
+    if reader.are_unhurried(heap, heap[reading + READERS]):
+        return True
+    top = heap[TOP]
+    escape = find_escape(heap, reading)
+    heap[TOP] = top
+    return escape != 0
+
+
+@subroutine
+def may_end_token(heap: Words, reading: Reading) -> bool:
+    if not reading or not may_rest(tables_of(heap).code, heap, heap[reading + THREADS]):
+        return False
+    return can_go_on(heap, reading)
+
+
+@subroutine
+def read_token(heap: Words, token: Token) -> Reading:
+    """Return the reading after the current moment and a token's bytes, or 0."""
+    tables = tables_of(heap)
+    at, end = span_of(tables.spans, token)
+    reading = 0 if is_full(heap, 0) else current_reading(heap)
+    while reading and at < end:
+        reading, at = read_on(heap, reading, tables.data[at]), at + 1
+    return reading

@@ -1,0 +1,167 @@
+"""Takes out of a mask the tokens that would repeat an item or a key, or leave no other way on.
+
+Stored masks ignore repeats, and only two kinds of token can make one. Some keep the current item
+from becoming novel: a walk down a trie of tokens finds them, and turns back wherever it does
+become so. The others go on past a comma into a further item, and `tables/suspects.py` lists them.
+"""
+
+from fsm_guide.native.bits import get_bit, mix
+from fsm_guide.native.kernel import Directory, Object, Words, entry, inline, subroutine
+from fsm_guide.native.objects import words_of
+from fsm_guide.runtime.kernels import reader, readings, records
+from fsm_guide.runtime.kernels.heap import tables_of
+from fsm_guide.runtime.kernels.reader import are_novel
+from fsm_guide.runtime.kernels.readings import BEFORE, READERS, THREADS, Reading, read_on
+from fsm_guide.runtime.kernels.records import CURRENT, STATUS, TOP, allocate, is_full
+from fsm_guide.tables import layout
+from fsm_guide.vocabulary.kernels import cursor as nodes
+from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN
+from fsm_guide.vocabulary.kernels.tokens import Token
+
+# A level of the walk: the siblings that remain; the reading at their parent, which is 0 below a
+# repeat; whether a thread has been lost to a repeat on the way; the level above.
+_NODE, _END, _READING, _HAS_LOST, _ABOVE, _LEVEL_SIZE = range(6)
+
+
+class Escapes(Directory):
+    """The tokens after which an item is not yet novel, for a budget to plan for one by one."""
+
+    trie: Words
+    synonyms: Words
+    openers: Words  # As in `Tables`, but with every token in which a comma follows.
+    mask: Words
+    notes: Words  # Its number of words in use, then pairs: a token, and a hash of its escape.
+
+
+@subroutine
+def _judge(heap: Words, reading: Reading, token: Token, out: Words, notes: Words) -> None:
+    """Clear the token's bit if it may not end in `reading`; else perhaps take a note of it."""
+    if not readings.may_end_token(heap, reading):
+        out[token >> 5] &= ~(1 << (token & 31))
+    elif len(notes) and (heap[records.REFUSED] or not are_novel(heap, heap[reading + READERS])):
+        top, digest = heap[TOP], 0
+        escape = readings.find_escape(heap, reading)
+        while escape and escape != reading:
+            digest, escape = mix(digest, heap[escape + readings.BYTE] + 1), heap[escape + BEFORE]
+        at, heap[TOP] = notes[0], top
+        if at + 2 <= len(notes):
+            notes[at], notes[at + 1], notes[0] = token, digest, at + 2
+
+
+@subroutine
+def _judge_listed(heap: Words, tokens: Words, at: int, end: int, out: Words, notes: Words) -> None:
+    top = heap[TOP]
+    for i in range(at, end):
+        if get_bit(out, 0, tokens[i]) and not heap[STATUS]:
+            _judge(heap, readings.read_token(heap, tokens[i]), tokens[i], out, notes)
+            heap[TOP] = top
+
+
+@inline
+def _below(heap: Words, trie: Words, node: int, reading: Reading, lost: int, above: int) -> int:
+    at = allocate(heap, _LEVEL_SIZE)
+    heap[at + _NODE], heap[at + _END] = trie[node + nodes.FIRST_CHILD], trie[node + nodes.END_CHILD]
+    heap[at + _READING], heap[at + _HAS_LOST], heap[at + _ABOVE] = reading, lost, above
+    return at
+
+
+@subroutine
+def _walk(heap: Words, trie: Words, synonyms: Words, out: Words, notes: Words) -> None:
+    code, top = tables_of(heap).code, heap[TOP]
+    level = 0 if is_full(heap, 0) else _below(heap, trie, 0, readings.current_reading(heap), 0, 0)
+    while level and not heap[STATUS]:
+        node, reading, lost = heap[level + _NODE], heap[level + _READING], heap[level + _HAS_LOST]
+        if node == heap[level + _END]:
+            level = heap[level + _ABOVE]
+            continue
+        heap[level + _NODE], byte = node + nodes.NODE_SIZE, nodes.byte_of(trie, node)
+        heap[TOP] = level + _LEVEL_SIZE
+        if reading:
+            if not lost and not readings.may_take(code, heap, heap[reading + THREADS], byte):
+                continue
+            if not lost and reader.turn_novel(heap, heap[reading + READERS], byte):
+                continue
+            reading = read_on(heap, reading, byte)
+            lost |= heap[records.REFUSED]
+            if not lost and (not reading or are_novel(heap, heap[reading + READERS])):
+                continue
+        token = trie[node + nodes.TOKEN]
+        while token != NO_TOKEN:
+            if get_bit(out, 0, token):
+                heap[records.REFUSED] = lost
+                _judge(heap, reading, token, out, notes)
+            token = synonyms[token]
+        if nodes.height_of(trie, node) and not is_full(heap, 0):
+            level = _below(heap, trie, node, reading, lost, level)
+    heap[TOP] = top
+
+
+@inline
+def _judge_suspects(heap: Words, grade: int, out: Words, notes: Words) -> None:
+    """Judge the tokens that go further past a comma than `grade`, or any reader's, vouches for."""
+    readers, in_string = heap[heap[CURRENT] + records.READERS], 1
+    if not readers:
+        return
+    while readers:
+        grade = min(grade, reader.grade_of(heap, readers))
+        in_string = 0 if heap[readers + reader.MODE] == reader.OUTSIDE else in_string
+        readers = heap[readers + reader.NEXT_READER]
+    suspects, row = tables_of(heap).suspects, 2 * grade + in_string
+    _judge_listed(heap, suspects, suspects[row], suspects[row + 1], out, notes)
+
+
+@subroutine
+def _judge_all(heap: Words, out: Words) -> None:
+    tables, top = tables_of(heap), heap[TOP]
+    for token in range(len(tables.spans) >> 1):
+        if get_bit(out, 0, token) and not heap[STATUS]:
+            _judge(heap, readings.read_token(heap, token), token, out, tables.nothing)
+            heap[TOP] = top
+
+
+@subroutine
+def remove_repeats(heap: Words, out: Words) -> None:
+    """Correct the mask of a guide that has not finished."""
+    tables, readers = tables_of(heap), heap[heap[CURRENT] + records.READERS]
+    if not are_novel(heap, readers):
+        # Where all grades are ENDLESS, an item that is neither novel nor unhurried is a whole
+        # repeat, which only another branch of a union can have let through.
+        if reader.are_unhurried(heap, readers):
+            _walk(heap, tables.quoting_trie, tables.quoting_synonyms, out, tables.nothing)
+        elif len(tables.trie):
+            _walk(heap, tables.trie, tables.synonyms, out, tables.nothing)
+        else:
+            _judge_all(heap, out)
+    _judge_suspects(heap, layout.ENDLESS, out, tables.nothing)
+    _judge_listed(heap, tables.openers, 0, len(tables.openers), out, tables.nothing)
+
+
+@entry
+def note_escapes(array: Object, work: Escapes) -> int:
+    """Write the notes for the tokens of the mask, and return a status."""
+    heap, notes = words_of(array), work.notes
+    if heap[records.CLAIMED]:
+        return records.BUSY
+    heap[STATUS], notes[0] = records.OK, 1
+    if not are_novel(heap, heap[heap[CURRENT] + records.READERS]):
+        _walk(heap, work.trie, work.synonyms, work.mask, notes)
+    _judge_suspects(heap, layout.SCARCE, work.mask, notes)
+    _judge_listed(heap, work.openers, 0, len(work.openers), work.mask, notes)
+    return heap[STATUS]
+
+
+@entry
+def write_escape(array: Object, result: Object) -> int:
+    """Write the length of the guide's escape and, if they fit, its bytes. Return a status."""
+    heap, out = words_of(array), words_of(result)
+    if heap[records.CLAIMED]:
+        return records.BUSY
+    top, heap[STATUS], n = heap[TOP], records.OK, 0
+    escape = 0 if is_full(heap, 0) else readings.find_escape(heap, readings.current_reading(heap))
+    while escape and heap[escape + BEFORE]:
+        n += 1
+        if n < len(out):
+            out[len(out) - n] = heap[escape + readings.BYTE]  # They end where the table does.
+        escape = heap[escape + BEFORE]
+    heap[TOP], out[0] = top, n
+    return heap[STATUS]
