@@ -46,12 +46,21 @@ def vocabulary():
 
 
 def constraints():
-    """Between them: calls, forks, counters, indents, seen keys, hashed keys and shared pools."""
+    """Between them: calls, forks, counters, indents, seen keys, extra keys and shared pools."""
     return {
         "regex": fg.Regex("(ab|é)+[0-9]{2}"),
         "schema": fg.JsonSchema(TREE, key_order="any", extra_keys=False),
         "open": fg.JsonSchema({"type": "object", "minProperties": 2}, whitespace="compact"),
         "grammar": fg.Grammar('start: start "(" start ")" | "ab"\n'),
+    }
+
+
+def constraints_of_version_2():
+    """Between them: readers of items, and groups of conditions."""
+    rules = {"dependentRequired": {"a": ["e"], "b": ["f"], "c": ["g"], "d": ["h"]}}
+    return {
+        "unique": fg.JsonSchema({"type": "array", "uniqueItems": True}),
+        "conditions": fg.JsonSchema({"type": "object", **rules}, extra_keys=False),
     }
 
 

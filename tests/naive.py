@@ -3,6 +3,7 @@
 import numpy as np
 
 import fsm_guide as fg
+from fsm_guide.runtime.budget.conditions import Group
 from fsm_guide.tables import layout
 
 BYTES = [bytes([byte]) for byte in range(256)]
@@ -84,6 +85,9 @@ class Machine:
                 count += 1
             elif op == layout.MARK:
                 seen |= {a}
+            elif op == layout.SETTLE:
+                bits = Group(code, a).settle(sum(1 << member for member in seen), b)
+                seen = frozenset(i for i in range(bits.bit_length()) if bits >> i & 1)
             elif op == layout.FRESH_KEY and (aux or b"") not in seen:
                 seen |= {aux or b""}
             elif not (

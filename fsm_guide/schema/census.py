@@ -153,8 +153,9 @@ class Census:
         return total
 
     def _objects(self, rule: ObjectRule) -> int:
-        required = [self.values(p.value) for p in rule.properties if p.value and p.required]
-        optional = [self.values(p.value) for p in rule.properties if p.value and not p.required]
+        free = [(p.value, p.required) for p in rule.properties if p.value and not p.cases]
+        required = [self.values(node) for node, is_required in free if is_required]
+        optional = [self.values(node) for node, is_required in free if not is_required]
         for extra in rule.extras:
             names = count_names(extra, self._allowance) - len(rule.properties)
             names //= max(rule.min_properties, 1)

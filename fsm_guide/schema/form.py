@@ -87,6 +87,15 @@ class Property:
     name: str
     value: Node | None  # None: the key may not appear, not even as an extra key.
     required: bool = False
+    cases: tuple[Node, ...] = ()  # For a key of a group: its values, in disjoint sets.
+
+
+@dataclass(frozen=True, slots=True)
+class Alternative:
+    """What one way to meet a group of conditions asks of the group's keys."""
+
+    required: frozenset[str]
+    allowed: frozenset[tuple[str, int]]  # Keys, each with the number of one of its cases.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -110,3 +119,5 @@ class ObjectRule:
     min_properties: int = 0
     max_properties: int | None = None
     enough_extras: bool = False
+    # One alternative of each must hold. No two share a key, and keys are then not counted.
+    groups: tuple[tuple[Alternative, ...], ...] = ()

@@ -267,8 +267,8 @@ class _Builder:
 
 def _distinct_but_for_order(rules: tuple[ObjectRule, ...]) -> tuple[ObjectRule, ...]:
     def content(rule: ObjectRule) -> object:
-        properties = frozenset((p.name, p.value, p.required) for p in rule.properties)
+        properties = frozenset((p.name, p.value, p.required, p.cases) for p in rule.properties)
         extras = tuple((extra.names, extra.value, extra.max_length) for extra in rule.extras)
-        return properties, extras, rule.min_properties, rule.max_properties
+        return properties, extras, rule.min_properties, rule.max_properties, rule.groups
 
     return tuple({content(rule): rule for rule in rules}.values())

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Container, Iterator
 from itertools import combinations
 
 from fsm_guide.schema.census import count_strings
+from fsm_guide.schema.choices import groups_of
+from fsm_guide.schema.conditional import ConditionalPlan, Group
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property, StringRule
 from fsm_guide.schema.plans import Plan, Rules
@@ -19,6 +22,7 @@ from fsm_guide.text.dfa import CharDfa
 
 _MAX_NAMED_EXTRAS = 1024  # So few possible extra keys are named, where they have to be counted.
 _MAX_SPLIT_KEYS = 3  # Optional keys whose subsets each get a rule, where an extra key must follow.
+_MAX_MULTIPLIED = 256
 _MAX_NAMED_WITNESSES = 16
 _MAX_WITNESS_STEPS = 64
 _FEWER_WITNESSES = "some objects that fail this schema only by an extra key are left out"
@@ -41,10 +45,9 @@ class ObjectPlanner:
         self._narrow = narrow
 
     def plans(self, shape: ObjectShape, place: Place) -> list[Plan]:
-        if not self._extra_keys and shape is not ANY_OBJECT:
-            strays = dict.fromkeys(shape.unevaluated - shape.asked, NOTHING)
-            regions = tuple(region for region in shape.regions if region.evaluated)
-            shape = shape._replace(named={**shape.named, **strays}, regions=regions)
+        if shape.choices:
+            return self._with_choices(shape, place)
+        shape = self._without_strays(shape)
         if not "".join(shape.named).isascii():
             if not all(map(is_writable, shape.named)):
                 self._narrow(place, "a key with a lone surrogate cannot be written")
@@ -66,6 +69,42 @@ class ObjectPlanner:
                 found._replace(regions=self._usable(found, found.regions)), place
             )
         ]
+
+    def _without_strays(self, shape: ObjectShape) -> ObjectShape:
+        if self._extra_keys or shape is ANY_OBJECT:
+            return shape
+        strays = dict.fromkeys(shape.unevaluated - shape.asked, NOTHING)
+        regions = tuple(region for region in shape.regions if region.evaluated)
+        return shape._replace(named={**shape.named, **strays}, regions=regions)
+
+    def _with_choices(self, shape: ObjectShape, place: Place) -> list[Plan]:
+        """Keep the groups apart, unless a condition on the keys as a whole ties them together."""
+        solver = self._solver
+        counts = shape.min_properties > len(shape.required) or shape.max_properties is not None
+        ties = counts or shape.witnesses or shape.names is not ANYTHING
+        if not ties and all(map(is_writable, shape.named)):
+            groups = []
+            for names, choices in groups_of(shape.choices):
+                opened = solver.opened(shape, choices, place)
+                for flaw in (f for each in opened if each.is_placeholder for f in each.flaws):
+                    self._narrow(flaw.place, flaw.message)
+                shapes = [self._without_strays(each) for each in opened if not each.is_placeholder]
+                groups.append(Group([n for n in shape.named if n in names], shapes, solver))
+            n_combinations = math.prod(len(group.required) for group in groups)
+            if not n_combinations:
+                return []
+            # Failing a schema can leave values out, so where that is needed, few are multiplied.
+            if n_combinations > (_MAX_MULTIPLIED if any(g.has_cut for g in groups) else 1):
+                freed = {name: ANYTHING for group in groups for name in group.cases}
+                base = shape._replace(
+                    named={**shape.named, **freed},
+                    unevaluated=shape.unevaluated.difference(freed),
+                    min_properties=0,
+                    choices=(),
+                )
+                return [ConditionalPlan(plan, groups) for plan in self.plans(base, place)]
+        opened = solver.opened(shape, shape.choices, place)
+        return [plan for each in opened for plan in self.plans(each, place)]
 
     def _plans(self, shape: ObjectShape, place: Place) -> list[Plan]:
         if shape.min_properties <= len(shape.required) + 1 or not shape.regions:

@@ -28,6 +28,7 @@ from fsm_guide.schema.shapes import (
     NOTHING,
     OPEN,
     ArrayShape,
+    Choice,
     Flaw,
     ObjectShape,
     Region,
@@ -71,6 +72,13 @@ class Sets:
         arrays = self._product(left.arrays, right.arrays, self._meet_arrays, self._no_array, place)
         objects = self._meet_all_objects(left.objects, right.objects, place)
         return Values(literals, numbers, strings + doubtful, arrays, objects)
+
+    def opened(self, shape: ObjectShape, choices: Iterable[Choice], place: Place) -> Choice:
+        """Return the shape multiplied out with `choices`, and without those that it had."""
+        found: Choice = (shape._replace(choices=()) if shape.choices else shape,)
+        for choice in choices:
+            found = self._meet_all_objects(found, choice, place)
+        return found
 
     def union(self, parts: Sequence[Values]) -> Values:
         parts = [part for part in parts if any(part)]
@@ -302,6 +310,7 @@ class Sets:
             both(left.names, right.names),
             (),
             _distinct(left.flaws + right.flaws),
+            (*left.choices, *(choice for choice in right.choices if choice not in left.choices)),
         )
         shapes = [shape]
         for witness in _distinct(left.witnesses + right.witnesses):

@@ -119,6 +119,7 @@ class ObjectShape(NamedTuple):
     names: Term = ANYTHING
     witnesses: tuple[Witness, ...] = ()
     flaws: tuple[Flaw, ...] = ()
+    choices: tuple[Choice, ...] = ()  # It is in some shape of each too; see `choices.py`.
 
     def lookup(self, name: str) -> tuple[Term, bool]:
         """Return the term for the value of the key `name`, and whether the key is evaluated."""
@@ -132,7 +133,8 @@ class ObjectShape(NamedTuple):
     @property
     def limits(self) -> tuple[object, ...]:
         """The conditions on the keys as a whole."""
-        return self.min_properties, self.max_properties, self.names, self.witnesses, self.flaws
+        counts = self.min_properties, self.max_properties
+        return *counts, self.names, self.witnesses, self.flaws, self.choices
 
     @property
     def is_placeholder(self) -> bool:
@@ -142,6 +144,9 @@ class ObjectShape(NamedTuple):
     def detours(self) -> int:
         """How many keys are there only to fail some other schema."""
         return len(self.required) - len(self.asked) + len(self.witnesses)
+
+
+Choice = tuple[ObjectShape, ...]
 
 
 class Values(NamedTuple):

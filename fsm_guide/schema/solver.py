@@ -9,6 +9,7 @@ from typing import Any
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
+from fsm_guide.schema.choices import set_aside
 from fsm_guide.schema.complement import Complements
 from fsm_guide.schema.dialects import LOGIC_KEYWORDS, REFERENCES, UNEVALUATED
 from fsm_guide.schema.documents import Place, pointer_to
@@ -58,6 +59,7 @@ class Solver:
         self.scalars = Scalars(allowance)
         self._keywords = Keywords(self.terms, self.scalars, allowance)
         self._sets = Sets(self.terms, self.scalars, allowance, self.is_empty)
+        self.opened = self._sets.opened
         self._complements = Complements(self.terms, self.scalars)
         self._busy: dict[Term, int] = {}  # Terms being worked out -> proofs open at their start.
         self._probes = 0
@@ -154,8 +156,9 @@ class Solver:
             if keyword == "properties":
                 merged = sets.meet(merged, values, sub.place)
             elif keyword in keywords and (keyword in REFERENCES or keyword == "allOf"):
-                for part in self._conjuncts(sub, keyword):
-                    merged = sets.meet(merged, self.values(part, annotated), (sub.place, keyword))
+                parts = [self.values(part, annotated) for part in self._conjuncts(sub, keyword)]
+                for part in parts if annotated else set_aside(parts):
+                    merged = sets.meet(merged, part, (sub.place, keyword))
         values = merged
         if "anyOf" in keywords:
             values = self._any_of(values, sub, annotated)
@@ -163,8 +166,12 @@ class Solver:
             values = self._one_of(values, sub, annotated)
         if "if" in keywords:
             values = self._conditional(values, sub, annotated)
-        for name, others, term in self._keywords.dependencies(sub):
-            values = self._dependent(values, name, others, self.values(term, annotated), sub.place)
+        parts = [
+            self._dependent(name, others, self.values(term, annotated), sub.place)
+            for name, others, term in self._keywords.dependencies(sub)
+        ]
+        for part in parts if annotated else set_aside(parts):
+            values = sets.meet(values, part, sub.place)
         if "not" in keywords:
             values = self._subtract(values, self._keywords.schema(sub, "not"))
         return self._close(values, sub) if annotated else values
@@ -260,14 +267,12 @@ class Solver:
         sets.check_size(max(map(len, found[1:])), max(map(len, context[1:])), place)
         return found
 
-    def _dependent(
-        self, context: Values, name: str, others: Sequence[str], needed: Values, place: Place
-    ) -> Values:
+    def _dependent(self, name: str, others: Sequence[str], needed: Values, place: Place) -> Values:
         sets = self._sets
         keys = requiring(dict.fromkeys([name, *others], ANYTHING))
         keys = keys._replace(asked=keys.required)
         present = sets.meet(Values(objects=(keys,)), needed, place).objects
-        return sets.meet(context, ALL._replace(objects=(lacking(name), *present)), place)
+        return ALL._replace(objects=(lacking(name), *present))
 
     def _close(self, values: Values, sub: Sub) -> Values:
         """Apply `unevaluatedItems` and `unevaluatedProperties`."""
@@ -309,7 +314,8 @@ class Solver:
                 regions=tuple(region._replace(evaluated=False) for region in shape.regions),
                 unevaluated=frozenset(shape.named),
             )
-            for shape in values.objects
+            for whole in values.objects
+            for shape in self.opened(whole, whole.choices, term.place)
         )
         return values._replace(arrays=tuple(arrays), objects=tuple(objects))
 

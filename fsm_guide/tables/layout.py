@@ -68,8 +68,10 @@ NEVER = 8
 WATCH_ITEMS = 9  # At an array's bracket: asks for a reader of its items.
 NEW_ITEM = 10  # At a comma or the closing bracket: passes unless the last item was a repeat.
 NEW_KEY = 11  # At a colon: passes unless the key is a repeat, and asks for a reader of the keys.
+SETTLE = 12  # Notes that case B (-1: none) of group A is written; see below. It always passes.
 
-# Their B is a *grade*: while the supply lasts, how much of a further item is never a dead end.
+# The B of WATCH_ITEMS and NEW_KEY is a *grade*: while the supply lasts, how much of a further item
+# is never a dead end.
 SCARCE = 0  # Nothing.
 AFTER_COMMA = 1  # The comma and a gap.
 AFTER_QUOTE = 2  # An opening quote as well.
@@ -79,6 +81,20 @@ DEMANDING = 4  # Added to a grade if the container may need a further item befor
 
 # A bitset leaves out its words before FIRST_WORD, which are all 0.
 FIRST_WORD, N_BITSET_WORDS, BITSET_WORDS = range(3)
+
+# In an object with conditions, the values of each key are cut into *cases*, which are numbered in
+# the keys' order. A *group* is a list of alternatives for some of the keys, of which one must hold.
+# It is stored as the words of a bitset, and named by its offset from BITSETS_AT. It has a header,
+# and then rows with a bit for each case: the last case of every key; the group's cases; for each
+# alternative, the cases that it allows and the last case of each key that it requires.
+ROW_WORDS, IS_ORDERED, GROUP_ROWS = range(3)
+# The thread's set is then five such rows, of which the other actions test the first two.
+BLOCKED = 0  # The case may not come next.
+CLEAR = 1  # Unmarked only at the last case of a key that a group still owes.
+OFFERED = 2  # Its own group would let the case come next.
+CHOSEN = 3  # The case has been written.
+USED = 4  # Its key has been written.
+N_ROWS = 5
 
 UNBOUNDED = 2**30
 

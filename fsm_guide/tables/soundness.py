@@ -180,6 +180,15 @@ def _is_entry(work: Inspection, entry: int, actions_end: int) -> bool:
 
 
 @inline
+def _is_group(work: Inspection, record: int, case: int) -> bool:
+    if not _marked(work.code_marks, record, _BITSET):
+        return False
+    size = work.code[record + layout.N_BITSET_WORDS] - layout.GROUP_ROWS
+    n = work.code[record + layout.BITSET_WORDS + layout.ROW_WORDS] if size > 0 else 0
+    return 0 < n < _MAX_MEMBERS >> 5 and size % (2 * n) == 0 and -1 <= case < 32 * n
+
+
+@inline
 def _check_code(work: Inspection) -> bool:
     code, marks = work.code, work.code_marks
     good = _marked(marks, code[layout.START], _STATE) and _marked(
@@ -194,7 +203,7 @@ def _check_code(work: Inspection) -> bool:
         state = end
     for action in range(code[ACTIONS_AT], code[BITSETS_AT], layout.ACTION_SIZE):
         op, a = code[action + layout.OP], code[action + layout.A]
-        good &= 0 <= op <= layout.NEW_KEY and _marked(marks, code[action + layout.TARGET], _STATE)
+        good &= 0 <= op <= layout.SETTLE and _marked(marks, code[action + layout.TARGET], _STATE)
         good &= _is_entry(work, code[action + layout.OTHER], action)
         if op == layout.CALL:
             good &= _marked(marks, a, _STATE)
@@ -202,6 +211,8 @@ def _check_code(work: Inspection) -> bool:
             good &= _marked(marks, a, _BITSET)
         elif op == layout.MARK:
             good &= 0 <= a < _MAX_MEMBERS
+        elif op == layout.SETTLE:
+            good &= _is_group(work, code[BITSETS_AT] + a, code[action + layout.B])
         elif op > layout.NEVER:
             good &= 0 <= code[action + layout.B] <= layout.GRADE_MASK | layout.DEMANDING
     return good

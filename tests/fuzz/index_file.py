@@ -54,7 +54,8 @@ def main():
     arguments = parser.parse_args()
     library.load()
     vocabulary = forgery.vocabulary()
-    bundle = fg.compile_many(forgery.constraints(), vocabulary, cache=None)
+    constraints = forgery.constraints() | forgery.constraints_of_version_2()
+    bundle = fg.compile_many(constraints, vocabulary, cache=None)
     files = [index_file.encode(index._contents) for index in bundle.values()]
     faulthandler.enable()
     seed, n_opened, findings, start = arguments.seed, 0, 0, thread_time()

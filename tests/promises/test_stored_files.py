@@ -36,18 +36,14 @@ def constraints(version=FORMAT_VERSION):
     import interegular
 
     tag = {"type": "structural_tag", "format": {"type": "const_string", "value": "ab"}}
-    later = {"unique": fg.JsonSchema({"type": "array", "uniqueItems": True})} if version > 1 else {}
-    return (
-        forgery.constraints()
-        | later
-        | {
-            "choice": fg.Choice(["ab", "é"]),
-            "fsm": fg.Fsm(interegular.parse_pattern("a+").to_fsm()),
-            "tag": fg.StructuralTag(tag),
-            "tools": fg.ToolCalls([TOOL], tool_choice="required"),
-            "reasoning": fg.Reasoning(fg.Regex("ab"), max_tokens=3),
-        }
-    )
+    made = forgery.constraints() | {
+        "choice": fg.Choice(["ab", "é"]),
+        "fsm": fg.Fsm(interegular.parse_pattern("a+").to_fsm()),
+        "tag": fg.StructuralTag(tag),
+        "tools": fg.ToolCalls([TOOL], tool_choice="required"),
+        "reasoning": fg.Reasoning(fg.Regex("ab"), max_tokens=3),
+    }
+    return made | (forgery.constraints_of_version_2() if version > 1 else {})
 
 
 def layouts():

@@ -17,7 +17,7 @@ from fsm_guide.storage import index_file
 from fsm_guide.tables import layout
 
 VOCABULARY = forgery.vocabulary()
-CONSTRAINTS = forgery.constraints()
+CONSTRAINTS = forgery.constraints() | forgery.constraints_of_version_2()
 
 
 @pytest.fixture(scope="module", params=CONSTRAINTS)

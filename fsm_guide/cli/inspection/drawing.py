@@ -23,6 +23,7 @@ _STEPS = {
     layout.WATCH_ITEMS: "remember the items",
     layout.NEW_ITEM: "if the item is new",
     layout.NEW_KEY: "if the key is new",
+    layout.SETTLE: "apply the conditions",
 }
 
 
@@ -83,7 +84,7 @@ def shape_of(index: Index) -> str:
     parts = {
         f"a stack (modules that are called: {n_modules:,})": n_modules,
         "counters": flags & (layout.COUNTED | layout.INDENT) or layout.TALLY in operations,
-        "sets of used members": operations & {layout.MARK, layout.FRESH_KEY},
+        "sets of used members": operations & {layout.MARK, layout.FRESH_KEY, layout.SETTLE},
         "a memory of items or keys": operations & {layout.WATCH_ITEMS, layout.NEW_KEY},
         "several readings at once": actions[:, layout.OTHER].any(),
     }

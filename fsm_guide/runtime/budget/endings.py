@@ -140,6 +140,8 @@ class Endings:
                 count += 1
             elif op == layout.MARK:
                 marked |= 1 << a
+            elif op == layout.SETTLE:
+                marked = self.moves.group(a).settle(marked, b)
             elif op == layout.FRESH_KEY and key_hash not in used_keys:
                 used_keys |= {key_hash}
             elif not (

@@ -1,5 +1,6 @@
 """An index's code as a graph for Python to search: each state's moves, and bounds on their cost."""
 
+import functools
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fsm_guide.native import Int32s
+from fsm_guide.runtime.budget.conditions import Group
 from fsm_guide.tables import layout
 
 FAR = 2**60
@@ -46,6 +48,7 @@ class Moves:
         self.code: list[int] = code.tolist()
         self._single_bytes = single_bytes
         self._examples: dict[tuple[int, int], int] = {}
+        self.group = functools.cache(functools.partial(Group, self.code))
         self.of: dict[int, list[Move]] = {}
         for state in layout.states_of(self.code):
             cheapest: dict[object, Move] = {}
@@ -71,7 +74,7 @@ class Moves:
                     op, a, b, target, entry = code[-entry : layout.ACTION_SIZE - entry]
                     if op != layout.NEVER and target not in via:  # Left recursion is never shorter.
                         a = self._members(a) if op in (layout.ANY_UNSEEN, layout.ALL_SEEN) else a
-                        is_idle = op == layout.JUMP or op > layout.NEVER  # See `repeats.py`.
+                        is_idle = op == layout.JUMP or layout.NEVER < op <= layout.NEW_KEY
                         more = actions if is_idle else (*actions, (op, a, b))
                         pending.append((target, *span, more, (*via, target)))
                 if entry:

@@ -111,16 +111,20 @@ def _has_optional_gap(code: Words, heap: Words, threads: Thread) -> bool:
 
 @inline
 def _is_past_precision(heap: Words, cells: int) -> bool:
-    """Return whether a number's bytes end in a fraction, with all the digits that a float has."""
-    n, n_significant, has_point = 0, 0, False
+    """Return whether it hardly matters which digit comes next after a number's bytes.
+
+    That is so in a fraction with all the digits that a float has, and in the exponent of a zero.
+    """
+    n, n_significant, has_point, has_exponent = 0, 0, False, False
     while cells:
         byte, cells = heap[cells + VALUE], heap[cells + NEXT_CELL]
         if byte > NINE:
-            return False
+            n_significant, has_exponent = 0, True
+            continue
         has_point |= byte == _POINT
         n += 1 if byte >= ZERO else 0
         n_significant = n if byte > ZERO else n_significant
-    return has_point and n_significant >= _FLOAT_DIGITS
+    return n_significant == 0 if has_exponent else has_point and n_significant >= _FLOAT_DIGITS
 
 
 @inline

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fsm_guide.native.bits import mix, set_bit
 from fsm_guide.native.kernel import Words, inline, subroutine
 from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels.conditions import settle
 from fsm_guide.runtime.kernels.records import (
     CALLERS,
     COUNT,
@@ -92,6 +93,8 @@ def _act_on_set(
 ) -> tuple[bool, int]:
     """Return whether the action passes, and the new set."""
     op, operand = code[action + layout.OP], code[action + layout.A]
+    if op == layout.SETTLE:
+        return True, seen if seen == UNKNOWN else settle(code, heap, action, seen)
     if seen == UNKNOWN:
         heap[records.GUESSED] |= op != layout.MARK
         return op == layout.MARK or heap[records.GUESS] != 0, seen
@@ -229,7 +232,7 @@ def _step_all(code: Words, heap: Words, threads: Thread, byte: int) -> Thread:
                 heap[records.GUESSED], passes = 1, heap[records.GUESS] != 0
             elif op == layout.COUNT_IN:
                 passes = code[action + layout.A] <= count <= code[action + layout.B]
-            elif op >= layout.NEVER:
+            elif layout.NEVER <= op <= layout.NEW_KEY:
                 passes = op != layout.NEVER and _act_on_readers(code, heap, action)
             elif op != layout.JUMP:
                 passes, seen = _act_on_set(code, heap, action, seen, key_hash)

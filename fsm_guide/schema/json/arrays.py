@@ -51,7 +51,7 @@ def build_unique_array(site: Site, rule: UniqueArrayRule) -> None:
     for i, member in enumerate(rule.members):
         if member.literals:
             marked = site.act(MARK, after, i)
-            texts += [(text, i, marked) for text in set(map(spell, member.literals))]
+            texts += [(text, 1 << i, marked) for text in set(map(spell, member.literals))]
         if member.numbers or member.strings or member.arrays or member.objects:
             rest = Node((), member.numbers, member.strings, member.arrays, member.objects)
             marked = site.act(MARK, site.item(rest, after), i)

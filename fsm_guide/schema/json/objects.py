@@ -17,12 +17,12 @@ from fsm_guide.tables.layout import ALL_SEEN, ANY_UNSEEN, JUMP, MARK, NEW_KEY, T
 _OPEN, _CLOSE, _COLON, _COMMA, _QUOTE = b'{}:,"'
 
 
-def _quote(name: str) -> bytes:
+def quote(name: str) -> bytes:
     return encode_basestring(name).encode(errors="surrogatepass")
 
 
-class _Object:
-    """What both key orders have in common."""
+class Parts:
+    """What all ways to build an object have in common."""
 
     def __init__(self, site: Site, rule: ObjectRule) -> None:
         self.site, self.rule = site, rule
@@ -55,20 +55,35 @@ class _Object:
         colons = [site.act(NEW_KEY, site.byte(_COLON, gap), *operands) for gap in gaps]
         base, beside = extra_keys(site, rule, colons)
         for declared in rule.properties if base else ():
-            base = site.builder.text(site.module, _quote(declared.name), 0, base)
+            base = site.builder.text(site.module, quote(declared.name), 0, base)
         return base, beside
+
+    def offer(self, keys: list[tuple[bytes, int, int]], after_extra: int) -> int:
+        """Return a state that takes one of `keys`, which are as for `unseen_trie`.
+
+        It takes extra keys too, unless the state `after_extra` is 0.
+        """
+        site, builder = self.site, self.site.builder
+        base, beside = self.extras(after_extra) if after_extra else (0, 0)
+        if not base:
+            declared = unseen_trie(builder, site.module, keys) if keys else 0
+            return builder.either(site.module, (declared, beside))
+        for text, members, colon in keys:
+            unseen = site.act(ANY_UNSEEN, site.byte(_QUOTE, colon), builder.bitset(members))
+            base = builder.text(site.module, text, -unseen, base)
+        return base
 
 
 def build_ordered_object(site: Site, rule: ObjectRule) -> None:
     """Position i is before the declared key i; the last position is among the extra keys."""
-    shape, builder, module = _Object(site, rule), site.builder, site.module
+    shape, builder, module = Parts(site, rule), site.builder, site.module
     declared, n = shape.declared, len(shape.declared)
     ending = site.if_count(shape.least, UNBOUNDED, site.before_closer(shape.closer))
     last_required = max([i for i in range(n) if declared[i][2]], default=-1)
     afters = [builder.state(module, 0, 0, ending if i > last_required else 0) for i in range(n + 1)]
     after_colon = site.whitespace.after_colon
     keys = [
-        (_quote(name) + b":", after_colon(module, shape.value(node, required, afters[i + 1])))
+        (quote(name) + b":", after_colon(module, shape.value(node, required, afters[i + 1])))
         for i, (name, node, required) in enumerate(declared)
     ]
     extras = shape.extras(afters[n])
@@ -94,7 +109,7 @@ def build_ordered_object(site: Site, rule: ObjectRule) -> None:
     site.open(_OPEN, first, shape.closer if last_required < 0 and not shape.least else 0)
 
 
-def _ordered_regimes(shape: _Object) -> list[tuple[int, int, int]]:
+def _ordered_regimes(shape: Parts) -> list[tuple[int, int, int]]:
     """Return ranges of the count, each with the last position that leaves the minimum in reach.
 
     A count at the maximum has a range of its own, in which only required keys are on offer.
@@ -114,8 +129,8 @@ def _ordered_regimes(shape: _Object) -> list[tuple[int, int, int]]:
 
 def build_unordered_object(site: Site, rule: ObjectRule) -> None:
     """Each declared key is a member of the thread's set, and is marked when its value starts."""
-    shape, builder, module = _Object(site, rule), site.builder, site.module
-    declared = sorted(shape.declared, key=lambda item: _quote(item[0]))  # For short bitsets.
+    shape, builder, module = Parts(site, rule), site.builder, site.module
+    declared = sorted(shape.declared, key=lambda item: quote(item[0]))  # For short bitsets.
     required = sum([1 << i for i, item in enumerate(declared) if item[2]])
     ending = site.if_count(shape.least, UNBOUNDED, site.before_closer(shape.closer))
     if required:
@@ -125,20 +140,8 @@ def build_unordered_object(site: Site, rule: ObjectRule) -> None:
     for i, (name, node, is_required) in enumerate(declared):
         value = site.act(MARK, shape.value(node, is_required, after), i)
         keys.append(
-            (_quote(name), i, site.byte(_COLON, site.whitespace.after_colon(module, value)))
+            (quote(name), 1 << i, site.byte(_COLON, site.whitespace.after_colon(module, value)))
         )
-
-    def offer(members: int, with_extras: bool) -> int:
-        base, beside = shape.extras(after) if with_extras else (0, 0)
-        chosen = [key for key in keys if members >> key[1] & 1]
-        if not base:
-            return builder.either(
-                module, (unseen_trie(builder, module, chosen) if chosen else 0, beside)
-            )
-        for text, i, colon in chosen:
-            unseen = site.act(ANY_UNSEEN, site.byte(_QUOTE, colon), builder.bitset(1 << i))
-            base = builder.text(module, text, -unseen, base)
-        return base
 
     everything, first = (1 << len(declared)) - 1, 0
     extras_from = max(shape.least - shape.extras_worth, 0) if rule.extras else 0
@@ -150,7 +153,7 @@ def build_unordered_object(site: Site, rule: ObjectRule) -> None:
     for least, most, members, with_extras in regimes:
         if least > most or not (members or with_extras):
             continue
-        key = offer(members, with_extras)
+        key = shape.offer([key for key in keys if members & key[1]], after if with_extras else 0)
         comma = site.comma(key)
         if not with_extras:
             comma = site.act(ANY_UNSEEN, comma, builder.bitset(members))

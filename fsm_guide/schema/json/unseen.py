@@ -9,7 +9,7 @@ from fsm_guide.tables.layout import ANY_UNSEEN
 
 
 def unseen_trie(builder: Builder, module: int, texts: Sequence[tuple[bytes, int, int]]) -> int:
-    """Return a state that takes a (text, member, target) whose member has not been marked."""
+    """Return a state that takes a (text, members as bits, target) with an unmarked member."""
     root = builder.state(module)
     pending = [(root, 0, sorted(texts))]
     while pending:
@@ -26,7 +26,7 @@ def unseen_trie(builder: Builder, module: int, texts: Sequence[tuple[bytes, int,
                     end += 1
                 target = builder.state(module)
                 pending.append((target, end, group))
-            members = builder.bitset(reduce(or_, [1 << member for _, member, _ in group]))
+            members = builder.bitset(reduce(or_, [bits for _, bits, _ in group]))
             builder.link(node, ANY_UNSEEN, builder.text(module, text[depth:end], target), members)
         if not len(pending) % 256:
             builder.check_limits()

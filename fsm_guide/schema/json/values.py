@@ -6,6 +6,7 @@ from typing import Any
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.schema.form import ArrayRule, Node, ObjectRule, UniqueArrayRule
 from fsm_guide.schema.json.arrays import build_array, build_unique_array
+from fsm_guide.schema.json.conditional import build_conditional_object
 from fsm_guide.schema.json.objects import build_ordered_object, build_unordered_object
 from fsm_guide.schema.json.scalars import literal_module, number_module, spell, string_module
 from fsm_guide.schema.json.site import Site
@@ -24,8 +25,9 @@ class Values:
         self._builders: dict[type, Callable[[Site, Any], None]] = {
             ArrayRule: build_array,
             UniqueArrayRule: build_unique_array,
-            ObjectRule: build_unordered_object if any_order else build_ordered_object,
+            ObjectRule: self._object,
         }
+        self._any_order = any_order
         self._modules: dict[Any, int] = {}
         self._entries: dict[tuple[Node, int], list[int]] = {}
         self._unbuilt: list[tuple[Any, int, int, int]] = []
@@ -40,6 +42,12 @@ class Values:
             )
             self._builders[type(rule)](site, rule)
         return start
+
+    def _object(self, site: Site, rule: ObjectRule) -> None:
+        if rule.groups:
+            build_conditional_object(site, rule, not self._any_order)
+        else:
+            (build_unordered_object if self._any_order else build_ordered_object)(site, rule)
 
     def _value(self, module: int, node: Node, then: int, depth: int) -> int:
         key = node, min(depth, self._whitespace.max_depth)
