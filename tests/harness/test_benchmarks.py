@@ -288,7 +288,7 @@ def test_the_suite_counts_groups_in_any_spelling(tmp_path, capsys):
     groups = [
         group({"properties": {"a": {"type": "integer"}, "b": {}}}, ({"b": 1, "a": 1.0}, True)),
         group(False, (1, False)),
-        group({"type": "array", "uniqueItems": True, "minItems": 2}, ([1, 1], False)),
+        group({"type": "string", "pattern": r"^(.)\1$"}, ("ab", False)),
         group({}, (1, False)),
     ]
     (folder := tmp_path / "tests" / "draft7").mkdir(parents=True)
