@@ -1,5 +1,8 @@
 """Slow, obvious twins of the masks and of the step function."""
 
+import json
+import re
+
 import numpy as np
 
 import fsm_guide as fg
@@ -50,7 +53,7 @@ def after(index, text):
 class Machine:
     """Runs an index's code with a whole stack in each thread, and no sharing. No left recursion.
 
-    It knows nothing of repeated items and keys: `tests/schema/test_repeats.py` has their twin.
+    It lets items and keys repeat: see `repeats_a_key`, and `tests/schema/test_repeats.py`.
 
     A thread is (state, count, aux, seen, stack), where aux is an indent's width or a key's bytes.
     """
@@ -134,19 +137,45 @@ class Machine:
         return any(self.code[t[0] + layout.FLAGS] & layout.EXIT and not t[4] for t in threads)
 
 
-def check_every_configuration(index, depth):
+def repeats_a_key(text):
+    """Return whether a prefix of JSON text holds, in one object, two whole keys that are equal."""
+    containers, last = [], b""
+    for piece in re.findall(rb'"(?:[^"\\]|\\.)*(?:"|\\?\Z)|[\[\]{},:]', text, re.DOTALL):
+        if piece in (b"[", b"{"):
+            containers.append(set() if piece == b"{" else None)
+        elif piece in (b"]", b"}"):
+            del containers[-1:]
+        elif last in (b"{", b",") and containers and containers[-1] is not None:
+            if re.fullmatch(rb'"(?:[^"\\]|\\.)*"', piece):
+                if json.loads(piece) in containers[-1]:
+                    return True
+                containers[-1].add(json.loads(piece))
+        last = piece
+    return False
+
+
+def check_every_configuration(index, depth, by_text=False):
     """Compare mask, walk and `Machine` wherever up to `depth` tokens lead. Return the count."""
     machine = Machine(index)
+    code = machine.code
+    ops = code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT] : layout.ACTION_SIZE]
+    watches_keys = layout.NEW_KEY in ops
     level, seen = [(machine.start, index.guide())], {machine.start}
     for remaining in range(depth, -1, -1):
         deeper = []
         for threads, guide in level:
             successors = machine.successors(threads)
+            if watches_keys:
+                text, tokens = index.vocabulary.decode(guide.tokens), index.vocabulary.tokens
+                successors = {
+                    t: s for t, s in successors.items() if not repeats_a_key(text + tokens[t])
+                }
             ends = list(index.vocabulary.eos_token_ids) * machine.is_accepting(threads)
             assert assert_mask_is_walk(guide) == sorted([*successors, *ends])
             for token, following in successors.items() if remaining else ():
-                if following not in seen:
-                    seen.add(following)
+                key = (following, *guide.tokens, token) if by_text else following
+                if key not in seen:
+                    seen.add(key)
                     deeper.append((following, guide.fork()))
                     deeper[-1][1].advance(token)
         level = deeper

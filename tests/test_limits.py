@@ -20,7 +20,7 @@ def nested(depth):
 
 def unions(n):
     def branch(name):
-        return {"required": [name], "properties": {name: {"const": 1}}}
+        return {"required": [name, "shared"], "properties": {name: {"const": 1}}}
 
     return {"allOf": [{"anyOf": [branch(f"a{i}"), branch(f"b{i}")]} for i in range(n)]}
 

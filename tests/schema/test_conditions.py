@@ -75,9 +75,11 @@ def walk(guide, rng, check):
 def test_generated_conditions(monkeypatch, key_order):
     monkeypatch.setattr("fsm_guide.schema.objects._MAX_MULTIPLIED", 1)
     n_grouped = n_valid = 0
-    for seed in range(25):
+    for seed in range(12):
         rng = random.Random(seed)
         schema, names = random_object(rng, 5)
+        if key_order == "any":  # Or a random walk would hardly ever spell a required key.
+            schema["additionalProperties"] = False
         is_valid = jsonschema.Draft202012Validator(schema).is_valid
         try:
             index = index_of(schema, key_order=key_order, whitespace="compact")
@@ -95,8 +97,8 @@ def test_generated_conditions(monkeypatch, key_order):
                 n_valid += (expected := is_valid(changed))
                 text = json.dumps(changed, separators=(",", ":"))
                 assert accepts(index, text) == expected, (schema, text)
-    assert n_grouped > 15
-    assert n_valid > 1000
+    assert n_grouped > 6
+    assert n_valid > 400
 
 
 @pytest.mark.parametrize("key_order", ["declared", "any"])

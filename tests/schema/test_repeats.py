@@ -48,7 +48,6 @@ SCHEMAS = {
     "a union": {"anyOf": [unique(STR), {"type": "array", "items": STR, "maxItems": 2}]},
     "a map": {"type": "object", "additionalProperties": INT},
     "any object": {"type": "object", "properties": {"b": INT}, "minProperties": 3},
-    "required keys": {"type": "object", "required": ["a", "b"]},
     "few names": {"type": "object", "propertyNames": AB, "additionalProperties": INT},
     "short names": {"type": "object", "propertyNames": {"maxLength": 2}, "minProperties": 3},
 }
@@ -101,9 +100,10 @@ def test_a_walker_that_repeats_itself_writes_valid_text(name):
             jsonschema.validate(value, SCHEMAS[name])
 
 
-@pytest.mark.parametrize("name", SCHEMAS)
+@pytest.mark.parametrize("name", [*SCHEMAS, "required keys"])
 def test_a_budget_holds_beside_repeats(name):
-    index, rng = index_of(SCHEMAS[name], **STYLES[1]), random.Random(name)
+    schema = SCHEMAS.get(name, {"type": "object", "required": ["a", "b"]})
+    index, rng = index_of(schema, **STYLES[1]), random.Random(name)
 
     def check(guide):
         allowed = guide.allowed_tokens().tolist()
@@ -112,7 +112,7 @@ def test_a_budget_holds_beside_repeats(name):
         return allowed
 
     guide = index.guide(max_tokens=30)
-    jsonschema.validate(parroting_walk(guide, rng, 10**6, check), SCHEMAS[name])
+    jsonschema.validate(parroting_walk(guide, rng, 10**6, check), schema)
     assert len(guide.tokens) <= 30
 
 

@@ -105,8 +105,8 @@ def test_deep_nesting_is_a_limit(wrap):
 
 
 @pytest.mark.parametrize("keyword", ["anyOf", "oneOf"])
-def test_a_product_of_unions_is_a_limit(keyword):
-    unions = [{keyword: [{"required": [f"a{i}"]}, {"required": [f"b{i}"]}]} for i in range(40)]
+def test_a_product_of_unions_that_share_a_key_is_a_limit(keyword):
+    unions = [{keyword: [{"required": [f"{x}{i}", "z"]} for x in "ab"]} for i in range(40)]
     with pytest.raises(fg.LimitError, match="alternatives"):
         index_of({"allOf": unions})
 
