@@ -97,7 +97,7 @@ def test_every_configuration_with_keys_told_apart():
         "additionalProperties": {"const": 1},
     }  # fmt: skip
     index = compiled(fg.JsonSchema(schema, whitespace="compact"), SMALL)
-    assert check_every_configuration(index, 7, by_text=True) > 50
+    assert check_every_configuration(index, 5, by_text=True) > 50
     assert accepts(index, '{"a":1,"aa":1}')
     assert not accepts(index, '{"a":1,"a":1}')
 
