@@ -1,11 +1,14 @@
 """Fixtures for all tests: a private cache, and real vocabularies that load once."""
 
 import importlib.util
+import os
 from pathlib import Path
 
 import pytest
 
 from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # The tests already run on every core.
 
 # These import torch and transformers, which `make test-versions` does without.
 WITH_TORCH = ["integrations/test_[gp]*", "manual/test_batch_loop.py", "grammar/*_examples.py"]

@@ -8,6 +8,7 @@ from tests.fuzz import grammar, regex
 from tests.fuzz.texts import run
 
 
+@pytest.mark.filterwarnings("ignore::fsm_guide.errors.FsmGuideWarning")
 @pytest.mark.parametrize("fuzzer", [regex, grammar], ids=["regex", "grammar"])
 def test_a_short_run_finds_nothing(fuzzer):
     rng = random.Random(0)

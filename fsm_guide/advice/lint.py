@@ -116,7 +116,10 @@ def _unenforced(constraint: JsonSchema) -> Iterator[Finding]:
         "registry": registry_of(constraint),
         "extra_keys": fields_of(constraint)["extra_keys"],
     }
-    form = normalize(constraint.schema, Allowance(), defer=True, **options)
+    try:
+        form = normalize(constraint.schema, Allowance(), defer=False, **options)
+    except (UnsupportedError, LimitError):
+        form = normalize(constraint.schema, Allowance(), defer=True, **options)
     for pointer in form.deferred:
         yield Finding(
             pointer,

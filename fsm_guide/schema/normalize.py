@@ -28,9 +28,10 @@ from fsm_guide.schema.form import (
 from fsm_guide.schema.objects import ObjectPlanner
 from fsm_guide.schema.plans import Plan, Rules
 from fsm_guide.schema.reasons import unsatisfiable
-from fsm_guide.schema.scalars import FREE_STRING, is_writable, sparse_numbers
+from fsm_guide.schema.scalars import FREE_STRING, sparse_numbers
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, Flaw, Term, Values, literals_of
 from fsm_guide.schema.solver import Solver
+from fsm_guide.text.charset import is_writable
 from fsm_guide.text.numbers import number_spellings, shared_name
 
 _TOO_FEW_VALUES = (

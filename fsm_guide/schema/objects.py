@@ -12,12 +12,13 @@ from fsm_guide.schema.conditional import ConditionalPlan, Group
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property, StringRule
 from fsm_guide.schema.plans import Plan, Rules
-from fsm_guide.schema.scalars import example, is_writable
+from fsm_guide.schema.scalars import example
 from fsm_guide.schema.sets import miscounted
 from fsm_guide.schema.shapes import ANY_OBJECT, ANYTHING, NOTHING, Flaw, ObjectShape, Region, Term
 from fsm_guide.schema.solver import Solver
 from fsm_guide.tables.layout import UNBOUNDED
 from fsm_guide.text import analysis
+from fsm_guide.text.charset import is_writable
 from fsm_guide.text.dfa import CharDfa
 
 _MAX_NAMED_EXTRAS = 1024  # So few possible extra keys are named, where they have to be counted.

@@ -14,6 +14,7 @@ from fsm_guide.schema.form import NumberRule, StringRule
 from fsm_guide.schema.memo import remembered
 from fsm_guide.schema.shapes import ANY_STRING, NumberShape, StringShape, Text, lowest
 from fsm_guide.text import algebra, analysis, formats, substring
+from fsm_guide.text.charset import is_writable
 from fsm_guide.text.dfa import START, CharDfa
 from fsm_guide.text.numbers import Bound, number_spellings, shared_name
 
@@ -183,11 +184,6 @@ def example(language: CharDfa) -> str:
         best = int(distances[targets].argmin())
         state, text = targets[best], text + chars[best]
     return text
-
-
-def is_writable(text: str) -> bool:
-    """Return whether `text` is free of lone surrogates, which UTF-8 cannot hold."""
-    return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)
 
 
 class Scalars:

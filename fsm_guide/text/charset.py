@@ -83,3 +83,8 @@ def partition(
 def _check_size(n_sets: int, n_classes: int, allowance: Allowance) -> None:
     if 4 * n_sets * n_classes > allowance.limits.max_memory:
         raise allowance.exceeded("max_memory", "The table of character classes")
+
+
+def is_writable(text: str) -> bool:
+    """Return whether `text` is free of lone surrogates, which UTF-8 cannot hold."""
+    return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)

@@ -86,7 +86,7 @@ def test_a_good_schema_gives_no_finding(field):
         ({**SHORT, "format": "datetime"}, "/format", "misspelt-keyword"),
         (listing(INT, minLength=1), "/minLength", "ignored-keyword"),
         ({**INT, "then": {}}, "/then", "ignored-keyword"),
-        (listing(SHORT, uniqueItems=True), "/uniqueItems", "deferred"),
+        ({**SHORT, "type": ["string", "null"], "pattern": r"(a)\1"}, "/pattern", "deferred"),
         ({"enum": ["\ud800", None]}, "", "narrowed"),
         ({**INT, "minimum": 2, "maximum": 1}, "", "does-not-compile"),
     ],

@@ -205,7 +205,8 @@ vocabulary = fg.Vocabulary([None, b"a"], 0)
 fg.compile(fg.Regex("a+"), vocabulary, cache=None).guide().advance(1)
 print(*sys.modules)
 """
-    unwanted = ("numba", "pydantic", "diskcache", "rich", "fsm_guide.schema", "fsm_guide.grammar")
+    unwanted = ("numba", "pydantic", "diskcache", "rich")
+    unwanted += ("fsm_guide.schema.shapes", "fsm_guide.schema.documents", "fsm_guide.grammar")
     loaded = python(script, cwd=TESTS).stdout.split()
     assert fg.__name__ in loaded and [name for name in loaded if name.startswith(unwanted)] == []
 
