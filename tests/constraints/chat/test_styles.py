@@ -83,6 +83,12 @@ def test_every_walk_reads_back_as_a_valid_value(style):
         {"required": ["c"]},
         {"minProperties": 2, "maxProperties": 2, "additionalProperties": False},
         {"required": ["a"], "minProperties": 2, "maxProperties": 3},
+        {"dependentRequired": {"a": ["ab"], "c": ["z"]}},
+        {
+            "allOf": [
+                {"anyOf": [{"required": [key]} for key in pair]} for pair in (["a", "ab"], "cz")
+            ]
+        },
     ],
 )
 def test_every_small_set_of_keys(rules, order):

@@ -191,7 +191,7 @@ def build_unordered_object(site: Site, rule: ObjectRule) -> int:
                         each.name, site.act(ANY_UNSEEN, then, builder.bitset(1 << i)), base
                     )
                 else:
-                    others.append((shape.written(each.name), i, then))
+                    others.append((shape.written(each.name), 1 << i, then))
         keys = site.either(base, beside, unseen_trie(builder, site.module, others) if others else 0)
         if keys:
             builder.link(afters[layer], JUMP, shape.before(keys, False))

@@ -44,6 +44,7 @@ def build_styled(
     if root is None:
         options = {name: fields[name] for name in ("extra_keys", "defer")}
         options["registry"] = registry_of(schema)
+        options["groups"] = style == "json"  # Only JSON's objects follow conditions at run time.
         form = normalize(schema.schema, allowance, any_order=any_order, **options)
         context.deferred += form.deferred
         context.narrowed += form.narrowed
