@@ -29,6 +29,7 @@ class Allowance:
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or DEFAULT_LIMITS
         self._start = time.thread_time()
+        self._earliest_end = time.monotonic() + self.limits.max_seconds
 
     def exceeded(self, limit: str, what: str, pointer: str | None = None) -> LimitError:
         """Return the error for passing `limit`, a field of `Limits`, while building `what`."""
@@ -39,7 +40,9 @@ class Allowance:
         )
 
     def check_time(self, what: str, pointer: str | None = None) -> None:
-        """Raise `LimitError` once the time is spent. A call costs about a microsecond."""
+        """Raise `LimitError` once the time is spent."""
+        if time.monotonic() < self._earliest_end:  # This clock is ten times quicker to read.
+            return
         if time.thread_time() - self._start > self.limits.max_seconds:
             raise self.exceeded("max_seconds", what, pointer)
 

@@ -12,7 +12,7 @@ from fsm_guide.native import Int32s
 from fsm_guide.tables.layout import EXIT, JUMP
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class SharedModule:
     """States from `first` on that `recipe` makes, alike in every automaton with this `key`."""
 
@@ -42,8 +42,9 @@ class Builder:
         self.texts: list[bytes] = []  # One for each overlay.
         self.mirrors: list[int] = []  # state, original
         self.bitsets: list[int] = []
-        self.state_blocks: list[Int32s] = []
-        self.edge_blocks: list[Int32s] = []
+        self.fragments: list[int] = []  # first state, module, flags, room, states, edges
+        self.edge_blocks: list[Int32s] = []  # One for each fragment, with its own numbers.
+        self.state_blocks: list[Int32s] = []  # As `states`, for fragments whose states differ.
         self.shared: list[SharedModule] = []
 
     def module(self) -> int:
@@ -128,19 +129,22 @@ class Builder:
         self, module: int, fragment: Fragment, flags: Int32s | int = 0, room: Int32s | int = 0
     ) -> int:
         """Copy `fragment` in, and return what to add to its state numbers."""
-        shift = self.n_states - 1
-        self.n_states += fragment.n_states
-        block = np.zeros((fragment.n_states, 5), np.int32)
-        block[:, 0] = np.arange(shift + 1, self.n_states)
-        block[:, 1] = module
-        block[:, 2] = flags | LEXICAL
-        block[:, 3] = room
-        self.state_blocks.append(block)
-        self.edge_blocks.append(fragment.edges + np.array([shift, 0, 0, shift], np.int32))
-        return shift
+        first, n = self.n_states, fragment.n_states
+        self.n_states = first + n
+        if isinstance(flags, int) and isinstance(room, int):
+            self.fragments += (first, module, flags | LEXICAL, room, n, len(fragment.edges))
+        else:
+            self.fragments += (first, 0, 0, 0, 0, len(fragment.edges))
+            block = np.zeros((n, 5), np.int32)
+            block[:, 0], block[:, 1] = np.arange(first, first + n), module
+            block[:, 2], block[:, 3] = flags | LEXICAL, room
+            self.state_blocks.append(block)
+        self.edge_blocks.append(fragment.edges)
+        return first - 1
 
     def language(self, module: int, fragment: Fragment) -> int:
         """Return the entry of a module that matches what `fragment` accepts."""
-        flags = np.zeros(fragment.n_states, np.int32)
-        flags[fragment.accepting - 1] = EXIT
-        return self.fragment(module, fragment, flags) + 1
+        shift = self.fragment(module, fragment)
+        for state in fragment.accepting.tolist():
+            self.states += (state + shift, module, EXIT | LEXICAL, 0, 0)
+        return shift + 1

@@ -11,7 +11,7 @@ from fsm_guide.native import Int32s
 from fsm_guide.text.dfa import CharDfa
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Fragment:
     """A byte automaton with states 1 to `n_states`, which starts in 1.
 

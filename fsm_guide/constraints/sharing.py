@@ -1,6 +1,6 @@
 """Refuses data that is small in memory and enormous as text, because its parts are shared."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fsm_guide.errors import LimitError
@@ -25,15 +25,19 @@ def check_sharing(data: object, what: str, pointer: str | None = None) -> None:
                     pointer,
                 )
             return sizes[id(part)][0]
-        if isinstance(part, list | tuple):
+        members: Sequence[Any] = ()
+        if isinstance(part, (list, tuple)):
             size, members = 2, part
-        elif isinstance(part, Mapping):
+        elif isinstance(part, (dict, Mapping)):  # The first is quicker to test for.
             size, members = 2, (*part, *part.values())
         else:
-            size, members = len(part) if isinstance(part, str | bytes) else 1, ()
+            size = len(part) if isinstance(part, (str, bytes)) else 1
         for member in members:
-            is_short = type(member) is str and len(member) < _SHORT
-            size += len(member) + 3 if is_short else size_of(member)
+            kind = type(member)
+            if kind is str and len(member) < _SHORT:
+                size += len(member) + 3
+            else:
+                size += 1 if kind is bool or kind is int else size_of(member)
         if members or size >= _SHORT:
             sizes[id(part)] = size, part
         return size

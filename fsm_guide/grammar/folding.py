@@ -6,17 +6,24 @@ rule stays a call only if it nests, or if it is large and few tokens cross its e
 
 import functools
 from collections import Counter
+from collections.abc import Set
 from dataclasses import replace
-
-import numpy as np
 
 from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import Machine, finishing, from_edges, skip, substitute, unwind
 from fsm_guide.grammar.neighbours import Neighbours
 from fsm_guide.grammar.network import ROOT, Network
 from fsm_guide.limits import Allowance
-from fsm_guide.text.charset import CODE_POINTS, from_ranges
-from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.text.algebra import ends_of
+from fsm_guide.text.charset import (
+    CODE_POINTS,
+    CharSet,
+    from_chars,
+    from_ranges,
+    invert,
+    overlap,
+    unite,
+)
 
 # Weights, in character states.
 _SMALL = 40  # A rule this light is always copied.
@@ -25,7 +32,8 @@ _ROOM = 1000  # The weight up to which the others may swell the whole grammar.
 _GAP = 4  # Of the ignored text before a terminal.
 
 _EFFORT = 400_000  # Edges that may be rebuilt in all. Past that, the remaining uses stay calls.
-_DELIMITERS = frozenset(map(ord, "\"')]}>;`\n"))
+_NO_DELIMITERS = invert(from_chars("\"')]}>;`\n"))
+_SPACE = from_chars(" ")
 _MAX_CLOSERS = 3
 _LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 
@@ -48,13 +56,17 @@ class _Folding:
         self.weights = {s: len(t.dfa.accepting) - 1 + gap for s, t in network.terminals.items()}
         self.room = _ROOM - sum(map(self._weight, self.rules.values()))
         self.unfolded = replace(network, rules=dict(network.rules))
-        self.delimited = {s for s, each in network.terminals.items() if _is_delimited(each.dfa)}
+        self.ends = {symbol: _ends(network, symbol) for symbol in network.terminals}
+        # Symbols whose every text ends in a quote, a closing bracket or the like.
+        self.delimited = {
+            s for s, ends in self.ends.items() if not overlap(ends[1], _NO_DELIMITERS)
+        }
         self.delimited |= {*network.tokens, *network.schemas, *network.counts}
         self.ready: set[int] = set()  # Rules that may be copied into their users.
 
     @functools.cached_property
     def crossed(self) -> set[int]:
-        return _often_crossed(self.unfolded, self.allowance)
+        return _often_crossed(self.unfolded, self.ends, self.allowance)
 
     def run(self) -> None:
         brackets = self.network.brackets
@@ -168,33 +180,29 @@ class _Folding:
 
 def _copies(machine: Machine) -> Counter[int]:
     """Count each symbol's targets: edges into one target share a copy of the symbol."""
-    return Counter(symbol for symbol, _ in {edge[1:] for edge in machine.edges})
+    return Counter([symbol for symbol, _ in {edge[1:] for edge in machine.edges}])
 
 
-def _kept(machine: Machine, calls: set[int]) -> Machine:
+def _kept(machine: Machine, calls: Set[int]) -> Machine:
+    if not calls:
+        return machine
     edges = tuple((a, ~symbol if symbol in calls else symbol, b) for a, symbol, b in machine.edges)
-    return replace(machine, edges=edges)
+    return Machine(machine.n_states, edges, machine.finals)
 
 
-def _often_crossed(network: Network, allowance: Allowance) -> set[int]:
+def _often_crossed(
+    network: Network, ends: dict[int, tuple[CharSet, CharSet]], allowance: Allowance
+) -> set[int]:
     """Return the rules that can end with a space or in the middle of a word, before a letter."""
     neighbours = Neighbours(network.rules, finishing(network.rules, set(), allowance), allowance)
-    opens, closes = {}, {}
-    for symbol, terminal in network.terminals.items():
-        dfa = terminal.dfa
-        ends = np.append(dfa.starts[1:], CODE_POINTS)
-        first, last = np.searchsorted(_LETTERS, (dfa.starts, ends - 1), "right")
-        letters = dfa.classes[(first % 2 == 1) | (first != last)]
-        space = dfa.classes[dfa.starts.searchsorted(ord(" "), "right") - 1]
-        closers = dfa.accepting[dfa.targets].max(axis=0)
-        opens[symbol] = int(dfa.targets[START, letters].any())
-        closes[symbol] = int(closers[space] or (not network.ignored and closers[letters].any()))
+    crossings = _SPACE if network.ignored else unite(_SPACE, _LETTERS)
+    opens = {symbol: int(overlap(_LETTERS, first)) for symbol, (first, _) in ends.items()}
+    closes = {symbol: int(overlap(crossings, last)) for symbol, (_, last) in ends.items()}
     followers = neighbours.followers(neighbours.openings(opens))
     return {s for s, trait in neighbours.closings(closes).items() if trait & followers.get(s, 0)}
 
 
-def _is_delimited(dfa: CharDfa) -> bool:
-    """Return whether every text ends in a quote, a closing bracket or the like."""
-    last = np.flatnonzero(dfa.accepting[dfa.targets].max(axis=0)[dfa.classes])
-    sizes = np.diff(dfa.starts, append=dfa.starts[-1] + 2)[last]
-    return bool((sizes == 1).all()) and set(dfa.starts[last].tolist()) <= _DELIMITERS
+def _ends(network: Network, symbol: int) -> tuple[CharSet, CharSet]:
+    if text := network.literals.get(symbol, ""):
+        return (ord(text[0]), ord(text[0]) + 1), (ord(text[-1]), ord(text[-1]) + 1)
+    return ends_of(network.terminals[symbol].dfa)

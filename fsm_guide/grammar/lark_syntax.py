@@ -90,7 +90,7 @@ class _LarkReader(Reader):
 
     def peek(self) -> str:
         """Also skip line ends inside a group, and before a line that starts with "|"."""
-        char = super().peek()
+        char = self._peeked if self.at == self._peeked_at else super().peek()
         if char != "\n":
             return char
         while char == "\n":

@@ -28,7 +28,7 @@ Ban = int
 _LETTERS = [*range(ord("a"), ord("z") + 1), *range(ord("A"), ord("Z") + 1)]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Lexeme:
     """A terminal over the grammar's classes. It starts in state 0, to which no edge leads."""
 

@@ -1,38 +1,38 @@
 """Deterministic automata over a grammar's symbols: each is the right-hand side of one rule."""
 
 import copy
+import functools
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Allowance, Limits
+from fsm_guide.native import packed
 from fsm_guide.text.algebra import edges_of, reduce
 from fsm_guide.text.dfa import START
 from fsm_guide.text.kernels.subsets import FREE
-from fsm_guide.text.minimise import Table
+from fsm_guide.text.memo import remembered
 from fsm_guide.text.subsets import Nfa
-from fsm_guide.text.translate import tree_to_dfa
+from fsm_guide.text.translate import over_leaves
 from fsm_guide.text.tree import Chars, Concat, Node
 
 Edge = tuple[int, int, int]  # Source, symbol, target.
 LooseEdge = tuple[int, int | None, int]  # An edge that may read nothing.
 
-_FIRST_CODE = 0x10000  # In a tree, symbols pass for the characters from here on.
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Machine:
     """Minimal and trimmed. It starts in state 0, and has no states if it accepts nothing."""
 
     n_states: int
     edges: tuple[Edge, ...]
     finals: frozenset[int]
+    symbols: frozenset[int] = field(init=False)
 
-    @property
-    def symbols(self) -> set[int]:
-        return {symbol for _, symbol, _ in self.edges}
+    def __post_init__(self) -> None:
+        self.symbols = frozenset([symbol for _, symbol, _ in self.edges])
 
     def outgoing(self) -> list[dict[int, int]]:
         """Return, per state, each symbol's target."""
@@ -43,6 +43,8 @@ class Machine:
 
     def can_finish(self, usable: Container[int]) -> bool:
         """Return whether it accepts some sequence of `usable` symbols."""
+        if 0 in self.finals or all(symbol in usable for symbol in self.symbols):
+            return self.n_states > 0
         rows, seen = self.outgoing(), {0}
         pending = [0] if self.n_states else []
         while pending:
@@ -56,51 +58,52 @@ class Machine:
 
 
 def symbol_node(symbol: int) -> Node:
-    return Chars((_FIRST_CODE + symbol, _FIRST_CODE + symbol + 1))
+    return Chars((symbol,))
 
 
 def from_tree(tree: Node, allowance: Allowance) -> Machine:
     """Return the machine of a tree whose leaves come from `symbol_node`."""
     parts = tree.parts if isinstance(tree, Concat) else (tree,)
-    chain = [part.chars[0] - _FIRST_CODE for part in parts if isinstance(part, Chars)]
+    chain = [part.chars[0] for part in parts if isinstance(part, Chars)]
     if len(chain) == len(parts):
-        edges = tuple((i, symbol, i + 1) for i, symbol in enumerate(chain))
+        edges = tuple([(i, symbol, i + 1) for i, symbol in enumerate(chain)])
         return Machine(len(chain) + 1, edges, frozenset([len(chain)]))
-    dfa = tree_to_dfa(tree, allowance)
-    starts = (dfa.starts - _FIRST_CODE).tolist()
-    symbols: dict[int, list[int]] = {}
-    for first, end, char_class in zip(starts, starts[1:], dfa.classes.tolist(), strict=False):
-        if dfa.targets[:, char_class].any():
-            symbols.setdefault(char_class, []).extend(range(first, end))
-    return _from_table(Table(dfa.targets, dfa.accepting), symbols, allowance)
+    leaves, nfa = over_leaves(tree, allowance)
+    form = nfa.edges.tobytes(), nfa.flags.tobytes(), nfa.families.tobytes()
+    return _machine(form, [symbol for (symbol,) in leaves], allowance)
 
 
 def from_edges(edges: Sequence[LooseEdge], finals: Iterable[int], allowance: Allowance) -> Machine:
     """Return the machine of any automaton that starts in state 0."""
     labels: dict[int, int] = {}
-    rows = [
-        (source, FREE if symbol is None else labels.setdefault(symbol, len(labels)), target)
-        for source, symbol, target in edges
-    ]
-    packed, ends = np.array(rows, np.int32).reshape(-1, 3), list(finals)
-    flags = np.zeros(max(packed[:, ::2].max(initial=0), *ends, 0) + 1, np.uint8)
-    flags[ends] = 1
-    nfa = Nfa(packed, identity(len(labels) + 1, allowance), flags, 0)
-    symbols = {label: [symbol] for symbol, label in labels.items()}
-    return _from_table(reduce(nfa, allowance), symbols, allowance)
+    flat: list[int] = []
+    for source, symbol, target in edges:
+        flat += (source, FREE if symbol is None else labels.setdefault(symbol, len(labels)), target)
+    ends = list(finals)
+    flags = bytearray(max([0, *ends, *flat[::3], *flat[2::3]]) + 1)
+    for end in ends:
+        flags[end] = 1
+    return _machine((packed(flat).tobytes(), bytes(flags), b""), list(labels), allowance)
 
 
-def _from_table(table: Table, symbols: Mapping[int, list[int]], allowance: Allowance) -> Machine:
-    counts = np.count_nonzero(table.targets, axis=0).tolist()
-    if sum(counts[label] * len(symbols[label]) for label in symbols) > allowance.limits.max_states:
+def _machine(form: tuple[bytes, bytes, bytes], symbols: list[int], allowance: Allowance) -> Machine:
+    """Many rules differ only in their symbols, so an automaton over labels is reduced once."""
+    n_states, found, finals = remembered(_reduced, (*form, len(symbols)), allowance)
+    if len(found) > 12 * allowance.limits.max_states:
         raise allowance.exceeded("max_states", "The automaton of a rule")
-    edges = tuple(
-        (source, symbol, target)
-        for source, label, target in edges_of(table.targets, -START).tolist()
-        for symbol in symbols[label]
-    )
-    finals = frozenset(np.flatnonzero(table.accepting[START:]).tolist())
-    return Machine(len(table.accepting) - START, edges, finals)
+    flat = memoryview(found).cast("i").tolist()
+    edges = zip(flat[::3], map(symbols.__getitem__, flat[1::3]), flat[2::3], strict=True)
+    return Machine(n_states, tuple(edges), finals)
+
+
+def _reduced(
+    edges: bytes, flags: bytes, families: bytes, n_labels: int, allowance: Allowance
+) -> tuple[int, bytes, frozenset[int]]:
+    rows, members = np.frombuffer(edges, np.int32).reshape(-1, 3), identity(n_labels + 1, allowance)
+    nfa = Nfa(rows, members, np.frombuffer(flags, np.uint8), 0, np.frombuffer(families, np.int32))
+    targets, accepting = reduce(nfa, allowance)
+    finals = frozenset(accepting[START:].nonzero()[0].tolist())
+    return len(accepting) - START, edges_of(targets, -START).tobytes(), finals
 
 
 def identity(n_symbols: int, allowance: Allowance) -> np.ndarray:
@@ -113,9 +116,13 @@ def identity(n_symbols: int, allowance: Allowance) -> np.ndarray:
 def capped(allowance: Allowance, max_states: int) -> Allowance:
     """Return an allowance for a construction that is worth no more than `max_states`."""
     smaller = copy.copy(allowance)
-    limit = min(max_states, allowance.limits.max_states)
-    smaller.limits = replace(allowance.limits, max_states=limit)
+    smaller.limits = _with_states(allowance.limits, min(max_states, allowance.limits.max_states))
     return smaller
+
+
+@functools.lru_cache(maxsize=1024)
+def _with_states(limits: Limits, max_states: int) -> Limits:
+    return replace(limits, max_states=max_states)
 
 
 def substitute(machine: Machine, bodies: Mapping[int, Machine], allowance: Allowance) -> Machine:

@@ -4,15 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import Machine
 from fsm_guide.grammar.rules import Json, Token
 from fsm_guide.text.charset import CharSet
 from fsm_guide.text.dfa import CharDfa
 
 ROOT = 0  # The rule that stands for the whole text. No rule uses it.
-
-_MAX_SYMBOLS = 1_000_000  # As many as `symbol_node` can tell apart.
 
 
 class Veto(NamedTuple):
@@ -22,7 +19,7 @@ class Veto(NamedTuple):
     end: bool = False  # The end of the text, or a special token.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Terminal:
     """As a symbol it takes at least one character, even if `dfa` accepts the empty text."""
 
@@ -69,7 +66,5 @@ class Network:
     n_symbols: int = ROOT + 1
 
     def new_symbol(self) -> int:
-        if self.n_symbols == _MAX_SYMBOLS:
-            raise LimitError(f"The grammar has over {_MAX_SYMBOLS:,} symbols. Simplify it.")
         self.n_symbols += 1
         return self.n_symbols - 1

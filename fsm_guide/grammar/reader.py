@@ -42,6 +42,7 @@ class Reader(ABC):
         self.source = source
         self.allowance = allowance
         self.at = 0
+        self._peeked_at, self._peeked = -1, ""
         self.depth = 0  # Of groups, repeats and templates.
         self.n_open = 0  # Brackets that are still to be closed.
 
@@ -83,12 +84,14 @@ class Reader(ABC):
 
     def peek(self) -> str:
         """Skip blanks, and return the next character; "" at the end."""
-        while blank := self.blanks.match(self.source, self.at):
-            self.at = blank.end()
-        return self.source[self.at : self.at + 1]
+        if self.at != self._peeked_at:
+            while blank := self.blanks.match(self.source, self.at):
+                self.at = blank.end()
+            self._peeked_at, self._peeked = self.at, self.source[self.at : self.at + 1]
+        return self._peeked
 
     def take(self, text: str) -> bool:
-        if self.peek() and self.source.startswith(text, self.at):
+        if self.peek() == text[0] and self.source.startswith(text, self.at):
             self.at += len(text)
             return True
         return False

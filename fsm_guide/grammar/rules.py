@@ -1,4 +1,7 @@
-"""A grammar as it was written, whatever its syntax. Expressions are equal if they read alike."""
+"""A grammar as it was written, whatever its syntax.
+
+Expressions are equal if they read alike. They are never changed, but frozen ones are slow to make.
+"""
 
 from __future__ import annotations
 
@@ -12,24 +15,24 @@ from fsm_guide.text.tree import Node
 INDENT, DEDENT = "_INDENT", "_DEDENT"  # The terminals that may be declared.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Text:
     value: str
     caseless: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class CharClass:
     chars: CharSet
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Pattern:
     source: str  # With its slashes and flags.
     tree: Node = field(compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Name:
     """A use of a rule or a terminal; with arguments, of a template."""
 
@@ -38,7 +41,7 @@ class Name:
     at: int = field(default=0, compare=False)  # Here and below: an offset in the source.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Token:
     """One token of the vocabulary: the one called `name`, or else one within the `id_ranges`."""
 
@@ -47,7 +50,7 @@ class Token:
     at: int = field(default=0, compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class TextWithout:
     """Any text in which a token does not occur."""
 
@@ -55,44 +58,44 @@ class TextWithout:
     may_be_empty: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Json:
     schema: str
     at: int = field(default=0, compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Sequence:
     parts: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Options:
     parts: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Repetition:
     part: Expression
     minimum: int
     maximum: int | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Shortest:
     """A terminal that ends as soon as `part` has matched."""
 
     part: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Intersection:
     """A terminal that matches what all of its parts do."""
 
     parts: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Complement:
     """A terminal that matches what `part` does not."""
 
@@ -103,7 +106,7 @@ Leaf = Text | CharClass | Pattern | Name | Token | TextWithout | Json
 Expression = Leaf | Sequence | Options | Repetition | Shortest | Intersection | Complement
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Definition:
     body: Expression
     at: int

@@ -28,7 +28,7 @@ class Use(NamedTuple):
     after: Ban = 0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Spelt:
     """A rule over characters. The states of `dfa` are reached by the entries and the links."""
 

@@ -38,7 +38,7 @@ from fsm_guide.text.tree import EMPTY, Concat, Either, Node, Repeat, literal
 TokenLookup = Callable[[Token], tuple[list[int], list[str]]]
 
 _MOST_COPIED = 8  # Counts of a repeat that is left to the rule's machine.
-_COUNT = re.compile(r"[{~][ ,]*[0-9]")  # A source without this has no counted repeat.
+_COUNT = re.compile(r"[{~][ ,.0-9]*?(?:[3-9]|[0-9]{2})[0-9]")  # Any repeat that is worth counting.
 _MOST_PASSED = 16  # Rules on the way to a count that ends the text.
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
 

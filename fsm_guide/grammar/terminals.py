@@ -23,6 +23,7 @@ from fsm_guide.grammar.rules import (
     Text,
 )
 from fsm_guide.limits import Allowance
+from fsm_guide.native import packed
 from fsm_guide.text.algebra import (
     any_text,
     complement,
@@ -253,11 +254,13 @@ def _chain(text: str) -> CharDfa:
     codes = list(text.encode())
     columns = {code: column for column, code in enumerate(sorted(set(codes)), 1)}
     starts = sorted({0, *columns, *(code + 1 for code in columns)})
-    targets = np.zeros((START + len(text) + 1, len(columns) + 1), np.int32)
-    states = np.arange(len(targets))
-    targets[states[START:-1], [columns[code] for code in codes]] = states[START + 1 :]
-    classes = np.array([columns.get(start, 0) for start in starts], np.int32)
-    return CharDfa(np.array(starts, np.int32), classes, targets, states == states[-1])
+    width, n_states = len(columns) + 1, START + len(text) + 1
+    cells = [0] * (n_states * width)
+    for state, code in enumerate(codes, START):
+        cells[state * width + columns[code]] = state + 1
+    classes, accepting = [columns.get(start, 0) for start in starts], np.zeros(n_states, np.bool_)
+    accepting[-1] = True
+    return CharDfa(packed(starts), packed(classes), packed(cells).reshape(-1, width), accepting)
 
 
 def _any_case(char: str) -> Chars:

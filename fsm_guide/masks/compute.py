@@ -1,9 +1,10 @@
 """Computes the masks of one automaton, in a workspace that the next compile uses again."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fsm_guide.automaton.link import Automaton
 from fsm_guide.errors import LimitError
@@ -25,7 +26,7 @@ from fsm_guide.masks.missing import mark_unsafe
 from fsm_guide.native import Int32s, addresses_of
 from fsm_guide.runtime.kernels.records import STATUS
 from fsm_guide.tables import pools
-from fsm_guide.vocabulary.kernels.cursor import NODE_SIZE
+from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN, NODE_SIZE, TOKEN
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_tables, token_trie
 
 _MAX_PARTS = 64  # Of one mask. The tokens of any further part are dynamic.
@@ -61,7 +62,7 @@ def compute(
     work.progress, work.waiting = np.zeros(n_states, np.uint8), np.empty(n_states, np.int32)
     if not token_trie(vocabulary).has_every_byte:
         mark_unsafe(automaton, work, vocabulary)
-    has_grown = False
+    small = {name: work.table(name) for name in _GROWING.values()}
     while not compute_masks(work):
         if work.heap[STATUS]:
             raise LimitError(
@@ -70,9 +71,9 @@ def compute(
         allowance.check_time("Computing the masks")
         if work.shortage:
             _grow(work, _GROWING[work.shortage], allowance)
-            has_grown = True
-    masks = Masks(work.arrays["pool"][: work.pool_top].copy(), work.effort, work.n_full_walks)
-    if not has_grown and n_states < 50_000:  # Else it would hold on to much memory.
+    masks = Masks(work.table("pool")[: work.pool_top].copy(), work.effort, work.n_full_walks)
+    if n_states < 50_000:  # Else it would hold on to much memory.
+        work.pool, work.blob_slots = small.values()
         _clear(work)
         idle.append(work)
     return masks
@@ -84,20 +85,28 @@ def _idle_workspaces(_vocabulary: Vocabulary) -> list[Workspace]:
 
 
 @per_vocabulary
-def tour_of(vocabulary: Vocabulary) -> tuple[Int32s, Int32s]:
-    """Return the vocabulary's tour, and its tokens by rank."""
-    trie = token_trie(vocabulary)
-    work = tour.Touring(trie=trie.nodes, stack=trie.new_stack())
-    work.scratch(tour=len(trie.nodes) // NODE_SIZE * tour.STOP_SIZE, ranked=len(vocabulary))
-    tour.lay_out(work)
-    return work.arrays["tour"], work.arrays["ranked"]
+def tour_of(vocabulary: Vocabulary) -> dict[str, NDArray[Any]]:
+    """Return the workspace's tables that describe the vocabulary's tour."""
+    trie, spans = token_trie(vocabulary), token_tables(vocabulary).spans
+    n_nodes, is_spelt = len(trie.nodes) // NODE_SIZE, spans[:, 0] < spans[:, 1]
+    n_ranks = np.count_nonzero(trie.nodes[NODE_SIZE + TOKEN :: NODE_SIZE] != NO_TOKEN)
+    tables: dict[str, NDArray[Any]] = {
+        "tour": np.empty(n_nodes * tour.STOP_SIZE, np.int32),
+        "ranked": np.empty(n_ranks, np.int32),
+        "alphabets": np.empty(n_nodes, np.int64),
+        "stops": np.empty(n_nodes, np.int32),
+    }
+    tour.lay_out(tour.Touring(trie=trie.nodes, stack=trie.new_stack(), **tables))
+    padded = np.pad(is_spelt, (0, -len(spans) % 32))
+    return tables | {"spelt": np.packbits(padded, bitorder="little").view("<i4")}
 
 
 def _new_workspace(vocabulary: Vocabulary) -> Workspace:
     tokens, trie = token_tables(vocabulary), token_trie(vocabulary)
     n_blocks = len(vocabulary) // 1024 + 1
+    n_groups = n_blocks + -n_blocks % workspace.GROUP_STRIDE
     sizes = {
-        **dict.fromkeys(("static", "dynamic"), tokens.n_words + (tokens.n_words + 31) // 32),
+        **dict.fromkeys(("static", "dynamic"), tokens.n_words + n_groups),
         **dict.fromkeys(("drained", "chain", "changes"), len(vocabulary)),
         "pool": 2**18 + 2 * tokens.n_words,
         "parts": pools.PART_SIZE * _MAX_PARTS,
@@ -126,10 +135,11 @@ def _new_workspace(vocabulary: Vocabulary) -> Workspace:
         "memos": 2**21,
         "memo_slots": 2**18,
     }
-    work = Workspace(**tokens.by_name, n_mark_words=32 * n_blocks)
-    work.tour, work.ranked = tour_of(vocabulary)
+    work = Workspace(**tokens.by_name, **tour_of(vocabulary), n_mark_words=32 * n_blocks)
+    work.loops = np.zeros(views.MOST_VIEWS, np.int64)
     work.moves, work.visited = np.empty(256 * views.MOST_VIEWS, np.int16), np.zeros(2**13, np.int64)
-    work.zeros(**sizes)
+    for name, size in sizes.items():  # Each by itself, so that untouched ones take no memory.
+        work.zeros(**{name: size})
     work.trie, work.synonyms, work.weights = trie.nodes, trie.synonyms, trie.weights
     work.stack, work.outer_stack = trie.new_stack(), trie.new_stack()
     work.pool[0] = pools.MASK_PARTS << pools.KIND_BITS | pools.MASK  # The mask that allows nothing.
@@ -139,14 +149,14 @@ def _new_workspace(vocabulary: Vocabulary) -> Workspace:
 
 def _clear(work: Workspace) -> None:
     for name in ("blob_slots", "list_slots", "lookalikes", *["pairs"] * bool(work.n_pairs)):
-        work.arrays[name].fill(0)
+        work.table(name).fill(0)
     work.n_started = work.n_blobs = work.lists_top = work.n_lists = work.n_pairs = 0
-    work.n_models = 0
+    work.n_models = work.highest_count = 0
     work.pool_top, work.effort, work.n_full_walks = pools.MASK_PARTS, 0, 0
 
 
 def _grow(work: Workspace, name: str, allowance: Allowance) -> None:
-    old = work.arrays[name]
+    old = work.table(name)
     if 2 * old.nbytes > allowance.limits.max_memory:
         raise allowance.exceeded("max_memory", "The table of masks")
     if len(old) > pools.OFFSET_MASK:

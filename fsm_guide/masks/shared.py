@@ -60,7 +60,7 @@ def shared_nbytes(vocabulary: Vocabulary) -> int:
     """Return the size of the tables that the indexes of a vocabulary have shared so far."""
     presets = filter(None, _presets(vocabulary).values())
     tables = token_tables(vocabulary).nbytes + token_trie(vocabulary).nbytes
-    tables += sum(table.nbytes for table in tour_of(vocabulary))
+    tables += sum(table.nbytes for table in tour_of(vocabulary).values())
     return tables + sum(preset.pool.words.nbytes + preset.masks.nbytes for preset in presets)
 
 

@@ -143,19 +143,35 @@ def copy_words(source: Words, start: int, target: Words, at: int, n: int) -> Non
 
 
 OBJECT_HEADER = object.__basicsize__  # A Python object's own fields follow it.
+# Those of `PyArrayObject`, in steps of eight bytes.
+DATA, N_AXES, SHAPE, STRIDES, _BASE, DTYPE, FLAGS, N_ARRAY_FIELDS = range(8)
+_C_CONTIGUOUS = 1
 
 
 @entry
 def address_of(table: Object) -> int:
     """Return where the items of a numpy array start."""
-    return longs_at(table + OBJECT_HEADER, 1)[0]
+    return longs_at(table + OBJECT_HEADER, N_ARRAY_FIELDS)[DATA]
+
+
+@entry
+def _enter(address: int, table: Object) -> bool:
+    """Write an array's address and size into two cells, unless it is not contiguous."""
+    fields, cells = longs_at(table + OBJECT_HEADER, N_ARRAY_FIELDS), longs_at(address, 2)
+    if not fields[FLAGS] & _C_CONTIGUOUS:
+        return False
+    shape = longs_at(fields[SHAPE], fields[N_AXES] & 255)
+    cells[0], cells[1] = fields[DATA], 1
+    for axis in range(len(shape)):
+        cells[1] *= shape[axis]
+    return True
 
 
 class Directory:
     """Named tables and integers, which a kernel takes as one argument and uses as attributes.
 
     A subclass lists them as annotations. Python gives a table a contiguous numpy array, which the
-    directory keeps alive in `arrays`. Tables start empty, and integers as 0.
+    directory keeps alive. Tables start empty, and integers as 0.
     """
 
     fields: ClassVar[dict[str, tuple[int, Any]]]  # By name: its first cell, and its type.
@@ -167,35 +183,49 @@ class Directory:
             setattr(cls, name, _field(name, cell, ITEM_SIZES.get(kind)))
 
     def __init__(self, **values: Any) -> None:
-        self.arrays: dict[str, NDArray[Any]] = {}
+        self._arrays: dict[str, NDArray[Any]] = {}  # By table: the array that it is, or lies in.
         self._cells = array("q", bytes(16 * len(self.fields)))  # An address and a length each.
         self.address = self._cells.buffer_info()[0]
         for name, value in values.items():
             setattr(self, name, value)
 
+    def table(self, name: str) -> NDArray[Any]:
+        """Return a table as an array."""
+        cell, whole = self.fields[name][0], self._arrays[name]
+        if (length := self._cells[cell + 1]) == whole.size:
+            return whole
+        start = (self._cells[cell] - address_of(whole)) // whole.itemsize
+        return whole[start : start + length]
+
     def scratch(self, **lengths: int) -> None:
         """Give some tables of words new memory, with no defined contents."""
-        for name, length in lengths.items():
-            setattr(self, name, np.empty(length, np.int32))
+        self._share_out(np.empty(sum(lengths.values()), np.int32), lengths)
 
     def zeros(self, **lengths: int) -> None:
         """Give some tables of words new memory, filled with zeros."""
+        self._share_out(np.zeros(sum(lengths.values()), np.int32), lengths)
+
+    def _share_out(self, words: NDArray[np.int32], lengths: dict[str, int]) -> None:
+        cells, fields, arrays, address = self._cells, self.fields, self._arrays, address_of(words)
         for name, length in lengths.items():
-            setattr(self, name, np.zeros(length, np.int32))
+            cell, kind = fields[name]
+            if kind is not Words or length < 0:
+                raise TypeError(f"{name} must be a table of words, with a length")
+            cells[cell], cells[cell + 1], arrays[name] = address, length, words
+            address += 4 * length
 
 
 def _field(name: str, cell: int, item_size: int | None) -> property:
     def set_table(self: Directory, table: NDArray[Any]) -> None:
         if type(table) is not np.ndarray or table.itemsize != item_size:
             raise TypeError(f"{name} must be a numpy array of {item_size}-byte items")
-        if not table.flags.c_contiguous:
+        if not _enter(self.address + 8 * cell, table):
             raise TypeError(f"{name} must be contiguous")
-        self._cells[cell], self._cells[cell + 1] = address_of(table), table.size
-        self.arrays[name] = table
+        self._arrays[name] = table
 
     def set_integer(self: Directory, value: int) -> None:
         self._cells[cell] = value
 
     if item_size:
-        return property(lambda self: self.arrays[name], set_table)
+        return property(lambda self: self.table(name), set_table)
     return property(lambda self: self._cells[cell], set_integer)

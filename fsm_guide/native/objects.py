@@ -6,7 +6,14 @@ The offsets are those of `PyListObject` and `PyArrayObject`, which are part of t
 from typing import NamedTuple
 
 from fsm_guide.native.kernel import (
+    DATA,
+    DTYPE,
+    FLAGS,
+    N_ARRAY_FIELDS,
+    N_AXES,
     OBJECT_HEADER,
+    SHAPE,
+    STRIDES,
     Longs,
     Object,
     Words,
@@ -16,9 +23,8 @@ from fsm_guide.native.kernel import (
     words_at,
 )
 
-# The fields after an object's header, in steps of eight bytes.
+# The fields after a list's header, in steps of eight bytes.
 _N_ITEMS, _ITEMS = range(2)
-_DATA, _N_AXES, _SHAPE, _STRIDES, _BASE, _DTYPE, _FLAGS, _N_FIELDS = range(8)
 _ALIGNED_AND_WRITABLE = 0x0500
 
 
@@ -79,27 +85,27 @@ def items_of(values: Object) -> Longs:
 @inline
 def words_of(vector: Object) -> Words:
     """Return a contiguous int32 vector as a table."""
-    fields = longs_at(vector + OBJECT_HEADER, _N_FIELDS)
-    return words_at(fields[_DATA], longs_at(fields[_SHAPE], 1)[0])
+    fields = longs_at(vector + OBJECT_HEADER, N_ARRAY_FIELDS)
+    return words_at(fields[DATA], longs_at(fields[SHAPE], 1)[0])
 
 
 @inline
 def rows_of(matrix: Object) -> Rows:
     """Return the rows of an array that is known to have two axes."""
-    fields = longs_at(matrix + OBJECT_HEADER, _N_FIELDS)
-    shape = longs_at(fields[_SHAPE], 2)
-    return Rows(fields[_DATA], longs_at(fields[_STRIDES], 2)[0], shape[0], shape[1])
+    fields = longs_at(matrix + OBJECT_HEADER, N_ARRAY_FIELDS)
+    shape = longs_at(fields[SHAPE], 2)
+    return Rows(fields[DATA], longs_at(fields[STRIDES], 2)[0], shape[0], shape[1])
 
 
 @inline
 def writable_words(value: Object) -> Rows:
     """Return the rows of an int32 matrix; -1 rows for anything that a kernel may not overwrite."""
-    fields = longs_at(value + OBJECT_HEADER, _N_FIELDS)
-    if type_of(value) == ndarray_type() and fields[_DTYPE] == int32_dtype():
-        if fields[_N_AXES] & 255 == 2 and not ~fields[_FLAGS] & _ALIGNED_AND_WRITABLE:
+    fields = longs_at(value + OBJECT_HEADER, N_ARRAY_FIELDS)
+    if type_of(value) == ndarray_type() and fields[DTYPE] == int32_dtype():
+        if fields[N_AXES] & 255 == 2 and not ~fields[FLAGS] & _ALIGNED_AND_WRITABLE:
             rows = rows_of(value)
             is_apart = rows.height < 2 or abs(rows.stride) >= 4 * rows.width
-            if is_apart and (rows.width < 2 or longs_at(fields[_STRIDES], 2)[1] == 4):
+            if is_apart and (rows.width < 2 or longs_at(fields[STRIDES], 2)[1] == 4):
                 return rows
     return Rows(0, 0, -1, 0)
 

@@ -20,12 +20,12 @@ from fsm_guide.schema.form import (
     StringRule,
     UniqueArrayRule,
 )
-from fsm_guide.schema.memo import remembered
 from fsm_guide.tables.layout import UNBOUNDED
 from fsm_guide.text import analysis
 from fsm_guide.text.algebra import any_text, intersect
 from fsm_guide.text.charset import CODE_POINTS
 from fsm_guide.text.dfa import DEAD, START, CharDfa
+from fsm_guide.text.memo import remembered
 from fsm_guide.text.regex import python_regex
 
 _LONGEST_COUNTED = 4096  # Characters, or items.

@@ -18,7 +18,7 @@ Scalar = None | bool | int | float | str
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A non-empty set of JSON values. Mutable only so that cycles can be tied."""
+    """A non-empty set of JSON values. Unlike the rules, it is changed, to tie cycles."""
 
     literals: tuple[Scalar, ...] = ()  # Each is spelt as `json.dumps` spells it.
     numbers: tuple[NumberRule, ...] = ()
@@ -27,13 +27,13 @@ class Node:
     objects: tuple[ObjectRule, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class NumberRule:
     spellings: CharDfa
     shared: str | None = None  # Names a fixed language, whose masks a vocabulary keeps.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class StringRule:
     """Strings whose decoded characters `text` accepts (None: any), with a length in bounds.
 
@@ -48,13 +48,13 @@ class StringRule:
     shared: str | None = None  # Names a fixed `text`, whose masks a vocabulary keeps.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class ArrayState:
     items: tuple[tuple[Node, int], ...]  # (what the next item may be, the state after it)
     final: bool  # Whether the array may end here.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class ArrayRule:
     """Arrays as an automaton over items, which starts in `states[0]` and may branch.
 
@@ -69,7 +69,7 @@ class ArrayRule:
     items_alike: bool = False  # Of a unique array: no item can take a value that a later one needs.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class UniqueArrayRule:
     """Arrays in which each of `members` occurs at most once.
 
@@ -82,7 +82,7 @@ class UniqueArrayRule:
     max_items: int | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Property:
     name: str
     value: Node | None  # None: the key may not appear, not even as an extra key.
@@ -98,14 +98,14 @@ class Alternative:
     allowed: frozenset[tuple[str, int]]  # Keys, each with the number of one of its cases.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class ExtraKeys:
     names: CharDfa | None  # None: any name. Declared names are left out by the builder.
     value: Node
     max_length: int | None = None  # Counted in a register. Only where no name is declared.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class ObjectRule:
     """Objects with `properties`, in declared order, and then any number of extra keys.
 

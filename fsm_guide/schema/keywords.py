@@ -11,7 +11,6 @@ from fsm_guide.limits import Allowance
 from fsm_guide.schema import dialects
 from fsm_guide.schema.documents import Place, malformed, pointer_to
 from fsm_guide.schema.form import Scalar
-from fsm_guide.schema.memo import remembered
 from fsm_guide.schema.scalars import Scalars, tightest
 from fsm_guide.schema.shapes import (
     ALL,
@@ -38,6 +37,7 @@ from fsm_guide.schema.shapes import (
 from fsm_guide.schema.terms import Sub, Terms
 from fsm_guide.text import analysis, formats, regex, substring
 from fsm_guide.text.dfa import CharDfa
+from fsm_guide.text.memo import remembered
 from fsm_guide.text.numbers import Bound
 
 _T = TypeVar("_T")

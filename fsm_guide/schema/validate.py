@@ -19,12 +19,12 @@ from fsm_guide.schema.dialects import QUOTE_OF, REFERENCES
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.finite import identity
 from fsm_guide.schema.keywords import Keywords, quote_of, syntax_of
-from fsm_guide.schema.memo import remembered
 from fsm_guide.schema.scalars import Scalars, decimal, has_format
 from fsm_guide.schema.shapes import ANYTHING, ArrayShape, NumberShape, Term, Values
 from fsm_guide.schema.terms import Sub, Terms, reference_loop
 from fsm_guide.text import formats, regex, substring
 from fsm_guide.text.dfa import CharDfa
+from fsm_guide.text.memo import remembered
 
 
 class _Fault(NamedTuple):

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fsm_guide.errors import ConstraintError, UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.native import Int32s
 from fsm_guide.text.analysis import longest
-from fsm_guide.text.charset import CODE_POINTS, SURROGATES, CharSet
+from fsm_guide.text.charset import CODE_POINTS, SURROGATES, CharSet, from_ranges
 from fsm_guide.text.dfa import DEAD, START, CharDfa
 from fsm_guide.text.kernels.subsets import FREE
 from fsm_guide.text.lists import list_edges
@@ -185,9 +186,9 @@ def edges_of(targets: NDArray[np.integer[Any]], shift: int) -> Int32s:
     """List a table's edges between live states, with `shift` added to the states."""
     sources, symbols = targets.nonzero()
     edges = np.empty((len(sources), 3), np.int32)
-    edges[:, 0] = sources + shift
-    edges[:, 1] = symbols
-    edges[:, 2] = targets[sources, symbols].astype(np.int32, copy=False) + shift
+    edges[:, 0], edges[:, 1], edges[:, 2] = sources, symbols, targets[sources, symbols]
+    if shift:
+        edges[:, ::2] += shift
     return edges
 
 
@@ -201,6 +202,15 @@ def class_sets(dfa: CharDfa) -> dict[int, CharSet]:
         if is_read[char_class]:
             bounds.setdefault(char_class, []).extend((first, end))
     return {char_class: tuple(each) for char_class, each in bounds.items()}
+
+
+def ends_of(dfa: CharDfa) -> tuple[CharSet, CharSet]:
+    """Return the characters that a text can begin with, and those that it can end with."""
+    starts, classes = dfa.starts.tolist(), dfa.classes.tolist()
+    ranges = list(zip(starts, [*starts[1:], CODE_POINTS], strict=True))
+    rows = dfa.targets[START].tolist(), dfa.accepting[dfa.targets].max(axis=0).tolist()
+    first, last = (from_ranges(compress(ranges, map(row.__getitem__, classes))) for row in rows)
+    return first, last
 
 
 def _side_by_side(

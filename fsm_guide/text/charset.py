@@ -48,6 +48,15 @@ def contains(chars: CharSet, code: int) -> bool:
     return bisect_right(chars, code) % 2 == 1
 
 
+def overlap(a: CharSet, b: CharSet) -> bool:
+    """Return whether two sets share a character. `a` should be the one with fewer ranges."""
+    for low, high in ranges_of(a):
+        at = bisect_right(b, low)
+        if at % 2 or (at < len(b) and b[at] < high):
+            return True
+    return False
+
+
 def partition(
     sets: Sequence[CharSet], allowance: Allowance
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.bool_]]:

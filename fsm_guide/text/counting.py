@@ -13,7 +13,7 @@ import numpy as np
 from fsm_guide.limits import Allowance
 from fsm_guide.text import analysis
 from fsm_guide.text.algebra import class_sets
-from fsm_guide.text.charset import CODE_POINTS, CharSet, from_chars, invert, unite
+from fsm_guide.text.charset import CODE_POINTS, CharSet, from_chars, overlap, unite
 from fsm_guide.text.dfa import START, CharDfa
 from fsm_guide.text.minimise import Table
 from fsm_guide.text.translate import marked_table, tree_to_dfa
@@ -37,7 +37,7 @@ _MOST_WAYS_OUT = 4  # Each is a thread.
 _MOST_COUNTED = 2**30 - 1
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Run:
     """`least` to `most` units, and at least one. `loop` takes any number, and is then in START."""
 
@@ -58,7 +58,7 @@ class Outline(NamedTuple):
     calls: list[Call]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class OutlinedDfa(CharDfa):
     """An automaton with every repeat unrolled, and the outline that takes the same texts."""
 
@@ -183,10 +183,6 @@ def _marked(node: Node, candidates: dict[Node, _Candidate]) -> Node:
     )
 
 
-def _overlap(a: CharSet, b: CharSet) -> bool:
-    return bool(invert(unite(invert(a), invert(b))))
-
-
 class _Planner:
     """Reads calls off a table in which each candidate is one symbol."""
 
@@ -210,8 +206,8 @@ class _Planner:
             ]
             ways = self._ways(after)
             if (
-                _overlap(each.first, unite(*rivals))
-                or _overlap(barred, unite(*ways.values()))
+                overlap(each.first, unite(*rivals))
+                or overlap(barred, unite(*ways.values()))
                 or self._targets[after, list(candidates)].any()
                 or len(ways) > _MOST_WAYS_OUT
             ):

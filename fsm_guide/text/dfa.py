@@ -10,7 +10,7 @@ DEAD = 0
 START = 1
 
 
-@dataclass(frozen=True, slots=True, eq=False)  # Arrays compare elementwise.
+@dataclass(slots=True, eq=False)  # Arrays compare elementwise.
 class CharDfa:
     """A complete, trimmed automaton over code points.
 

@@ -23,11 +23,11 @@ def minimise(
 ) -> Table:
     """Return the minimal table for deterministic edges, all reachable from state 0."""
     work = Partition(edges=np.ascontiguousarray(edges), accepting=accepting)
-    by_state = np.zeros((9, len(accepting) + 2), np.int32)
-    work.incoming_at, work.order, work.place, work.block_of, work.row_of = by_state[:5]
-    work.low, work.high, work.marked, work.touched = by_state[5:]
-    work.sources, work.symbols, work.next_edge = np.empty((3, len(edges)), np.int32)
-    work.first_edge, work.used = np.empty((2, n_symbols), np.int32)
+    n, n_edges = len(accepting) + 2, len(edges)
+    work.zeros(
+        incoming_at=n, order=n, place=n, block_of=n, row_of=n, low=n, high=n, marked=n, touched=n,
+        sources=n_edges, symbols=n_edges, next_edge=n_edges, first_edge=n_symbols, used=n_symbols,
+    )  # fmt: skip
     if (n_rows := refine(work)) > allowance.limits.max_memory // (4 * n_symbols):
         raise allowance.exceeded("max_memory", "The table of a pattern or a set of strings")
     table = Table(np.zeros((n_rows, n_symbols), np.int32), np.zeros(n_rows, np.bool_))
@@ -38,11 +38,10 @@ def minimise(
 
 def to_dfa(starts: Int32s, classes: Int32s, table: Table) -> CharDfa:
     """Merge equal classes, drop unused ones, and join neighbouring intervals of one class."""
-    starts, classes = np.array([starts, classes], np.int32)
-    digests, renamed, kept = np.zeros((3, table.targets.shape[1]), np.int32)
-    work = Merging(starts=starts, classes=classes, digests=digests, renamed=renamed, kept=kept)
-    work.targets = np.ascontiguousarray(table.targets)
-    targets = table.targets.take(kept[: merge_classes(work)], axis=1)
+    starts, classes, n = starts.astype(np.int32), classes.astype(np.int32), table.targets.shape[1]
+    work = Merging(starts=starts, classes=classes, targets=np.ascontiguousarray(table.targets))
+    work.zeros(digests=n, renamed=n, kept=n)
+    targets = table.targets.take(work.table("kept")[: merge_classes(work)], axis=1)
     return CharDfa(
         starts[: work.n_intervals], classes[: work.n_intervals], targets, table.accepting
     )

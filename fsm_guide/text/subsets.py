@@ -48,9 +48,8 @@ def determinise(nfa: Nfa, allowance: Allowance, needs: int = 0) -> tuple[Int32s,
             raise allowance.exceeded("max_seconds", _WHAT)
         allowance.check_time(_WHAT)
         if status == DONE:
-            return work.arrays["out_edges"][: work.n_out], work.arrays["out_flags"][
-                : work.n_subsets
-            ]
+            edges = work.table("out_edges")[: EDGE_SIZE * work.n_out].reshape(-1, EDGE_SIZE)
+            return edges, work.table("out_flags")[: work.n_subsets]
         if work.n_subsets == max_states:
             raise allowance.exceeded("max_states", _WHAT)
         if work.n_subsets < states and cells == max_cells:
@@ -62,12 +61,12 @@ def _tables(nfa: Nfa, max_subsets: int, max_cells: int) -> Subsets:
     (n_labels, n_symbols), n = nfa.members.shape, len(nfa.flags)
     work = Subsets(n_chars=nfa.n_chars, flags=nfa.flags, families=nfa.families)
     work.edges, work.members = np.ascontiguousarray(nfa.edges), np.ascontiguousarray(nfa.members)
-    work.scratch(first_free=n, first_reading=n, next_edge=len(nfa.edges), found=4 * n, lowest=4 * n)
-    work.scratch(symbols_at=n_labels + 1, symbols=nfa.members.size, moves=max_cells // 2 + 2)
-    work.scratch(pool=max_cells, pool_at=max_subsets + 1, next_subset=max_subsets)
     work.scratch(
-        buckets=1 << max_subsets.bit_length(), first_move=n_symbols + 1, touched=n_symbols + 1
-    )
-    work.seen, work.out_flags = np.zeros(4 * n, np.int32), np.empty(max_subsets, np.uint8)
-    work.out_edges = np.empty((max_cells // EDGE_SIZE, EDGE_SIZE), np.int32)
+        first_free=n, first_reading=n, next_edge=len(nfa.edges), found=4 * n, lowest=4 * n,
+        seen=4 * n, symbols_at=n_labels + 1, symbols=nfa.members.size, pool_at=max_subsets + 1,
+        next_subset=max_subsets, buckets=1 << max_subsets.bit_length(), first_move=n_symbols + 1,
+        touched=n_symbols + 1, moves=max_cells // 2 + 2, pool=max_cells,
+    )  # fmt: skip
+    work.scratch(out_edges=max_cells - max_cells % EDGE_SIZE)  # It outlives the others.
+    work.out_flags = np.empty(max_subsets, np.uint8)
     return work

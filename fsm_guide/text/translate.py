@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
-from fsm_guide.native import Int32s
+from fsm_guide.native import Int32s, packed
 from fsm_guide.text.algebra import class_sets, edges_of, reduce
 from fsm_guide.text.charset import EVERYTHING, CharSet, partition
 from fsm_guide.text.dfa import DEAD, START, CharDfa
@@ -35,6 +35,7 @@ from fsm_guide.text.tree import (
 
 _WHAT = "The pattern's automaton"
 _ENTRY, _EXIT = 0, 1
+_NO_MEMBERS = np.empty((0, 0), np.bool_)
 _REJECTS, _ACCEPTS, _LIVES = 1, 2, 4  # Flags, while a marker's places are checked.
 
 
@@ -55,6 +56,16 @@ def marked_table(tree: Node, allowance: Allowance) -> tuple[CharDfa, Table, dict
     starts, classes, table = translation.run(tree, False)
     chars = Table(table.targets[:, : translation.n_chars], table.accepting)
     return to_dfa(starts, classes, chars), table, translation.markers
+
+
+def over_leaves(tree: Node, allowance: Allowance) -> tuple[list[CharSet], Nfa]:
+    """Return the distinct leaves of a tree without assertions, and Thompson's automaton.
+
+    A label is a leaf's place in that list, and is left to the caller to give its `members`.
+    """
+    labels: dict[Any, int] = {}
+    graph = _Graph(labels, tree, False, allowance)
+    return list(labels), graph.nfa(_NO_MEMBERS, 0)
 
 
 def too_deep() -> LimitError:
@@ -85,7 +96,7 @@ class _Graph:
             if not (isinstance(tree, Concat) and tree.parts[:1] == (Position.START,)):
                 self.edges += (_ENTRY, anything, _ENTRY)
         self._add(tree, _ENTRY, _EXIT)
-        self.packed = np.array(self.edges, np.int32).reshape(-1, 3)
+        self.packed = packed(self.edges).reshape(-1, 3)
         self.edges.clear()
 
     def nfa(self, members: NDArray[np.bool_], n_chars: int) -> Nfa:

@@ -1,4 +1,7 @@
-"""The syntax tree of a regular language. Nodes are immutable, and may be shared."""
+"""The syntax tree of a regular language. Nodes are never changed, and may be shared.
+
+They are not frozen only because that would make them three times as slow to build.
+"""
 
 from __future__ import annotations
 
@@ -10,28 +13,28 @@ from fsm_guide.text.charset import EVERYTHING, CharSet, invert
 from fsm_guide.text.dfa import CharDfa
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Chars:
     """One character out of a set."""
 
     chars: CharSet
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Concat:
     """Each part in turn; with no parts, the empty string."""
 
     parts: tuple[Node, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Either:
     """Any one of the options; with no options, nothing."""
 
     options: tuple[Node, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Repeat:
     """`part`, from `minimum` to `maximum` times; None is no bound, else `minimum <= maximum`."""
 
@@ -49,7 +52,7 @@ class Position(enum.Enum):
     HERE = enum.auto()  # Where the innermost enclosing `Assertion` stands.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Assertion:
     """Matches no character, where `context` matches around it (or, if negated, does not).
 
@@ -60,14 +63,14 @@ class Assertion:
     negated: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Automaton:
     """What `dfa` accepts."""
 
     dfa: CharDfa
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Marker(Chars):
     """One symbol beyond all characters, which stands for a part that is compiled apart."""
 

@@ -46,7 +46,7 @@ UNROLLED = [
 def always(monkeypatch):
     monkeypatch.setattr(counting, "_WORTHWHILE", 0)
     monkeypatch.setattr(counting, "_WORTHWHILE_BEFORE_WORDS", 0)
-    monkeypatch.setattr("fsm_guide.schema.memo._MAX_ENTRY_BYTES", 0)
+    monkeypatch.setattr("fsm_guide.text.memo._MAX_ENTRY_BYTES", 0)
 
 
 def has_meter(index):

@@ -102,3 +102,22 @@ def test_a_language_with_real_tokens(tekken, name, text):
             assert_mask_is_walk(guide)
         guide.advance(vocabulary.tokens.index(bytes([byte])))
     assert guide.is_accepting
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r'[^"]*"\S+ [^\u2028m]*m',
+        r"(?u)\S{1,300}\s[^é😀]{40,200}😀[^,]*",
+        r"[a-z€]*,[.-\uffff]{0,3000},.{2,150}",
+        r"[^,]{30,500},[^,]{3,101},",
+    ],
+)
+def test_subtrees_are_taken_whole_only_if_every_token_fits(pattern):
+    rng = random.Random(pattern)
+    pieces = [char.encode() for char in 'aaabmz ,"é€\u2028\u3000中😀']
+    pieces += [b"\x80", b"\xe2", b"\xe0\x80", b"\xed\xa0", b"\xf4\x90", b"\xc1", b"\xf0\x9f"]
+    weights = [8] * (len(pieces) - 7) + [1] * 7
+    words = [b"".join(rng.choices(pieces, weights, k=rng.randint(1, 5))) for _ in range(1500)]
+    words += [b"aaz" + word[:-1] for word in words[:300]]
+    check_walks(fg.compile(fg.Regex(pattern), toy_vocabulary(*words), cache=None), rng, 3, 40)

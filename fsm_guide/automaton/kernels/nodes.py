@@ -8,6 +8,7 @@ LISTED_STATE, LISTED_FIELDS, LISTED_SIZE = 0, 1, 5  # The fields are a node's fi
 SOURCE, FIRST_BYTE, LAST_BYTE, EDGE_TARGET, EDGE_SIZE = range(5)
 LINK_OP, LINK_A, LINK_B, LINK_TARGET, LINK_SIZE = range(1, 6)  # After a SOURCE too.
 _FIRST_STATE, _OVERLAYS_MODULE, _BASE, _OVERLAYS_TARGET, _LENGTH, _OVERLAY_SIZE = range(6)
+_N_STATES, _N_EDGES, _FRAGMENT_SIZE = range(4, 7)  # After a state and a node's first three fields.
 _MIRROR, _ORIGINAL, _MIRROR_SIZE = range(3)
 
 # A node.
@@ -26,13 +27,14 @@ DRAFT_HALF = 520  # The draft has two halves, each with room for 256 ranges.
 
 
 class Linking(Directory):
-    states: Words  # These seven are the builder's lists.
+    states: Words  # These eight are the builder's lists.
     edges: Words
     links: Words
     overlays: Words
     texts: Bytes
     mirrors: Words
     bitsets: Words
+    fragments: Words  # Their edges are the last ones.
 
     nodes: Words  # Zeros at first.
     next_edge: Words  # [edge] -> the next edge of its state, from 1
@@ -67,9 +69,24 @@ def _chain(nodes: Words, records: Words, size: int, head: int, following: Words)
 
 
 @inline
+def _load_fragments(work: Linking) -> None:
+    nodes, fragments, edges, end = work.nodes, work.fragments, work.edges, len(work.edges)
+    for at in range(len(fragments) - _FRAGMENT_SIZE, -1, -_FRAGMENT_SIZE):
+        first, start = fragments[at + LISTED_STATE], end - EDGE_SIZE * fragments[at + _N_EDGES]
+        for state in range(first, first + fragments[at + _N_STATES]):
+            for field in range(FALLBACK):
+                nodes[state * NODE_SIZE + field] = fragments[at + LISTED_FIELDS + field]
+        for edge in range(start, end, EDGE_SIZE):
+            edges[edge + SOURCE] += first - 1
+            edges[edge + EDGE_TARGET] += first - 1
+        end = start
+
+
+@inline
 def load(work: Linking) -> None:
-    """Fill the nodes from the builder's lists."""
+    """Fill the nodes from the builder's lists, and give the fragments' edges their numbers."""
     nodes, states, overlays, mirrors = work.nodes, work.states, work.overlays, work.mirrors
+    _load_fragments(work)
     for at in range(0, len(states), LISTED_SIZE):
         for field in range(FALLBACK + 1):
             nodes[states[at + LISTED_STATE] * NODE_SIZE + field] = states[

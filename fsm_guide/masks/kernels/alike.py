@@ -12,8 +12,9 @@ _A, _B, _ALIKE, _UNLIKE, PAIR_SIZE = range(5)
 # A level of `alike_stack`: a pair that is being compared, and the byte to go on from.
 _PAIR, _NEXT_BYTE, _LEVEL_SIZE = range(3)
 _NO, _YES = -1, -2
-_TALLEST = 16  # Taller subtrees are few, and cost less to enter than to compare for.
-STACK_SIZE = _LEVEL_SIZE * (_TALLEST + 1)
+TALLEST = 16  # Taller subtrees are few, and cost less to enter than to compare for.
+LONGEST = 256  # That can be compared for.
+STACK_SIZE = _LEVEL_SIZE * (LONGEST + 1)
 
 
 @inline
@@ -72,7 +73,7 @@ def _recall(work: Workspace, a: Entry, b: Entry, length: int) -> int:
 def alike(work: Workspace, a: Entry, b: Entry, length: int) -> bool:
     """Return True only if two entries agree on every text of at most `length` more bytes."""
     code, pairs, stack = work.code, work.pairs, work.alike_stack
-    pair, byte, depth = _recall(work, a, b, length) if length <= _TALLEST else _NO, 0, 0
+    pair, byte, depth = _recall(work, a, b, length) if length <= LONGEST else _NO, 0, 0
     if pair < 0:
         return pair == _YES
     while True:

@@ -1,6 +1,6 @@
 """Stores rows, flips and masks in the pool, equal ones once."""
 
-from fsm_guide.masks.kernels.workspace import BLOB_SLOTS, POOL, Workspace, drain
+from fsm_guide.masks.kernels.workspace import BLOB_SLOTS, POOL, Workspace, drain, next_touched
 from fsm_guide.native.bits import find_equal, lowest_bit
 from fsm_guide.native.kernel import copy_words, inline, popcount, subroutine
 from fsm_guide.tables import pools
@@ -47,12 +47,22 @@ def most_flips(work: Workspace) -> int:
 @inline
 def _count_static(work: Workspace) -> int:
     static, n_words, n = work.static, work.n_words, 0
-    for group in range(len(static) - n_words):
+    group = next_touched(static, n_words, 0)
+    while group < len(static) - n_words:
         touched = static[n_words + group] & 0xFFFFFFFF
         while touched:
             n += popcount(static[32 * group + lowest_bit(touched)] & 0xFFFFFFFF)
             touched &= touched - 1
+        group = next_touched(static, n_words, group + 1)
     return n
+
+
+@inline
+def touch_all(work: Workspace) -> None:
+    """Note that any word of the static set may have tokens."""
+    static, n_words = work.static, work.n_words
+    for group in range((n_words + 31) // 32):
+        static[n_words + group] = (1 << min(n_words - 32 * group, 32)) - 1
 
 
 @subroutine
@@ -64,15 +74,14 @@ def store_part(work: Workspace, row: Reference) -> tuple[Reference, Blob]:
         rows, start = pools.look_up(work.shared, pool, row)
         for i in range(n_words if row else 0):
             static[i] ^= rows[start + 1 + i]
-        for group in range(len(static) - n_words):  # Every word is touched now.
-            static[n_words + group] = (1 << min(n_words - 32 * group, 32)) - 1
+        touch_all(work)
         if _count_static(work) > most_flips(work):
             copy_words(static, 0, pool, blob + 1, n_words)
             for i in range(len(static)):
                 static[i] = 0
             return close_blob(work, pools.ROW, n_words + 1), 0
         row = 0
-    n = drain(work, static)
+    n = drain(work, static) if n else 0
     if not blob or not n:
         return row, 0
     copy_words(work.drained, 0, pool, blob + 1, n)

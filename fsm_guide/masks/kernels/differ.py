@@ -4,7 +4,7 @@ Both go down the vocabulary trie side by side. A subtree is skipped once they ar
 state, or in states that no text as short as the subtree's height can tell apart.
 """
 
-from fsm_guide.masks.kernels.alike import alike, both_entries, forget_if_full, same_entry
+from fsm_guide.masks.kernels.alike import TALLEST, alike, both_entries, forget_if_full, same_entry
 from fsm_guide.masks.kernels.explore import ADD, REMOVE, explore
 from fsm_guide.masks.kernels.workspace import Workspace, follows
 from fsm_guide.native.kernel import subroutine
@@ -23,6 +23,8 @@ def differ(work: Workspace, state: State, donor: State, compare: bool) -> None:
     """
     code, trie, stack, cursor = work.code, work.trie, work.outer_stack, nodes.at_root(work.trie)
     forget_if_full(work)
+    if compare and alike(work, state, donor, nodes.height_of(trie, 0)):  # As early in a repeat.
+        return
     stack[OURS], stack[THEIRS] = state, donor
     while nodes.has_next(cursor):
         cursor = nodes.move_on(stack, cursor)
@@ -37,7 +39,8 @@ def differ(work: Workspace, state: State, donor: State, compare: bool) -> None:
                 if not (we_exit or they_exit):
                     cursor = nodes.skip_through(trie, cursor, last)
                 continue
-            if compare and alike(work, our_next, their_next, nodes.height_of(trie, cursor.node)):
+            height = nodes.height_of(trie, cursor.node)
+            if compare and height <= TALLEST and alike(work, our_next, their_next, height):
                 continue
             if our_next > 0 and their_next > 0:
                 if not (code[our_next + FLAGS] | code[their_next + FLAGS]) & (INDENT | NO_REST):

@@ -113,7 +113,7 @@ def _next_in_repeat(work: Workspace, state: State) -> State:
     return best
 
 
-@inline
+@subroutine
 def choose_donor(work: Workspace, state: State) -> State:
     """Settle the state's donor, and return it; 0 if it has none."""
     donor = fact(work, state, DONOR)

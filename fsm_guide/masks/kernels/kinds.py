@@ -5,6 +5,7 @@ they are left, which letters seldom do, so they are of one kind and share their 
 counts of a bounded repeat are each a kind, but *near* another: they agree with it on short words.
 """
 
+from fsm_guide.masks.kernels.loops import find_loops
 from fsm_guide.masks.kernels.tour import TALLEST, next_letter
 from fsm_guide.masks.kernels.views import (
     KIND,
@@ -92,7 +93,7 @@ def _note_near(views: Words, view: View, kind: Kind, reach: int) -> None:
 
 @inline
 def _is_steady(work: Workspace, view: View) -> bool:
-    """Return whether letters lead back to the view. It takes two, as each reverses the threads."""
+    """Return whether letters lead back to the view, at once or after another."""
     for byte in _RARE_LETTERS:
         after = move(work, work.moves, view, byte)
         if after > 0 and move(work, work.moves, after, byte) == view:
@@ -103,7 +104,9 @@ def _is_steady(work: Workspace, view: View) -> bool:
 @subroutine
 def find_kind(work: Workspace, view: View) -> Kind:
     """Settle the view's kind, and return it."""
-    if not is_plain(work, view) and not _is_steady(work, view):  # It is too dear to compare.
+    if _is_steady(work, view):
+        find_loops(work, view)
+    elif not is_plain(work, view):  # It is too dear to compare.
         work.views[VIEW_SIZE * view + KIND] = view
         return view
     moves, kinds, looks, n_letters, byte = work.moves, work.kinds, 0, 0, next_letter(0)

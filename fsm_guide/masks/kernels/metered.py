@@ -5,11 +5,16 @@ room left. The tokens are grouped into parts by how far that sum is from their s
 vocabulary's meter, which escapes and patterns make it differ from.
 """
 
+from fsm_guide.automaton.kernels.facts import MODULE
 from fsm_guide.masks.kernels import alike
 from fsm_guide.masks.kernels.blobs import store_part
 from fsm_guide.masks.kernels.differ import OURS, THEIRS
 from fsm_guide.masks.kernels.explore import ALL_DYNAMIC, explore
-from fsm_guide.masks.kernels.workspace import Workspace, include, toggle
+from fsm_guide.masks.kernels.loops import find_loops, mark_subtree
+from fsm_guide.masks.kernels.models import store_marks
+from fsm_guide.masks.kernels.tour import STOP_SIZE
+from fsm_guide.masks.kernels.views import first_view, move
+from fsm_guide.masks.kernels.workspace import Workspace, fact, include, toggle
 from fsm_guide.native.bits import get_bit
 from fsm_guide.native.kernel import Words, inline, subroutine
 from fsm_guide.tables import layout, pools
@@ -17,12 +22,12 @@ from fsm_guide.tables.layout import BOUNDARY, METERED, ROOM, Entry, State, has_f
 from fsm_guide.tables.pools import DELTA, PART_FLIPS, PART_ROW, PART_SIZE
 from fsm_guide.vocabulary.kernels import cursor as nodes
 from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN
-from fsm_guide.vocabulary.kernels.tokens import SIZES_AT, Token
+from fsm_guide.vocabulary.kernels.tokens import Token
 
 _MOST_CHANGES = 128  # Each lengthens the probe.
 # In a level of `find_parts`: the state reached, and the first state's room plus the characters
-# started since. Less the room of the state in which a token ends, that is the sum above.
-_STATE, _NEEDED = nodes.WALKERS_OWN, nodes.WALKERS_OWN + 1
+# started since, less the size of the bytes so far. Less a last state's room, that is a delta.
+_STATE, _EXCESS = nodes.WALKERS_OWN, nodes.WALKERS_OWN + 1
 
 
 @inline
@@ -40,34 +45,63 @@ def _file_under(work: Workspace, n_parts: int, delta: int, token: Token) -> int:
     return max(n_parts, part + 1)
 
 
+@inline
+def _loops_of(work: Workspace, state: State, byte: int) -> int:
+    """Return the sorts of bytes that lead back to a state, as `byte` does."""
+    view = first_view(work, state, fact(work, state, MODULE))
+    view = move(work, work.moves, view, byte) if view > 0 else 0
+    return find_loops(work, view) if view > 0 else 0
+
+
+@inline
+def _store_parts(work: Workspace, n_parts: int, is_marked: bool) -> None:
+    for part in range(n_parts):
+        token, at, row = work.first_tokens[part], PART_SIZE * part, 0
+        if is_marked and not part:
+            row, flips = store_marks(work)
+            for i in range(flips + 1, pools.flips_end(work.pool, flips)):
+                toggle(work.static, work.n_words, work.pool[i])
+        while token != NO_TOKEN:
+            toggle(work.static, work.n_words, token)
+            token = work.chain[token]
+        work.parts[at + PART_ROW], work.parts[at + PART_FLIPS] = store_part(work, row)
+
+
 @subroutine
 def find_parts(work: Workspace, state: State) -> int:
     """Fill `parts` and return their number. Tokens that close the string are dynamic."""
     code, trie, stack, cursor = work.code, work.trie, work.outer_stack, nodes.at_root(work.trie)
-    stack[_STATE], stack[_NEEDED], n_parts = state, code[state + ROOM], 0
+    stack[_STATE], stack[_EXCESS], n_parts = state, code[state + ROOM], 0
+    looping, loops, is_marked = 0, 0, False
     while nodes.has_next(cursor):
         cursor = nodes.move_on(stack, cursor)
         work.effort += 1
         state, token = stack[cursor.level + _STATE], trie[cursor.node + nodes.TOKEN]
-        rank = layout.rank_of(code, state, nodes.byte_of(trie, cursor.node))
+        byte = nodes.byte_of(trie, cursor.node)
+        rank = layout.rank_of(code, state, byte)
         entry = code[state + layout.ENTRIES + rank]
         if not entry:
             cursor = nodes.skip_through(trie, cursor, layout.last_byte(code, state, rank))
-        elif not _inside(code, entry):
+            continue
+        if not _inside(code, entry):
             explore(work, state, nodes.subtree(cursor), False, ALL_DYNAMIC)
-        else:
-            needed = stack[cursor.level + _NEEDED] + has_flag(code, state, BOUNDARY)
-            cursor = nodes.descend(trie, stack, cursor)
-            stack[cursor.level + _STATE], stack[cursor.level + _NEEDED] = entry, needed
-            while token != NO_TOKEN and not has_flag(code, entry, layout.NO_REST):
-                delta = needed - code[entry + ROOM] - work.characters[SIZES_AT + token]
-                n_parts, token = _file_under(work, n_parts, delta, token), work.synonyms[token]
-    for part in range(n_parts):
-        token, at = work.first_tokens[part], PART_SIZE * part
-        while token != NO_TOKEN:
-            toggle(work.static, work.n_words, token)
-            token = work.chain[token]
-        work.parts[at + PART_ROW], work.parts[at + PART_FLIPS] = store_part(work, 0)
+            continue
+        is_boundary = has_flag(code, state, BOUNDARY)
+        excess = stack[cursor.level + _EXCESS] + is_boundary - (byte & 0xC0 != 0x80)
+        delta = excess - code[entry + ROOM]
+        if entry == state != looping and is_boundary and nodes.height_of(trie, cursor.node) > 3:
+            looping, loops = state, _loops_of(work, state, byte)
+        if state == looping and n_parts and delta == work.parts[DELTA]:
+            stop = work.stops[cursor.node // nodes.NODE_SIZE]
+            if not work.alphabets[stop // STOP_SIZE] & ~loops:
+                mark_subtree(work, stop)
+                is_marked = True
+                continue
+        cursor = nodes.descend(trie, stack, cursor)
+        stack[cursor.level + _STATE], stack[cursor.level + _EXCESS] = entry, excess
+        while token != NO_TOKEN and not has_flag(code, entry, layout.NO_REST):
+            n_parts, token = _file_under(work, n_parts, delta, token), work.synonyms[token]
+    _store_parts(work, n_parts, is_marked)
     return n_parts
 
 
@@ -97,8 +131,9 @@ def _list_changes(work: Workspace, state: State, donor: State) -> int:
         if alike.same_entry(code, our_next, their_next):
             cursor = nodes.skip_through(trie, cursor, last)
             continue
-        if alike.alike(work, our_next, their_next, height) and _inside(code, our_next):
-            continue
+        if height <= alike.TALLEST and _inside(code, our_next):
+            if alike.alike(work, our_next, their_next, height):
+                continue
         if our_next != _inside(code, our_next):
             explore(work, ours, nodes.subtree(cursor), False, ALL_DYNAMIC)
         ours, theirs = _inside(code, our_next), _inside(code, their_next)

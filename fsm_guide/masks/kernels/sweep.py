@@ -7,6 +7,7 @@ walked once for each kind, and each state walks little more than the tokens with
 from fsm_guide.automaton.kernels.facts import MODULE
 from fsm_guide.masks.kernels import tour as stops
 from fsm_guide.masks.kernels.kinds import find_kind, kind_below
+from fsm_guide.masks.kernels.loops import mark_subtree
 from fsm_guide.masks.kernels.tour import (
     DEPTH,
     LABEL,
@@ -113,7 +114,7 @@ def _mark(work: Workspace, view: View, stop: Stop) -> None:
         marks[2 * work.n_mark_words + (mark >> 10)] |= 1 << (mark >> 5 & 31)
 
 
-@inline
+@subroutine
 def _run(work: Workspace, stop: Stop) -> Stop:
     """Mark static tokens up to the first stop that needs more thought, and return that one.
 
@@ -121,6 +122,7 @@ def _run(work: Workspace, stop: Stop) -> Stop:
     """
     tour, views, moves, marks, path = work.tour, work.views, work.moves, work.marks, work.stack
     end, touched_at = len(tour) - STOP_SIZE, 2 * work.n_mark_words
+    alphabets, loops = work.alphabets, work.loops
     word, bits, effort = tour[stop + RANK] >> 5, 0, 0
     while stop < end:
         label, depth, rank = tour[stop + LABEL], tour[stop + DEPTH], tour[stop + RANK]
@@ -128,6 +130,10 @@ def _run(work: Workspace, stop: Stop) -> Stop:
         view = moves[256 * parent + (label & 255)]
         if not view:
             stop = tour[stop + PAST]
+            continue
+        if not alphabets[stop // STOP_SIZE] & ~loops[parent]:
+            mark_subtree(work, stop)
+            stop, effort = tour[stop + PAST], effort + 1
             continue
         # A notable node needs thought, unless it is nested and the view has stayed the same.
         if label & (NOTABLE | NESTED if view == parent else NOTABLE) == NOTABLE:
@@ -146,7 +152,7 @@ def _run(work: Workspace, stop: Stop) -> Stop:
     return stop
 
 
-@inline
+@subroutine
 def _recall(work: Workspace, memo: int) -> None:
     marks, memos, touched_at = work.marks, work.memos, 2 * work.n_mark_words
     for at in range(memo + _WORDS, memos[memo + _END], _WORD_SIZE):

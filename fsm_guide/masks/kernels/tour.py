@@ -1,9 +1,10 @@
 """The *tour*: the vocabulary's trie in preorder, so that a subtree's tokens are neighbours.
 
-Nearly all of a trie is the ends of words. A node is *wordy* if only letters lie below it.
+Nearly all of a trie is the ends of words. A node is *wordy* if only letters lie below it. Its
+*alphabet* has a bit for each sort of byte that it or a node below it has.
 """
 
-from fsm_guide.native.kernel import Directory, Words, inline, long_entry
+from fsm_guide.native.kernel import Directory, Longs, Words, inline, long_entry
 from fsm_guide.vocabulary.kernels import cursor as nodes
 
 Stop = int  # The offset of a node in the tour. The last stop is no node, and has depth 0.
@@ -23,7 +24,10 @@ HEIGHT_SHIFT = 12
 
 TALLEST = 24
 _FEWEST_NODES = 12
-_DEPTH = nodes.WALKERS_OWN
+# In a level: the siblings' depth, and the range and the number of the bytes that a character lacks.
+_DEPTH, _LOW, _HIGH, _LACKING = range(nodes.WALKERS_OWN, nodes.WALKERS_OWN + 4)
+
+_BROKEN = 1 << 62  # In an alphabet: bytes that are not the beginning of any UTF-8 text.
 
 
 class Touring(Directory):
@@ -31,6 +35,8 @@ class Touring(Directory):
     stack: Words
     tour: Words
     ranked: Words  # [rank] -> the node's token
+    alphabets: Longs  # [stop // STOP_SIZE]
+    stops: Words  # [node // NODE_SIZE]
 
 
 @inline
@@ -41,11 +47,50 @@ def next_letter(byte: int) -> int:
     return max(byte, 97 if byte > 90 else 65)
 
 
+@inline
+def sort_of(byte: int) -> int:
+    """Return the bit, in an alphabet, of the characters that begin with a byte."""
+    if byte >= 128:  # Patterns often leave out the line ends, or the spaces, of the first two.
+        has_spaces = byte == 0xE1 or byte == 0xE3 or byte == 0xEF
+        return 1 << (59 if byte == 0xC2 or byte == 0xE2 else 60 if has_spaces else 61)
+    if 97 <= byte <= 122:
+        return 1 << (byte - 97)
+    if 65 <= byte <= 90:
+        return 1 << (26 + (byte - 65) // 7)
+    if 48 <= byte <= 57:
+        return 1 << 30
+    if byte <= 32:
+        return 1 << (31 if byte == 32 else 32 if byte == 10 else 33)
+    return 1 << (34 + byte % 25)
+
+
+@inline
+def after_lead(byte: int) -> tuple[int, int, int]:
+    """Return the range of the byte after a character's first, and how many bytes must follow."""
+    low = 0xA0 if byte == 0xE0 else 0x90 if byte == 0xF0 else 0x80
+    high = 0x9F if byte == 0xED else 0x8F if byte == 0xF4 else 0xBF
+    return low, high, (byte >= 0xC2) + (byte >= 0xE0) + (byte >= 0xF0)
+
+
+@inline
+def _read_utf8(stack: Words, level: int, byte: int) -> tuple[int, int, int, int]:
+    """Return the byte's bit in an alphabet, and the last three fields of the level below it."""
+    if stack[level + _LACKING]:
+        if stack[level + _LOW] <= byte <= stack[level + _HIGH]:
+            return 0, 0x80, 0xBF, stack[level + _LACKING] - 1
+    elif byte < 0x80:
+        return sort_of(byte), 0, 0, 0
+    elif 0xC2 <= byte < 0xF5:
+        low, high, lacking = after_lead(byte)
+        return sort_of(byte), low, high, lacking
+    return _BROKEN, 0, 0, 0
+
+
 @long_entry
 def lay_out(work: Touring) -> None:
-    """Fill `tour` and `ranked`."""
+    """Fill the last four tables."""
     trie, stack, tour, cursor = work.trie, work.stack, work.tour, nodes.at_root(work.trie)
-    stack[_DEPTH], end, rank = 1, 0, 0
+    alphabets, stack[_DEPTH], stack[_LACKING], end, rank = work.alphabets, 1, 0, 0, 0
     while nodes.has_next(cursor):
         cursor = nodes.move_on(stack, cursor)
         depth, token = stack[cursor.level + _DEPTH], trie[cursor.node + nodes.TOKEN]
@@ -55,8 +100,12 @@ def lay_out(work: Touring) -> None:
         tour[end + LABEL], tour[end + RANK] = label | (token != nodes.NO_TOKEN) << TOKEN_BIT, rank
         if token != nodes.NO_TOKEN:
             work.ranked[rank], rank = token, rank + 1
+        work.stops[cursor.node // nodes.NODE_SIZE] = end
+        sort, low, high, lacking = _read_utf8(stack, cursor.level, label & 255)
+        alphabets[end // STOP_SIZE] = sort
         cursor, end = nodes.descend(trie, stack, cursor), end + STOP_SIZE
-        stack[cursor.level + _DEPTH] = depth + 1
+        stack[cursor.level + _DEPTH], stack[cursor.level + _LACKING] = depth + 1, lacking
+        stack[cursor.level + _LOW], stack[cursor.level + _HIGH] = low, high
     tour[end + LABEL], tour[end + DEPTH], tour[end + PAST], tour[end + RANK] = 0, 0, end, rank
     for stop in range(end - STOP_SIZE, -1, -STOP_SIZE):
         label, child = tour[stop + LABEL], stop + STOP_SIZE
@@ -64,6 +113,9 @@ def lay_out(work: Touring) -> None:
             byte = tour[child + LABEL] & 255
             if next_letter(byte) != byte or not tour[child + LABEL] & _WORDY:
                 label &= ~(_WORDY | NOTABLE)
+            alphabets[stop // STOP_SIZE] |= alphabets[child // STOP_SIZE]
+            if byte & 0xC0 == 0x80:  # By itself, it begins inside a character.
+                alphabets[child // STOP_SIZE] |= _BROKEN
             child = tour[child + PAST]
         if child - stop < _FEWEST_NODES * STOP_SIZE:
             label &= ~NOTABLE

@@ -4,16 +4,26 @@ Its states are *views*: a sure and a possible list of threads. However many thre
 view has, a byte that it has met before costs one lookup.
 """
 
-from fsm_guide.automaton.kernels.facts import FOLLOW_SIZE
+from fsm_guide.automaton.kernels.facts import FOLLOW_SIZE, N_COLUMNS, OFFSET
 from fsm_guide.masks.kernels.explore import ANYTHING, step_both
 from fsm_guide.masks.kernels.workspace import Workspace
 from fsm_guide.native.bits import find_equal, get_bit
 from fsm_guide.native.kernel import Halves, Words, inline, subroutine
 from fsm_guide.runtime.kernels import records
-from fsm_guide.runtime.kernels.records import CALLERS, NEXT, STATE, STATUS, TOP, UNKNOWN, Thread
+from fsm_guide.runtime.kernels.records import (
+    CALLERS,
+    COUNT,
+    NEXT,
+    STATE,
+    STATUS,
+    TOP,
+    UNKNOWN,
+    Thread,
+)
 from fsm_guide.runtime.kernels.step import has_exit, may_rest
 from fsm_guide.tables import layout
-from fsm_guide.tables.layout import State
+from fsm_guide.tables.layout import COUNTED, State
+from fsm_guide.vocabulary.kernels.cursor import height_of
 
 View = int  # Its number, from 1. 0 refuses everything.
 NO_VIEW = -1  # In `moves`: not known yet. As a result: the tables have no room for it.
@@ -45,8 +55,15 @@ def _turn_of(listed: Words, n: int, item: int) -> tuple[int, int]:
 
 
 @inline
-def _name(listed: Words, n: int, frame: int) -> tuple[int, int]:
-    return _turn_of(listed, n, frame) if frame > 0 else (frame, n)
+def _name(heap: Words, listed: Words, n: int, frame: int) -> tuple[int, int]:
+    """Like `_turn_of`, for a frame. It keeps its last turn, negated, in place of a step's stamp."""
+    if frame <= 0:
+        return frame, n
+    turn = -heap[frame + records.STAMP]
+    if 0 < turn <= n and listed[turn - 1] == frame:
+        return turn, n
+    listed[n], heap[frame + records.STAMP] = frame, -(n + 1)
+    return n + 1, n + 1
 
 
 @inline
@@ -63,7 +80,7 @@ def _describe(work: Workspace, sure: Thread, possible: Thread, key: int) -> bool
                 return False
             for field in range(records.THREAD_SIZE):
                 keys[at + field] = heap[thread + field]
-            keys[at + CALLERS], n = _name(listed, n, heap[thread + CALLERS])
+            keys[at + CALLERS], n = _name(heap, listed, n, heap[thread + CALLERS])
             thread = heap[thread + NEXT]
             keys[at + NEXT], at = min(thread, 1), at + records.THREAD_SIZE
     i = 0
@@ -73,8 +90,8 @@ def _describe(work: Workspace, sure: Thread, possible: Thread, key: int) -> bool
         frame, i = listed[i], i + 1
         for field in range(records.FRAME_SIZE):
             keys[at + field] = 0 if field == records.STAMP else heap[frame + field]
-        keys[at + CALLERS], n = _name(listed, n, heap[frame + CALLERS])
-        keys[at + NEXT], n = _name(listed, n, heap[frame + NEXT])
+        keys[at + CALLERS], n = _name(heap, listed, n, heap[frame + CALLERS])
+        keys[at + NEXT], n = _name(heap, listed, n, heap[frame + NEXT])
         at += records.FRAME_SIZE
     keys[key + _LENGTH] = at - key
     return True
@@ -105,6 +122,7 @@ def _view_of(work: Workspace, sure: Thread, possible: Thread, module: int, at_ex
         views[at + VERDICT] = DYNAMIC
     for byte in range(256):
         moves[256 * view + byte] = NO_VIEW
+    work.loops[view] = 0
     return view
 
 
@@ -166,6 +184,34 @@ def _narrow(work: Workspace, threads: Thread, byte: int, first: int, last: int) 
 
 
 @subroutine
+def _highest_count(work: Workspace) -> int:
+    """Return a count that stands for all higher ones, in a string that one token has opened."""
+    code, longest = work.code, height_of(work.trie, 0)
+    if not work.highest_count:
+        work.highest_count = 1
+        for action in range(code[layout.ACTIONS_AT], code[layout.BITSETS_AT], layout.ACTION_SIZE):
+            if code[action + layout.OP] == layout.COUNT_IN and code[action + layout.A] <= longest:
+                work.highest_count = max(work.highest_count, code[action + layout.A])
+        for row in range(0, len(work.facts), N_COLUMNS):
+            state = work.facts[row + OFFSET]
+            if layout.has_flag(code, state, layout.METERED) and code[state + layout.ROOM] < longest:
+                work.highest_count = layout.UNBOUNDED
+    return work.highest_count
+
+
+@inline
+def _tidied(work: Workspace, threads: Thread) -> Thread:
+    """Undo what would tell equal views apart: a step turns its list round, and goes on counting."""
+    heap, done = work.view_heap, min(threads, 0)
+    while threads > 0:
+        if heap[threads + COUNT] > 1 and layout.has_flag(work.code, heap[threads + STATE], COUNTED):
+            heap[threads + COUNT] = min(heap[threads + COUNT], _highest_count(work))
+        following, heap[threads + NEXT] = heap[threads + NEXT], done
+        done, threads = threads, following
+    return done
+
+
+@subroutine
 def _find_move(work: Workspace, view: View, byte: int) -> View:
     """Return the view after a byte, and note it for all the bytes around that act alike."""
     code, heap, views, at = work.code, _free_heap(work), work.views, VIEW_SIZE * view
@@ -185,6 +231,8 @@ def _find_move(work: Workspace, view: View, byte: int) -> View:
     sure, possible = step_both(code, heap, sure, possible, byte, leaves)
     after = NO_VIEW if heap[STATUS] else 0
     if possible and not after:
+        is_same, possible = sure == possible, _tidied(work, possible)
+        sure = possible if is_same else _tidied(work, sure)
         at_exit = possible > 0 and has_exit(code, heap, possible, UNKNOWN)
         after = _view_of(work, sure, possible, module, at_exit)
     moves = work.moves

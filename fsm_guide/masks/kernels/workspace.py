@@ -8,6 +8,7 @@ from fsm_guide.tables.pools import Tables
 from fsm_guide.vocabulary.kernels.tokens import Token
 
 NEW, WAITING, DONE = range(3)  # A state's progress. It waits while its donor is given a mask.
+GROUP_STRIDE = 16  # A set's summary has a multiple of this many words, which are tested at once.
 POOL, BLOB_SLOTS = 1, 2  # The tables that can run short.
 
 
@@ -17,8 +18,11 @@ class Workspace(Tables):
     trie: Words  # These three are as in `Trie`.
     synonyms: Words
     weights: Words
-    tour: Words  # These two are as in `tour.py`.
+    tour: Words  # These four are as in `tour.py`.
     ranked: Words
+    alphabets: Longs
+    stops: Words
+    spelt: Words  # A row of all the tokens in the trie.
     facts: Words  # These two are as in `Automaton`.
     follow: Words
     given: Words  # [the builder's state] -> its mask in a shared pool, or 0
@@ -32,8 +36,8 @@ class Workspace(Tables):
     has_follow: int  # Whether there are any.
     shortage: int  # The table that was too small, or 0.
 
-    # What the current state allows. A set of tokens is a row, then one bit for each of its words
-    # that has been touched. Between two states, both sets are empty.
+    # What the current state allows. A set of tokens is a row, then a *summary*: a bit for each
+    # of its words that has been touched. Between two states, both sets are empty.
     static: Words  # The tokens on which the state differs from its donor, or all that it allows.
     dynamic: Words  # The tokens that depend on registers or callers.
     dynamic_changed: int  # Whether those may differ from the donor's.
@@ -76,6 +80,7 @@ class Workspace(Tables):
     views: Words
     n_views: int
     moves: Halves  # [view, byte] -> view
+    loops: Longs  # [view] -> the sorts of bytes that are known to lead back to it
     view_heap: Words
     view_heap_top: int
     view_keys: Words
@@ -88,6 +93,7 @@ class Workspace(Tables):
     n_memos: int
     visited: Longs  # Pairs of views, each below the number of the comparison that has met it.
     n_comparisons: int
+    highest_count: int  # See `views.py`; 0 until it is known.
 
     # Counters, which time the looks at the clock, and show whether the heuristics work.
     effort: int  # About the number of nodes visited.
@@ -125,19 +131,36 @@ def include(tokens: Words, n_words: int, token: Token) -> None:
     tokens[n_words + (token >> 10)] |= 1 << ((token >> 5) & 31)
 
 
+@inline
+def next_touched(tokens: Words, n_words: int, group: int) -> int:
+    """Return the first word of a set's summary, from `group` on, that is not 0; or their number."""
+    n_groups = len(tokens) - n_words
+    while group < n_groups and not tokens[n_words + group]:
+        group += 1
+        while not group % GROUP_STRIDE and group < n_groups:
+            any_bits = 0
+            for i in range(GROUP_STRIDE):
+                any_bits |= tokens[n_words + group + i]
+            if any_bits:
+                break
+            group += GROUP_STRIDE
+    return group
+
+
 @subroutine
 def drain(work: Workspace, tokens: Words) -> int:
     """Move a set's tokens to `drained`, and return their number."""
     out, n_words, n = work.drained, work.n_words, 0
-    for group in range(len(tokens) - n_words):
-        touched = tokens[n_words + group] & 0xFFFFFFFF
+    group = next_touched(tokens, n_words, 0)
+    while group < len(tokens) - n_words:
+        touched, tokens[n_words + group] = tokens[n_words + group] & 0xFFFFFFFF, 0
         while touched:
             word = 32 * group + lowest_bit(touched)
             touched &= touched - 1
-            bits = tokens[word] & 0xFFFFFFFF
-            tokens[word] = tokens[n_words + group] = 0
+            bits, tokens[word] = tokens[word] & 0xFFFFFFFF, 0
             while bits:
                 out[n] = 32 * word + lowest_bit(bits)
                 bits &= bits - 1
                 n += 1
+        group = next_touched(tokens, n_words, group + 1)
     return n

@@ -108,7 +108,7 @@ class Planner:
         while work.n_groups < 0:
             capacity *= 4
             run_kernel(guide, attempt)
-        return work.arrays["groups"], work.arrays["examples"][: work.n_groups].tolist()
+        return work.table("groups"), work.table("examples")[: work.n_groups].tolist()
 
     def _split(self, text: bytes) -> Plan | None:
         tokens, end = self._trie.fewest_tokens(text)

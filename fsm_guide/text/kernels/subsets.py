@@ -54,7 +54,7 @@ class Subsets(Directory):
     first_move: Words
     touched: Words  # The symbols that have any.
     found: Words  # The items that one symbol leads to.
-    seen: Words  # [item] -> the stamp with which it was last found; zeros at first
+    seen: Words  # [item] -> the stamp with which it was last found
     lowest: Words  # [family and phase] -> its lowest item, or NONE
 
 
@@ -68,6 +68,7 @@ def fill(words: Words, value: int) -> None:
 def _prepare(work: Subsets) -> None:
     for table in (work.first_free, work.first_reading, work.buckets, work.first_move, work.lowest):
         fill(table, NONE)
+    fill(work.seen, 0)
     for edge in range(len(work.next_edge)):
         first = work.first_reading if work.edges[EDGE_SIZE * edge + LABEL] >= 0 else work.first_free
         source = work.edges[EDGE_SIZE * edge + SOURCE]

@@ -1,7 +1,8 @@
 """Small automata, kept from one compile to the next.
 
-Schemas differ, but their patterns and numeric ranges recur. What is kept is immutable, and is
-what would be built again, so no index depends on what was compiled before it.
+Constraints differ, but their patterns, their numeric ranges and the forms of their rules recur.
+What is kept is never changed, and is what would be built again, so no index depends on what was
+compiled before it.
 """
 
 import sys
@@ -17,7 +18,7 @@ _T = TypeVar("_T")
 _MAX_BYTES = 8 * 2**20
 _MAX_ENTRY_BYTES = _MAX_BYTES // 32
 _OVERHEAD = 128  # Of any Python object, roughly.
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+_SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 
 
 class _Memo:
