@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from fsm_guide.arguments import whole_number
 from fsm_guide.errors import FsmGuideError, IndexFileError, UsageError
 from fsm_guide.paths import checked_path, write_whole
+from fsm_guide.runtime.capped import CappedGuide
 from fsm_guide.runtime.counted import CountingGuide, Rules, rules_of
 from fsm_guide.runtime.flat import TokenFsm
 from fsm_guide.runtime.guide import Guide
@@ -52,26 +53,30 @@ class Index(Compiled):
         With `max_tokens`, its masks make the text end validly within that many tokens, EOS
         included. If no valid text is found to fit, raise `LimitError`.
         """
-        if not self._contents.plain_guides or self._rules.has_caps:
-            if max_tokens is not None:
-                raise UsageError(
-                    "a constraint with max_tokens cannot also have a budget. Drop one of the two: "
-                    "a budget alone ends a thought in time for the answer."
-                )
-            return self._counting_guide()
+        rules, cap = self._rules, None
+        if not self._contents.plain_guides:
+            from fsm_guide.constraints.base import cap_of
+
+            cap = cap_of(self.constraint)
         if max_tokens is None:
-            return self._counting_guide() if self._rules.names_stops else Guide(self)
-        from fsm_guide.runtime.budgeted import BudgetGuide
+            if cap:
+                return CappedGuide(self, *cap, rules)
+            return (
+                CountingGuide(self, rules) if rules.has_caps or rules.names_stops else Guide(self)
+            )
+        if rules.has_caps:
+            raise UsageError(
+                "a structural tag with max_tokens or exclude_token cannot also have a budget. Drop "
+                "one of the two: a budget alone ends free text in time for what must follow."
+            )
+        from fsm_guide.runtime import budgeted
 
-        return BudgetGuide(self, whole_number(max_tokens, "max_tokens", 1))
-
-    def _counting_guide(self) -> Guide:
-        from fsm_guide.constraints.base import cap_of
-        from fsm_guide.runtime.capped import CappedGuide
-
-        if not self._contents.plain_guides and (cap := cap_of(self.constraint)):
-            return CappedGuide(self, *cap, self._rules)
-        return CountingGuide(self, self._rules)
+        max_tokens = whole_number(max_tokens, "max_tokens", 1)
+        if cap:
+            return budgeted.CappedBudgetGuide(self, max_tokens, *cap, rules)
+        if rules.names_stops:
+            return budgeted.CountingBudgetGuide(self, max_tokens, rules)
+        return budgeted.BudgetGuide(self, max_tokens)
 
     @functools.cached_property
     def _rules(self) -> Rules:

@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from benchmarks.cases import read_grammars
 from benchmarks.checks.coverage import check_coverage, read_reports
 from benchmarks.checks.outcome import Outcome
 from benchmarks.checks.scale import check_scale
@@ -37,6 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     walks = command("walks", "validate random outputs and mutated instances; look for dead ends")
     add_corpus_options(walks)
     add = walks.add_argument
+    add("--grammars", type=Path, metavar="FOLDER", help="walk these instead, with Lark as judge")
     add("--walks", type=positive(int), default=4, metavar="N", help="for each schema (default: 4)")
     add("--mutants", type=int, default=8, metavar="N", help="for each schema (default: 8)")
     add("--seed", type=int, default=0)
@@ -55,6 +57,7 @@ def _run(options: argparse.Namespace) -> Outcome:
         folder=getattr(options, "maskbench", None),
         count=getattr(options, "count", None),
         key_order=options.key_order,
+        grammars=read_grammars(options.grammars) if getattr(options, "grammars", None) else (),
         caps=Caps(options.time_limit, pins_core=False),
     )
     if options.check == "coverage":

@@ -1,9 +1,10 @@
 """The search of one index for an output that is invalid, or for a dead end."""
 
+import functools
 import json
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import fsm_guide as fg
@@ -33,9 +34,18 @@ def accepts(index: fg.Index, text: str) -> bool:
 class Hunt:
     """`texts` are known instances, valid or not, to start from. Finished walks join them."""
 
-    def __init__(self, index: fg.Index, schema: Any, texts: Sequence[str], seed: str) -> None:
+    def __init__(
+        self,
+        index: fg.Index,
+        schema: Any,
+        texts: Sequence[str],
+        seed: str,
+        fault: Callable[[bytes], str | None] | None = None,
+    ) -> None:
+        """`fault` judges an output; by default, as an instance of the schema."""
+        self._fault = fault or functools.partial(oracle.fault, schema)
         self.counts: Counter[str] = Counter()
-        self._index, self._schema, self._texts = index, schema, list(texts)
+        self._index, self._texts = index, list(texts)
         self._hints, self._rng = Hints.of(schema), random.Random(seed)
 
     def walk(self, max_tokens: int | None = None) -> None:
@@ -70,7 +80,7 @@ class Hunt:
     def _steer(self, walk: Walk, max_tokens: int | None) -> None:
         if self._texts and self._rng.random() < 0.5:  # Chance alone seldom gets deep.
             tokens = self._index.vocabulary.encode(self._rng.choice(self._texts))
-            walk.follow(tokens[: self._rng.randrange(len(tokens))])
+            walk.follow(tokens[: self._rng.randrange(len(tokens) or 1)])
         if max_tokens is None:
             walk.explore(self._rng.choice([10, 40, 120]))
             walk.finish(TOKENS_TO_FINISH)
@@ -81,7 +91,7 @@ class Hunt:
 
     def _validate(self, output: bytes) -> None:
         try:
-            fault = oracle.fault(self._schema, output)
+            fault = self._fault(output)
         except oracle.UndecidedError:
             self.counts["outputs that the validator cannot judge"] += 1
             return

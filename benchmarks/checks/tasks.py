@@ -1,12 +1,14 @@
 """What fsm_guide's worker does for the checks."""
 
 import contextlib
+import functools
 import json
 import random
 from typing import Any, cast
 
 import fsm_guide as fg
-from benchmarks.cases import spell
+from benchmarks.cases import Kind, spell
+from benchmarks.checks import lark_oracle
 from benchmarks.checks.hints import Hints
 from benchmarks.checks.hunt import TOKENS_TO_FINISH, FaultError, Hunt, accepts
 from benchmarks.checks.walker import Walk
@@ -41,6 +43,7 @@ def invent_instances(session: Session, source: str) -> list[str]:
 
 def explore(
     session: Session,
+    kind: Kind,
     source: str,
     texts: list[str],
     n_walks: int,
@@ -48,12 +51,16 @@ def explore(
     max_tokens: int | None,
     seed: int,
 ) -> dict[str, Any]:
-    """Walk a schema at random and mutate its instances; return counts, and the first fault."""
+    """Walk at random, and mutate a schema's instances; return counts, and the first fault."""
     try:
-        index = session.engine.compile("schema", source)
+        index = session.engine.compile(kind, source)
     except fg.FsmGuideError:
         return {"verdict": "refused"}
-    hunt = Hunt(index, json.loads(source), texts, f"{seed} {source}")
+    if kind == "schema":
+        hunt = Hunt(index, json.loads(source), texts, f"{seed} {source}")
+    else:
+        judge, n_mutants = functools.partial(lark_oracle.fault, source), 0
+        hunt = Hunt(index, {}, texts, f"{seed} {source}", judge)
     try:
         for _ in range(n_walks):
             session.restart_clock()

@@ -1,4 +1,4 @@
-"""Random walks and mutated instances through every schema."""
+"""Random walks and mutated instances through every schema, or every grammar."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -14,10 +14,12 @@ def check_walks(plan: Plan, **options: Any) -> Outcome:
     failures: Failures = defaultdict(list)
     counts: Counter[str] = Counter()
     with plan.worker(OURS) as worker:
-        for case in track([case for case in plan.cases if case.kind == "schema"], "walks"):
+        noun = "grammars" if plan.grammars else "schemas"
+        for case in track(plan.grammars or [c for c in plan.cases if c.kind == "schema"], "walks"):
             texts = case.valid + case.invalid
-            record = worker.record(tasks.explore, source=case.source, texts=texts, **options)
-            counts["schemas refused" if record["verdict"] == "refused" else "schemas"] += 1
+            task = {"kind": case.kind, "source": case.source, "texts": texts}
+            record = worker.record(tasks.explore, **task, **options)
+            counts[f"{noun} refused" if record["verdict"] == "refused" else noun] += 1
             counts.update(record.pop("counts", {}))
             if record["verdict"] not in ("pass", "refused"):
                 failures[record["verdict"]].append(record | {"name": case.name})

@@ -103,7 +103,7 @@ class CappedGuide(CountingGuide):
         super().rollback(n)
         del self._tails[self._now(N_TAKEN) + 1 :]
 
-    def fork(self) -> "CappedGuide":
+    def fork(self) -> Any:
         other: CappedGuide = super().fork()
         other._cap, other._end, other._spellings = self._cap, self._end, self._spellings
         other._tails = self._tails.copy()

@@ -229,6 +229,11 @@ def heap_of(guide: Guide) -> Int32s:
     return guide._heap
 
 
+def threads_of(guide: Guide) -> records.Thread:
+    """Return where in its heap a guide's threads begin."""
+    return guide._now(records.THREADS)
+
+
 def try_token(guide: Guide, token_id: int) -> bool:
     """Take a token if it is allowed. A refusal costs less than the error of `advance` does."""
     return not guide._try(token_id)

@@ -22,7 +22,7 @@ class Trie:
         np.cumsum(np.bincount(data[starts[order]], minlength=256), out=self.weights[1:])
         self.single_bytes = frozenset(data[starts[lengths == 1]].tolist())  # They are tokens too.
         self.synonyms = np.full(len(lengths), NO_TOKEN, np.int32)  # [token] -> the one before it
-        self._height = int(lengths.max())
+        self.height = int(lengths.max())
         work = Planting(data=data, spans=tables.spans, order=order, synonyms=self.synonyms)
         work.scratch(keys=len(order), sorted_pairs=2 * len(order), ranges=2 * len(data) + 2)
         work.counts, work.stack = np.empty(258, np.int32), self.new_stack()
@@ -42,16 +42,12 @@ class Trie:
 
     def new_stack(self) -> Int32s:
         """Return a stack that is deep enough for any walk."""
-        return np.empty(LEVEL_SIZE * (self._height + 2), np.int32)
+        return np.empty(LEVEL_SIZE * (self.height + 2), np.int32)
 
     def fewest_tokens(self, text: bytes) -> tuple[list[int], int]:
         """Return the fewest tokens that spell as much of `text` as tokens can, and how much."""
-        queue, lengths, tokens = np.zeros((3, len(text) + 1), np.int32)
-        work = Splitting(trie=self.nodes, queue=queue, lengths=lengths, tokens=tokens)
-        work.text = np.frombuffer(text, np.uint8)
-        at = end = split_fewest(work)
-        found = []
-        while at:
-            found.append(tokens.item(at))
-            at -= lengths.item(at)
-        return found[::-1], end
+        work, n = Splitting(trie=self.nodes, text=np.frombuffer(text, np.uint8)), len(text) + 1
+        work.queue = queue = np.zeros(n, np.int32)
+        work.zeros(lengths=n, tokens=n)
+        end = split_fewest(work)
+        return queue[: work.n_tokens][::-1].tolist(), end

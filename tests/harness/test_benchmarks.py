@@ -266,10 +266,10 @@ def test_walks_find_an_index_that_is_too_lax(monkeypatch):
     session = session_of(OURS)
     options = {"texts": [], "n_walks": 30, "n_mutants": 0, "max_tokens": None, "seed": 0}
     strict, lax = (json.dumps(everyday.record(a=everyday.text(maxLength=n))) for n in (5, 6))
-    assert explore(session, strict, **options)["counts"]["walks that finished"] == 30
+    assert explore(session, "schema", strict, **options)["counts"]["walks that finished"] == 30
     index = session.engine.compile("schema", lax)
     monkeypatch.setattr(session.engine, "compile", lambda kind, source: index)
-    assert "maxLength" in explore(session, strict, **options)["detail"]
+    assert "maxLength" in explore(session, "schema", strict, **options)["detail"]
 
 
 def test_walks_find_an_empty_mask(monkeypatch):
@@ -297,3 +297,13 @@ def test_the_suite_counts_groups_in_any_spelling(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "2 of 4 groups pass" in printed
     assert "| accepts invalid | 1 |" in printed
+
+
+def test_walks_through_a_grammar_are_judged_by_lark(monkeypatch):
+    session = session_of(OURS)
+    options = {"texts": [], "n_walks": 3, "n_mutants": 0, "max_tokens": 12, "seed": 0}
+    strict, lax = (json.dumps({"text": f'start: "(" /[a-{last}]+/ ")"'}) for last in "cz")
+    assert explore(session, "grammar", strict, **options)["counts"]["outputs validated"] == 3
+    index = session.engine.compile("grammar", lax)
+    monkeypatch.setattr(session.engine, "compile", lambda *_: index)
+    assert explore(session, "grammar", strict, **options)["verdict"] == "invalid output"

@@ -9,6 +9,9 @@ import pytest
 from naive import toy_vocabulary, walked_tokens
 
 import fsm_guide as fg
+from fsm_guide.runtime.budget.places import Ending
+from fsm_guide.runtime.budget.planner import Planner, planner_for
+from fsm_guide.runtime.budget.splitting import Splitter
 
 TOY = toy_vocabulary(
     *['{"', '":', '":"', '","', '"}', '"]', "},", "]}", "[]", "{}", ", ", "null", "true", "name"],
@@ -68,7 +71,7 @@ def stubborn_walk(index, n, rng, check_masks=False):
 
 def texts(index, seed=0):
     rng, least = random.Random(seed), smallest_budget(index)
-    for i, n in enumerate([least, least + 1, least + 3, least + 10, least + 10, least + 40]):
+    for i, n in enumerate([least, least + 1, least + 3, least + 10, least + 40, least + 160]):
         guide = stubborn_walk(index, n, rng, check_masks=i in (2, 3))
         yield index.vocabulary.decode(guide.tokens).decode()
 
@@ -110,8 +113,24 @@ def test_a_thought_ends_in_time_for_the_answer():
         assert re.search(r"</think>\s*true$", text)
 
 
-def test_a_capped_thought_takes_no_budget():
-    index = fg.compile(fg.Reasoning(fg.Choice(["a"]), max_tokens=3), TOY, cache=None)
+@pytest.mark.parametrize("special", [False, True])
+@pytest.mark.parametrize("cap", [0, 3, 30])
+def test_a_budget_combines_with_a_cap_on_thought(cap, special):
+    tokens = [*TOY.tokens, b"k>true", b"</thi"]
+    vocabulary = fg.Vocabulary(tokens, [0], special_tokens={"</think>": 1} if special else {})
+    index = fg.compile(fg.Reasoning(fg.Choice(["true"]), max_tokens=cap), vocabulary, cache=None)
+    least, rng = smallest_budget(index), random.Random(cap)
+    for n in (least, least + 1, least + 4, least + 20, 150):
+        guide = stubborn_walk(index, n, rng, check_masks=n < 30)
+        spelt = [b"</think>" if token == 1 else tokens[token] for token in guide.tokens[:-1]]
+        assert re.search(rb"</think>\s*true$", b"".join(spelt))
+        assert b"</think>" in b"".join(spelt[: cap + 3 + len("</think>")])
+
+
+def test_a_tag_that_counts_tokens_takes_no_budget():
+    text = {"type": "any_text", "max_tokens": 3}
+    tag = {"type": "tag", "begin": "(", "content": text, "end": ")"}
+    index = fg.compile(fg.StructuralTag({"type": "structural_tag", "format": tag}), TOY, cache=None)
     with pytest.raises(fg.UsageError, match="Drop one"):
         index.guide(max_tokens=20)
 
@@ -143,20 +162,74 @@ def test_a_budget_that_is_too_small_is_refused_at_the_start():
         index.guide(max_tokens=5)
 
 
-def test_an_ending_that_is_too_long_to_plan_is_refused(monkeypatch):
-    monkeypatch.setattr("fsm_guide.runtime.budget.endings._MAX_EFFORT", 1000)
-    index = fg.compile(fg.JsonSchema({"type": "array", "minItems": 10**6}), TOY, cache=None)
-    with pytest.raises(fg.LimitError, match="too long to plan"):
-        index.guide(max_tokens=50)
+def test_an_ending_that_is_too_long_to_plan_is_refused():
+    index = fg.compile(fg.JsonSchema({"type": "array", "minItems": 10**7}), TOY, cache=None)
+    for budget in (50, 5000):
+        with pytest.raises(fg.LimitError, match="too long to plan"):
+            index.guide(max_tokens=budget)
 
 
-def test_planning_has_a_time_limit(monkeypatch):
-    monkeypatch.setattr("fsm_guide.runtime.budgeted._MAX_SECONDS", -1)
-    index = fg.compile(fg.Regex("x{5}"), TOY, cache=None)
-    with pytest.raises(fg.LimitError, match="takes 6 tokens"):
-        index.guide(max_tokens=5)
-    with pytest.raises(fg.LimitError, match="too long to plan"):
-        index.guide(max_tokens=6).allowed_tokens()
+@pytest.mark.parametrize("budget", [20, 400])
+def test_a_member_that_is_too_long_to_plan_is_only_forbidden(budget):
+    schema = {"properties": {"a": {"type": "array", "minItems": 10**7}}, "type": "object"}
+    guide = fg.compile(fg.JsonSchema(schema), TOY, cache=None).guide(max_tokens=budget)
+    assert guide.validate_tokens(TOY.encode('{"a":[')) < len(TOY.encode('{"a":['))
+    assert guide.validate_tokens(TOY.encode('{"ab":1}')) == len(TOY.encode('{"ab":1}'))
+
+
+@pytest.mark.parametrize("limit", ["budgeted._MAX_SECONDS", "budget.endings._MAX_EFFORT"])
+def test_a_guide_that_finds_no_other_plan_keeps_to_its_own(limit, monkeypatch):
+    guide = fg.compile(fg.JsonSchema(SCHEMAS["union"]), TOY, cache=None).guide(max_tokens=30)
+    monkeypatch.setattr(f"fsm_guide.runtime.{limit}", -1)
+    while not guide.is_finished:
+        guide.advance(guide.allowed_tokens()[-1])
+    jsonschema.validate(json.loads(TOY.decode(guide.tokens)), SCHEMAS["union"])
+
+
+DEMANDING = {
+    "minLength": {"properties": {"a": {**STRING, "minLength": 500}}, "required": ["a"]},
+    "both lengths": {**STRING, "minLength": 300, "maxLength": 300, "pattern": "^(a+|é+)$"},
+    "minItems": {"type": "array", "items": SCHEMAS["record"], "minItems": 12},
+    "keys": {"properties": (KEYS := {f"key{i}": STRING for i in range(25)}), "required": [*KEYS]},
+    "conditions": {
+        "properties": KEYS, "additionalProperties": False,
+        "dependentRequired": {f"key{i}": [f"key{i + 12}"] for i in range(12)},
+    },
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("name", [*SCHEMAS, *DEMANDING])
+def test_endings_are_what_the_step_takes_and_fit_their_estimate(name, key_order):
+    schema = {"type": "object", **DEMANDING[name]} if name in DEMANDING else SCHEMAS[name]
+    index = fg.compile(fg.JsonSchema(schema, key_order=key_order), TOY, cache=None)
+    planner, rng = planner_for(index._program), random.Random(name)
+    marks = [token for token, text in enumerate(TOY.tokens) if text and text[0] in b'{}[]",:']
+    for _ in range(3):
+        guide, needs, returns = index.guide(), {}, {0: Ending(0, b"")}
+        while not guide.is_finished and len(guide.tokens) < 60:
+            estimate = planner.estimates.after_any_token(guide, needs)
+            allowed = guide.allowed_tokens().tolist()
+            guide.advance(rng.choice(rng.choice([allowed, [*set(allowed) & {*marks}] or allowed])))
+            plan = planner.plan(guide, returns)
+            assert guide.validate_tokens([*plan, 0]) == len(plan) + 1
+            assert len(TOY.decode(plan)) <= estimate or planner.needs_novelty
+
+
+@pytest.mark.parametrize("name", DEMANDING)
+def test_a_roomy_budget_plans_only_near_its_end(name, monkeypatch):
+    schema = {"type": "object", **DEMANDING[name]}
+    index = fg.compile(fg.JsonSchema(schema, key_order="any"), TOY, cache=None)
+    with monkeypatch.context() as patch:
+        patch.setattr(Planner, "plan", None)
+        guide, plain, rng = index.guide(max_tokens=4200), index.guide(), random.Random(0)
+        while len(guide.tokens) < 200 and not guide.is_finished:
+            allowed = guide.allowed_tokens().tolist()
+            assert allowed == plain.allowed_tokens().tolist()
+            guide.advance(token := rng.choice(allowed))
+            plain.advance(token)
+    guide = stubborn_walk(index, 700, rng)
+    jsonschema.validate(json.loads(TOY.decode(guide.tokens)), schema)
 
 
 @pytest.mark.parametrize("budget", [0, -1, 2.5, "9", True])
@@ -200,3 +273,11 @@ def test_budgeted_guides_work_in_a_batch():
     assert [int(row[x // 32]) >> x % 32 & 1 for row in bitmask] == [0, 1]
     fg.advance_guides(guides, [y, x])
     assert [guide.is_accepting for guide in guides] == [True, False]
+
+
+def test_a_long_ending_is_split_into_the_fewest_tokens():
+    rng, splitter = random.Random(0), Splitter(TOY)
+    for size in range(0, 900, 37):
+        text = "".join(rng.choices(['{"', "aa", "a", '","', "é", "name", "\n"], k=size)).encode()
+        plan = splitter.split(text)
+        assert TOY.decode(plan) == text and len(plan) == len(TOY.encode(text.decode()))

@@ -8,7 +8,7 @@ from fsm_guide.tables import layout
 class Group:
     """One group of alternatives, read from the code."""
 
-    def __init__(self, code: Sequence[int], operand: int) -> None:
+    def __init__(self, code: memoryview | Sequence[int], operand: int) -> None:
         record = code[layout.BITSETS_AT] + operand
         start = record + layout.BITSET_WORDS
         n, self._is_ordered = code[start + layout.ROW_WORDS], code[start + layout.IS_ORDERED]

@@ -1,22 +1,34 @@
 """An index's code as a graph for Python to search: each state's moves, and bounds on their cost."""
 
 import functools
-import heapq
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fsm_guide.errors import LimitError
 from fsm_guide.native import Int32s
 from fsm_guide.runtime.budget.conditions import Group
+from fsm_guide.runtime.kernels import moves as fields
+from fsm_guide.runtime.kernels.distances import (
+    FAR,
+    SIZE_BITS,
+    SIZE_MASK,
+    Distances,
+    find_distances,
+    spell_best,
+)
+from fsm_guide.runtime.kernels.moves import MOVE_SIZE, NONE, Graph, count_states, list_moves
 from fsm_guide.tables import layout
+from fsm_guide.vocabulary.kernels.tokens import SPECIAL
 
-FAR = 2**60
-_RARE = 1000  # What a byte costs that is no token by itself.
-_PREFERRED = b"a0A" + bytes(range(33, 256)) + bytes(range(32, -1, -1))
-
+Costs = NDArray[np.int64]
 Action = tuple[int, int, int]  # Its op, A (for a bitset, the members as bits) and B.
+
+_RARE = 1000  # What a byte costs that is no token by itself.
+_PREFERRED = bytes(dict.fromkeys(b"a0A" + bytes(range(33, 256)) + bytes(range(32, -1, -1))))
+_MOST_MOVES = 2**23
 
 
 class Move(NamedTuple):
@@ -37,6 +49,8 @@ class Bounds:
     floor: int = 0  # From this count on, no test wants a higher one.
     ceiling: int = FAR  # Up to this count, no test wants a lower one.
     required: int = 0  # The members that must be marked.
+    has_conditions: bool = False
+    hub: int = 0  # The state after a marked member, if some are required; see `routes.py`.
 
     def clip(self, count: int) -> int:
         """Return the floor in place of a count from which a shortest way meets no bound."""
@@ -44,112 +58,134 @@ class Bounds:
 
 
 class Moves:
+    """Arrays go by ordinal or by move, as in `kernels/moves.py`. Methods take states."""
+
     def __init__(self, code: Int32s, single_bytes: frozenset[int]) -> None:
-        self.code: list[int] = code.tolist()
-        self._single_bytes = single_bytes
-        self._examples: dict[tuple[int, int], int] = {}
+        self.code = code.data
+        usable = np.isin(np.arange(256), [*single_bytes, SPECIAL])
+        turns = np.argsort(np.frombuffer(_PREFERRED, np.uint8)) + 256 * ~usable
+        self.graph = graph = _graph_of(code, turns.astype(np.int32))
+        self.table = table = graph.table("moves")[: MOVE_SIZE * graph.n_moves].reshape(
+            -1, MOVE_SIZE
+        )
+        self.states, self.modules = graph.table("states"), graph.table("modules")
+        self.flags = flags = code[self.states + layout.FLAGS]
+        sizes = np.where(usable[table[:, fields.BYTE]], 1, _RARE).astype(np.int64)
+        # In a bounded string the fewest characters always fit, and the fewest bytes may not.
+        is_free = flags[table[:, fields.REACHED]] & layout.METERED > 0
+        is_free &= flags[table[:, fields.TAKER]] & layout.BOUNDARY == 0
+        self.weights = (sizes - is_free << SIZE_BITS) + sizes
+        self.weights[table[:, fields.REACHED] == NONE] = FAR
+        self.least = self.distances(self.weights).table("costs")  # If every test passed.
+        untested = np.where(table[:, fields.IS_TESTED], FAR, self.weights)
+        # An *easy* state has a shortest way that meets no test, so its registers do not matter.
+        self._sure = self.distances(untested)
+        self.is_easy = self._sure.table("costs") == self.least
+        self.tested = self._find_bounds(code)
+        self.floors = np.zeros(len(self.states), np.int32)
+        self.floors[list(self.tested)] = [bounds.floor for bounds in self.tested.values()]
+        self.floors = self.floors[self.modules]
+        self._paths = graph.table("paths").data
+        self._of: dict[int, list[Move]] = {}
         self.group = functools.cache(functools.partial(Group, self.code))
-        self.of: dict[int, list[Move]] = {}
-        for state in layout.states_of(self.code):
-            cheapest: dict[object, Move] = {}
-            for move in self._ways(state):
-                if move.cost < cheapest.setdefault(move[2:], move).cost:
-                    cheapest[move[2:]] = move
-            self.of[state] = list(cheapest.values())
-        self.bounds = self._find_bounds()
-        self.floors = np.array([self.bounds[state].floor for state in self.of], np.int32)
-        self.least = self._find_least()
 
-    def _ways(self, state: int) -> Iterator[Move]:
-        code = self.code
-        pending: list[tuple[int, int, int, tuple[Action, ...], tuple[int, ...]]]
-        pending = [(state, 0, 255, (), ())]
-        while pending:
-            state, first, last, actions, via = pending.pop()
-            for low, high, entry in layout.ranges_of(code, state):
-                span = max(low, first), min(high, last)
-                if not entry or span[0] > span[1]:
-                    continue
-                while entry < 0:
-                    op, a, b, target, entry = code[-entry : layout.ACTION_SIZE - entry]
-                    if op != layout.NEVER and target not in via:  # Left recursion is never shorter.
-                        a = self._members(a) if op in (layout.ANY_UNSEEN, layout.ALL_SEEN) else a
-                        is_idle = op == layout.JUMP or layout.NEVER < op <= layout.NEW_KEY
-                        more = actions if is_idle else (*actions, (op, a, b))
-                        pending.append((target, *span, more, (*via, target)))
-                if entry:
-                    byte = self._example(*span)
-                    cost = 1 if byte in self._single_bytes else _RARE
-                    if (
-                        code[entry + layout.FLAGS] & layout.METERED
-                        and not code[state + layout.FLAGS] & layout.BOUNDARY
-                    ):
-                        cost -= 1  # The fewest characters always fit; the fewest bytes may not.
-                    yield Move(byte, cost, actions, state, entry)
+    def distances(self, weights: Costs, inner: Costs | None = None) -> Distances:
+        """Return each state's cost to its exit, and each move's until its module goes on."""
+        costs, spans = np.empty(len(self.states), np.int64), np.empty(len(weights), np.int64)
+        work = Distances(weights=weights, costs=costs, spans=spans)
+        work.inner = costs if inner is None else inner
+        work.zeros(best=len(costs))
+        find_distances(self.graph, work)
+        return work
 
-    def _example(self, first: int, last: int) -> int:
-        if (first, last) not in self._examples:
-            usable = (b for b in _PREFERRED if first <= b <= last and b in self._single_bytes)
-            self._examples[first, last] = next(usable, first)
-        return self._examples[first, last]
+    def ordinal(self, state: int) -> int:
+        return self.code[state + layout.FLAGS] >> layout.FLAG_BITS
+
+    def least_of(self, state: int) -> int:
+        cost: int = self.least.item(self.code[state + layout.FLAGS] >> layout.FLAG_BITS)
+        return cost
+
+    def bounds_of(self, state: int) -> Bounds:
+        return self.tested.get(self.modules.item(self.ordinal(state)), _UNTESTED)
+
+    def easy_text(self, state: int) -> bytes:
+        """Return the shortest way from an easy state to its exit, which must be within reach."""
+        out = np.empty(self.least_of(state) & SIZE_MASK, np.int32)
+        n = spell_best(self.graph, self._sure, self.ordinal(state), out)
+        return out[:n].astype(np.uint8).tobytes()
+
+    def of(self, state: int) -> list[Move]:
+        """Return the state's moves; of those that differ only in their byte, the best."""
+        if state not in self._of:
+            number, cheapest = self.ordinal(state), dict[object, Move]()
+            first, end = self.graph.table("first_moves")[number : number + 2].tolist()
+            rows, costs = self.table[first:end].tolist(), self.weights[first:end].tolist()
+            for row, cost in zip(rows, costs, strict=True):
+                if cost < FAR:
+                    source, target = (
+                        self.states.item(row[i]) for i in (fields.TAKER, fields.REACHED)
+                    )
+                    move = Move(
+                        row[fields.BYTE], cost, self._actions(row[fields.PATH]), source, target
+                    )
+                    if cost < cheapest.setdefault(move[2:], move).cost:
+                        cheapest[move[2:]] = move
+            self._of[state] = list(cheapest.values())
+        return self._of[state]
+
+    def _actions(self, path: int) -> tuple[Action, ...]:
+        """Return those that use a register."""
+        actions, paths = [], self._paths
+        while path:
+            action, path = paths[path + fields.ACTION], paths[path + fields.BEFORE]
+            op, a, b = self.code[action : action + layout.TARGET]
+            if op != layout.JUMP and not layout.NEVER < op <= layout.NEW_KEY:
+                is_set = op in (layout.ANY_UNSEEN, layout.ALL_SEEN)
+                actions.append((op, self._members(a) if is_set else a, b))
+        return tuple(actions[::-1])
 
     def _members(self, bitset: int) -> int:
         skipped, n_words = self.code[bitset : (start := bitset + layout.BITSET_WORDS)]
         words = self.code[start : start + n_words]
         return sum((word & 0xFFFFFFFF) << 32 * i for i, word in enumerate(words, skipped))
 
-    def _find_bounds(self) -> dict[int, Bounds]:
-        """A module is a connected part of the graph, if a call only leads to where it resumes."""
-        parents = {state: state for state in self.of}
+    def _find_bounds(self, code: Int32s) -> dict[int, Bounds]:
+        """Return the bounds of each module that has a test."""
+        actions = code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT]]
+        sizes, found = np.bincount(self.modules), dict[int, Bounds]()
+        for op, a, b, target, _ in actions.reshape(-1, layout.ACTION_SIZE).tolist():
+            if fields.is_test(op) or op == layout.SETTLE:
+                module = self.modules.item(self.ordinal(target))
+                bounds = found.get(module) or found.setdefault(module, Bounds(sizes.item(module)))
+                bounds.has_conditions |= op == layout.SETTLE
+                if op == layout.COUNT_IN:
+                    bounds.floor = max(bounds.floor, a)
+                    bounds.ceiling = min(bounds.ceiling, b if b < layout.UNBOUNDED else FAR)
+                elif op == layout.ALL_SEEN:
+                    bounds.required |= self._members(a)
+        marking = self.table[self.table[:, fields.MEMBER] != NONE]
+        for hub in np.unique(marking[:, fields.ONWARD]).tolist():
+            marked = found.get(self.modules.item(hub))
+            if marked and marked.required and not marked.has_conditions and hub != NONE:
+                marked.hub = self.states.item(hub)
+        return found
 
-        def root(state: int) -> int:
-            while parents[state] != state:
-                parents[state] = parents[parents[state]]
-                state = parents[state]
-            return state
 
-        tests: list[tuple[int, Action]] = []
-        for state, moves in self.of.items():
-            for move in moves:
-                here, start = state, 0
-                for end, (op, resume, _) in enumerate(
-                    (*move.actions, (layout.CALL, move.target, 0))
-                ):
-                    if op == layout.CALL:
-                        parents[root(resume)] = root(here or resume)
-                        tests += [(resume, action) for action in move.actions[start:end]]
-                        here, start = 0, end + 1
-        modules: dict[int, Bounds] = {}
-        bounds = {state: modules.setdefault(root(state), Bounds()) for state in self.of}
-        for module in bounds.values():
-            module.size += 1
-        for state, (op, a, b) in tests:
-            if op == layout.COUNT_IN:
-                bounds[state].floor = max(bounds[state].floor, a)
-                bounds[state].ceiling = min(
-                    bounds[state].ceiling, b if b < layout.UNBOUNDED else FAR
-                )
-            elif op == layout.ALL_SEEN:
-                bounds[state].required |= a
-        return bounds
+_UNTESTED = Bounds()
 
-    def _find_least(self) -> dict[int, int]:
-        """Return each state's cost to its exit if every test passed (Knuth's algorithm)."""
-        waiting: dict[int, list[list[int]]] = {state: [] for state in self.of}
-        for state, moves in self.of.items():
-            for move in moves:
-                needs = [move.target, *(a for op, a, _ in move.actions if op == layout.CALL)]
-                tally = [state, move.cost, len(needs)]
-                for need in needs:
-                    waiting[need].append(tally)
-        least = dict.fromkeys(self.of, FAR)
-        queue = [(0, state) for state in self.of if self.code[state + layout.FLAGS] & layout.EXIT]
-        while queue:
-            cost, state = heapq.heappop(queue)
-            if state in waiting:
-                least[state] = cost
-                for tally in waiting.pop(state):
-                    tally[1:] = tally[1] + cost, tally[2] - 1
-                    if not tally[2]:
-                        heapq.heappush(queue, (tally[1], tally[0]))
-        return least
+
+def _graph_of(code: Int32s, turns: Int32s) -> Graph:
+    graph = Graph(code=code, turns=turns)
+    graph.zeros(states=(n := count_states(graph)), first_moves=n + 1, modules=n, depths=n)
+    count_states(graph)
+    n_moves = 8 * n + 1024
+    while True:
+        graph.scratch(moves=MOVE_SIZE * n_moves, paths=2 * n_moves, stack=n_moves)
+        if list_moves(graph):
+            return graph
+        if n_moves > _MOST_MOVES:
+            raise LimitError(
+                "the constraint has too many ways to go on for a token budget to be planned. Make "
+                "it less ambiguous, or do without max_tokens."
+            )
+        n_moves *= 4

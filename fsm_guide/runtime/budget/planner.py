@@ -1,19 +1,23 @@
 """Finds a guide a *plan*: tokens that take it to where EOS is allowed."""
 
+import functools
 import weakref
 
 from fsm_guide.native import Int32s
-from fsm_guide.runtime.budget.endings import MAX_ENDING, NO_ENDING, Ending, Endings, Place
+from fsm_guide.runtime.budget.endings import Endings
+from fsm_guide.runtime.budget.estimates import Estimates
 from fsm_guide.runtime.budget.moves import Moves
+from fsm_guide.runtime.budget.places import NO_ENDING, Ending, Place, chain
 from fsm_guide.runtime.budget.repeats import Repeats
-from fsm_guide.runtime.guide import Guide, heap_of, run_kernel
+from fsm_guide.runtime.budget.splitting import Plan, Splitter
+from fsm_guide.runtime.guide import Guide, heap_of, run_kernel, threads_of
 from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels.distances import MAX_ENDING
 from fsm_guide.runtime.kernels.groups import Grouping, group_tokens
 from fsm_guide.tables import layout
 from fsm_guide.tables.program import Program
 from fsm_guide.vocabulary.vocabulary import token_trie
 
-Plan = list[int]
 _planners: weakref.WeakKeyDictionary[Program, "Planner"] = weakref.WeakKeyDictionary()
 
 
@@ -27,13 +31,17 @@ class Planner:
     def __init__(self, program: Program) -> None:
         self._trie = token_trie(program.vocabulary)
         self._endings = Endings(moves := Moves(program.code, self._trie.single_bytes))
+        self._split = Splitter(program.vocabulary).split
         self.repeats = Repeats(program)
         self._has_unsafe, has_hashes = (
-            any(layout.has_flag(moves.code, state, flag) for state in moves.of)
-            for flag in (layout.NO_REST, layout.HASHED)
+            bool((moves.flags & flag).any()) for flag in (layout.NO_REST, layout.HASHED)
         )
         # Whether an ending may need new keys or items, and so depend on how earlier ones are spelt.
         self.needs_novelty = has_hashes or self.repeats.are_demanding
+
+    @functools.cached_property
+    def estimates(self) -> Estimates:
+        return Estimates(self._endings, self._trie.height)
 
     def plan(self, guide: Guide, returns: dict[int, Ending]) -> Plan | None:
         """Return the shortest of the plans that its threads' endings give; None if there is none.
@@ -54,9 +62,9 @@ class Planner:
         return best
 
     def _thread_endings(self, guide: Guide, returns: dict[int, Ending]) -> list[Ending]:
-        threads = self._listed(guide, _threads_of(guide), True)
+        threads = self._listed(guide, threads_of(guide), True)
         self._find_returns(guide, [frame for _, frame in threads], returns)
-        endings = [_chain(self._endings.of(place), returns[frame]) for place, frame in threads]
+        endings = [chain(self._endings.of(place), returns[frame]) for place, frame in threads]
         return [ending for ending in endings if ending is not NO_ENDING]
 
     def _without_repeats(self, guide: Guide, returns: dict[int, Ending]) -> list[bytes]:
@@ -84,12 +92,12 @@ class Planner:
 
     def situation(self, guide: Guide) -> object:
         """Return a value that stays the same while no token gains a way on or changes its cost."""
-        moves, words, thread = self._endings.moves, heap_of(guide).data, _threads_of(guide)
+        moves, words, thread = self._endings.moves, heap_of(guide).data, threads_of(guide)
         threads = []
         while thread:
             state, count, seen, callers, thread, *run = words[thread : thread + records.THREAD_SIZE]
             if layout.has_flag(moves.code, state, layout.COUNTED):
-                count = min(count, moves.bounds[state].floor)
+                count = min(count, moves.bounds_of(state).floor)
             in_run = layout.has_flag(moves.code, state, layout.INDENT | layout.HASHED)
             threads.append((state, count, in_run and run, seen, callers))
         return threads
@@ -109,10 +117,6 @@ class Planner:
             capacity *= 4
             run_kernel(guide, attempt)
         return work.table("groups"), work.table("examples")[: work.n_groups].tolist()
-
-    def _split(self, text: bytes) -> Plan | None:
-        tokens, end = self._trie.fewest_tokens(text)
-        return tokens if end == len(text) else None
 
     def _taken(self, guide: Guide, text: bytes) -> Plan | None:
         tokens = self._split(text)
@@ -150,14 +154,5 @@ class Planner:
             for frames, ways in reversed(new.items()):
                 for ending, parent in ways:
                     if ending.cost + returns[parent].cost < returns[frames].cost:
-                        returns[frames], improved = _chain(ending, returns[parent]), True
-
-
-def _threads_of(guide: Guide) -> records.Thread:
-    return heap_of(guide).item(heap_of(guide).item(records.CURRENT) + records.THREADS)
-
-
-def _chain(first: Ending, second: Ending) -> Ending:
-    if first is NO_ENDING or second is NO_ENDING:
-        return NO_ENDING
-    return Ending(first.cost + second.cost, first.text + second.text)
+                        returns[frames] = chain(ending, returns[parent])
+                        improved |= returns[frames] is not NO_ENDING

@@ -94,6 +94,7 @@ class Splitting(Directory):
     queue: Words
     lengths: Words  # [position] -> the length of the token that first reached it, or 0
     tokens: Words  # [position] -> that token
+    n_tokens: int  # In the end, `queue` lists the tokens that lead furthest, the last one first.
 
 
 @entry
@@ -114,4 +115,8 @@ def split_fewest(work: Splitting) -> int:
                     queue[i] = queue[i - 1]
                 queue[first_new], n_queued, furthest = end, n_queued + 1, max(furthest, end)
         done += 1
+    at, n = furthest, 0
+    while at:
+        queue[n], at, n = work.tokens[at], at - work.lengths[at], n + 1
+    work.n_tokens = n
     return furthest
