@@ -13,10 +13,10 @@ READY := $(VENV)/.installed
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
-test: kernels
+test: kernels $(VENV)/.peers
 	$(BIN)/python -m pytest $(SPREAD)
 
-test-quick: kernels
+test-quick: kernels $(VENV)/.peers
 	$(BIN)/python -m pytest $(SPREAD) -m "not model"
 
 # Without bounds checks, a stray read goes unseen.

@@ -19,13 +19,14 @@ class Route(NamedTuple):
 
 
 class Routes:
-    """They lead from the *hub*, which is the state after any member, and back to it."""
+    """They lead from the *hub* and back: the state after any member, where the object may close."""
 
     def __init__(self, moves: Moves, hub: int) -> None:
         self.hub, required = hub, moves.bounds_of(hub).required
         self.starts = starts = {hub: Ending(0, b"")}  # What leads to each state between members.
         found: dict[int, list[Route]] = {}
-        for state in (pending := [hub]):
+        may_close = any(op == layout.ALL_SEEN for m in moves.of(hub) for op, _, _ in m.actions[:1])
+        for state in (pending := [hub] * may_close):
             for move in moves.of(state):
                 ops = [op for op, _, _ in move.actions]
                 n_own = ops.index(layout.CALL) if layout.CALL in ops else len(ops)

@@ -197,3 +197,22 @@ def test_a_set_of_strings():
     assert takes(index, written("gemma_4", good))
     with pytest.raises(fg.ValidationError):
         index.constraint.parse(written("gemma_4", bad))
+
+
+@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("form", ["qwen3_coder", "gemma_4", "llama4", "kimi_k2"])
+def test_a_budget_ends_a_call_in_time(form, key_order):
+    tags = {"type": "array", "items": {"type": "integer"}, "minItems": 3}
+    properties = {"a": {"type": "string", "minLength": 9}, "b": tags, "c": {"type": "boolean"}}
+    tool = {
+        "name": "f",
+        "parameters": {"type": "object", "properties": properties, "required": ["a", "b"]},
+    }
+    calls = fg.ToolCalls([tool], format=form, tool_choice="required", key_order=key_order)
+    index, rng = fg.compile(calls, TEXT, cache=None), random.Random(form)
+    for budget in (220, 600):
+        guide = index.guide(max_tokens=budget)
+        while not guide.is_finished:
+            guide.advance(rng.choice(guide.allowed_tokens().tolist()[1:] or guide.allowed_tokens()))
+        assert len(guide.tokens) <= budget
+        assert calls.parse(TEXT.decode(guide.tokens).decode())["tool_calls"]
