@@ -24,7 +24,7 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 if TYPE_CHECKING:
     from fsm_guide.constraints.base import Constraint
 
-_COUNTING = re.compile(r'"(?:max_tokens":\d|exclude_token")')
+_COUNTING = re.compile(r'max_tokens(?:":\d|[^"])|"exclude_token"')
 _WITH_MARKERS = tuple(
     f'{{"kind":"{kind}"' for kind in ("tool_calls", "structural_tag", "reasoning")
 )
@@ -66,8 +66,8 @@ class Index(Compiled):
             )
         if rules.has_caps:
             raise UsageError(
-                "a structural tag with max_tokens or exclude_token cannot also have a budget. Drop "
-                "one of the two: a budget alone ends free text in time for what must follow."
+                "a grammar or a tag with max_tokens or exclude_token cannot also have a budget. "
+                "Drop one of the two: a budget alone ends free text in time for what must follow."
             )
         from fsm_guide.runtime import budgeted
 

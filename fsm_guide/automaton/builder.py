@@ -142,9 +142,9 @@ class Builder:
         self.edge_blocks.append(fragment.edges)
         return first - 1
 
-    def language(self, module: int, fragment: Fragment) -> int:
+    def language(self, module: int, fragment: Fragment, room: int = 0) -> int:
         """Return the entry of a module that matches what `fragment` accepts."""
-        shift = self.fragment(module, fragment)
+        shift = self.fragment(module, fragment, 0, room)
         for state in fragment.accepting.tolist():
-            self.states += (state + shift, module, EXIT | LEXICAL, 0, 0)
+            self.states += (state + shift, module, EXIT | LEXICAL, room, 0)
         return shift + 1

@@ -69,5 +69,5 @@ def build_grammar(grammar: Grammar, context: Context, module: int, then: int, sp
 
     source = grammar.text, grammar.syntax, grammar._start, grammar._indent
     modules = Modules(*source, context.is_end(then), context.vocabulary, context.builder.allowance)
-    context.narrowed += modules.rules.narrowed
+    context.narrowed += modules.rules.narrowed.values()
     return modules.build(context.builder, module, then, build_schema, spelling)

@@ -57,6 +57,9 @@ def split_at_counts(tree: Node, ends_text: bool, allowance: Allowance) -> list[N
 def build_counted(builder: Builder, counted: Counted, spelling: int) -> int:
     """Return the entry of a module that takes the items and the closer."""
     allowance, module, item = builder.allowance, builder.module(), counted.item
+    if counted.in_tokens:  # Its states are capped, as `runtime/counted.py` describes.
+        fragment = encode(item, spelling, allowance)
+        return builder.language(module, fragment, min(counted.most or 0, UNBOUNDED))
     looped = np.where(item.accepting[item.targets], START, item.targets)
     loop = from_table(item.starts, item.classes, looped, np.arange(len(looped)) == START, allowance)
     fragment = encode(loop, spelling, allowance)

@@ -9,11 +9,12 @@ import re
 from dataclasses import replace
 from typing import ClassVar
 
-from fsm_guide.grammar.lark_extras import chunks_of, within_bytes
+from fsm_guide.grammar.lark_extras import chunks_of
 from fsm_guide.grammar.reader import Bounds, Reader
 from fsm_guide.grammar.rules import (
     DEDENT,
     INDENT,
+    Capped,
     CharClass,
     Complement,
     Definition,
@@ -32,6 +33,8 @@ from fsm_guide.grammar.rules import (
 from fsm_guide.limits import Allowance
 from fsm_guide.text.substring import substring_language
 from fsm_guide.text.tree import Automaton
+
+Budget = tuple[int, int]  # A number of tokens, and its offset in the source.
 
 _NAME = re.compile(r"_*[A-Za-z](?:[A-Za-z0-9_]|-(?!>))*")
 _MODIFIERS = re.compile(r"[?!]{1,2}")
@@ -209,11 +212,11 @@ class _LarkReader(Reader):
         if suffix is not None:
             body = Shortest(Sequence((body, suffix)))
         if budget is not None:
-            body = Intersection((body, budget))
+            body = Capped(body, *budget)
         return name, Definition(body, at, _is_terminal(name), parameters)
 
-    def _attributes(self) -> tuple[Expression | None, Pattern | None]:
-        """Read a rule's attributes. Return what must end it if it is lazy, and what it must fit."""
+    def _attributes(self) -> tuple[Expression | None, Budget | None]:
+        """Read a rule's attributes. Return what must end it if it is lazy, and its most tokens."""
         suffix: Expression | None = None
         budget = None
         while True:
@@ -238,15 +241,10 @@ class _LarkReader(Reader):
                 self._expect("]")
                 return suffix, budget
 
-    def _budget(self, at: int) -> Pattern:
+    def _budget(self, at: int) -> Budget:
         if not (count := self.take_match(_COUNT)):
             raise self.expected("a number of tokens")
-        self.rules.narrowed.append(
-            f"At {self.rules.place(at)} of the grammar, max_tokens={count[0]} is kept by allowing "
-            f"{count[0]} bytes. For a longer text, bound its characters with {{m,n}}"
-        )
-        fitting = within_bytes(int(count[0]), self.allowance)
-        return Pattern(f"max_tokens={count[0]}", Automaton(fitting))
+        return int(count[0]), at
 
     def _settings(self, at: int) -> None:
         """Read llguidance's options. Two of them say what is done here in any case."""

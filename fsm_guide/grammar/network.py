@@ -36,6 +36,7 @@ class Counted:
     least: int
     most: int | None
     closer: CharDfa | None  # Without one, the whole text ends here, and `least` is 0 or 1.
+    in_tokens: bool = False  # Then it is just one item, of at most `most` tokens.
 
     @property
     def automata(self) -> list[CharDfa]:

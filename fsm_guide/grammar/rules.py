@@ -89,6 +89,15 @@ class Shortest:
 
 
 @dataclass(slots=True, unsafe_hash=True)
+class Capped:
+    """A terminal that matches what `part` does, within so many tokens."""
+
+    part: Expression
+    max_tokens: int
+    at: int = field(default=0, compare=False)
+
+
+@dataclass(slots=True, unsafe_hash=True)
 class Intersection:
     """A terminal that matches what all of its parts do."""
 
@@ -103,7 +112,7 @@ class Complement:
 
 
 Leaf = Text | CharClass | Pattern | Name | Token | TextWithout | Json
-Expression = Leaf | Sequence | Options | Repetition | Shortest | Intersection | Complement
+Expression = Leaf | Sequence | Options | Repetition | Shortest | Capped | Intersection | Complement
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -121,7 +130,7 @@ class Rules:
     definitions: dict[str, Definition] = field(default_factory=dict)
     ignored: list[Expression] = field(default_factory=list)
     declared: dict[str, int] = field(default_factory=dict)  # Each name's `%declare`.
-    narrowed: list[str] = field(default_factory=list)  # Where valid texts are left out.
+    narrowed: dict[int, str] = field(default_factory=dict)  # By offset: what is left out there.
     ignores_once: bool = False  # Then a gap between two terminals is one ignored text at most.
 
     def error(
@@ -142,7 +151,7 @@ def leaves(expression: Expression) -> Iterator[Leaf]:
         item = pending.pop()
         if isinstance(item, Sequence | Options | Intersection):
             pending += reversed(item.parts)
-        elif isinstance(item, Repetition | Shortest | Complement):
+        elif isinstance(item, Repetition | Shortest | Capped | Complement):
             pending.append(item.part)
         else:
             yield item

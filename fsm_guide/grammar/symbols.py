@@ -10,6 +10,7 @@ from fsm_guide.grammar.counting import is_prefix_free, split_at_counts
 from fsm_guide.grammar.machine import finishing, from_edges, from_tree, symbol_node
 from fsm_guide.grammar.network import ROOT, Counted, Network, Terminal
 from fsm_guide.grammar.rules import (
+    Capped,
     CharClass,
     Complement,
     Expression,
@@ -38,7 +39,9 @@ from fsm_guide.text.tree import EMPTY, Concat, Either, Node, Repeat, literal
 TokenLookup = Callable[[Token], tuple[list[int], list[str]]]
 
 _MOST_COPIED = 8  # Counts of a repeat that is left to the rule's machine.
-_COUNT = re.compile(r"[{~][ ,.0-9]*?(?:[3-9]|[0-9]{2})[0-9]")  # Any repeat that is worth counting.
+_COUNT = re.compile(
+    r"[{~][ ,.0-9]*?(?:[3-9]|[0-9]{2})[0-9]|max_tokens"
+)  # Whatever is worth counting.
 _MOST_PASSED = 16  # Rules on the way to a count that ends the text.
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
 
@@ -191,6 +194,8 @@ class _Numbering:
         network, allowance = self.network, self.allowance
         if not self.may_count or isinstance(expression, Text | Options):
             return None
+        if isinstance(expression, Capped):
+            return None if ends_text else self._capped(expression)
         tree = self.terminals.plain_tree(expression, self._offset(expression))
         pieces = split_at_counts(tree, ends_text, allowance) if tree else []
         counts = [piece for piece in pieces if isinstance(piece, Counted)]
@@ -218,6 +223,16 @@ class _Numbering:
                 network.terminals[symbol] = Terminal(each, False)
                 nodes.append(self._terminal_node(symbol))
         return Concat(tuple(nodes))
+
+    def _capped(self, capped: Capped) -> Node | None:
+        """Return a terminal whose tokens the guide counts, if it may end after any character."""
+        dfa = self.terminals.terminal(capped.part, self.at).dfa
+        may_end = dfa.accepting[dfa.targets[dfa.targets > 0]]
+        if not (capped.max_tokens and may_end.size and may_end.all()):
+            return None
+        symbol = self.network.new_symbol()
+        self.network.counts[symbol] = Counted(dfa, 1, capped.max_tokens, None, in_tokens=True)
+        return Repeat(symbol_node(symbol), int(not dfa.accepting[START]), 1)
 
     def _ending(self, expression: Expression, passed: set[str]) -> Node | None:
         """Return what ends the whole text, if it ends in a count. Note the rules on the way."""
@@ -277,7 +292,7 @@ class _Numbering:
             return False
         if isinstance(expression, Options):
             return all(isinstance(part, Text) or self._is_plain(part) for part in expression.parts)
-        if self.rules.ignored:
+        if self.rules.ignored or isinstance(expression, Capped):
             return False
         return all(isinstance(leaf, Text | CharClass) for leaf in leaves(expression))
 
@@ -399,6 +414,6 @@ def _filled(expression: Expression, values: Mapping[str, Expression]) -> Express
         return replace(expression, arguments=arguments)
     if isinstance(expression, Sequence | Options | Intersection):
         return replace(expression, parts=tuple(_filled(part, values) for part in expression.parts))
-    if isinstance(expression, Repetition | Shortest | Complement):
+    if isinstance(expression, Repetition | Shortest | Capped | Complement):
         return replace(expression, part=_filled(expression.part, values))
     return expression

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from fsm_guide.errors import UnsupportedError
+from fsm_guide.grammar.lark_extras import within_bytes
 from fsm_guide.grammar.matching import first_match
 from fsm_guide.grammar.network import Terminal
 from fsm_guide.grammar.rules import (
+    Capped,
     CharClass,
     Complement,
     Expression,
@@ -148,6 +150,8 @@ class Terminals:
             return Either(tuple(sorted(parts, key=self._widths, reverse=True)))
         if isinstance(expression, Intersection | Complement):
             return self._combined(expression, at)
+        if isinstance(expression, Capped):
+            return self._in_bytes(expression, at)
         if isinstance(expression, Name):
             return self._named(expression)
         raise self._rules.error(
@@ -161,6 +165,16 @@ class Terminals:
         for part in expression.parts:
             dfa = intersect(dfa, self._automaton(part, at), self._allowance)
         return Automaton(dfa)
+
+    def _in_bytes(self, capped: Capped, at: int) -> Node:
+        """Return the texts of so few bytes that they cannot take too many tokens."""
+        n, rules = capped.max_tokens, self._rules
+        rules.narrowed[capped.at] = (
+            f"At {rules.place(capped.at)} of the grammar, max_tokens={n} is kept by allowing {n} "
+            "bytes. For a longer text, bound its characters with {m,n}"
+        )
+        fitting = within_bytes(n, self._allowance)
+        return Automaton(intersect(self._automaton(capped.part, at), fitting, self._allowance))
 
     def _named(self, use: Name) -> Node:
         definition = self._rules.definitions.get(use.name)

@@ -13,7 +13,8 @@ from fsm_guide import Guide
 from fsm_guide.errors import FsmGuideError
 from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import allow_only
-from fsm_guide.runtime.guide import try_token
+from fsm_guide.runtime.guide import heap_of, try_token
+from fsm_guide.runtime.kernels import advance, fill
 
 _NO_TOKEN = -1
 
@@ -41,6 +42,10 @@ class ServedGuide:
         self._renamed |= dict.fromkeys(set(eos) - self._stops, _NO_TOKEN)
         self._tensor: Any = None
         self._rows: Int32s = np.empty((0, 0), np.int32)
+        # A step costs less than the Python around it, so a plain guide's kernels are called
+        # directly. Whatever they refuse, a heap that has moved included, takes the long way.
+        self._heap = heap_of(guide) if type(guide) is Guide else None
+        self._unusual = self._stops.union(eos)
 
     def take(self, token_id: int) -> bool:
         """Take a token, if it is allowed. Those after the end are ignored."""
@@ -53,10 +58,15 @@ class ServedGuide:
             self._fail(error)
             return False
         self.is_finished = token_id in self._stops
+        if self._heap is not None:
+            self._heap = heap_of(self.guide)
         return True
 
     def take_all(self, token_ids: Sequence[int]) -> bool:
         """Take all the tokens up to the end of the text, or none."""
+        if len(token_ids) == 1 and self._heap is not None and token_ids[0] not in self._unusual:
+            if not advance.advance(self._heap, token_ids[0]):
+                return True
         for n_taken, token_id in enumerate(token_ids):
             if not self.take(token_id):
                 self.rollback(n_taken)
@@ -80,7 +90,10 @@ class ServedGuide:
         """Overwrite a row of a torch tensor on the CPU."""
         if bitmask is not self._tensor:  # Making a view takes longer than filling a row.
             self._tensor, self._rows = bitmask, bitmask.numpy()
-        self.fill(self._rows, row)
+        if self._heap is None or fill.fill(self._heap, self._rows, row):
+            self.fill(self._rows, row)
+        elif self._renamed:
+            self._correct(self._rows[row])
 
     def fill(self, rows: Int32s, row: int) -> None:
         """Overwrite a row. It may be narrower than the vocabulary, as a model's logits may be."""
@@ -123,4 +136,4 @@ class ServedGuide:
     def _fail(self, error: FsmGuideError) -> None:
         if self.failure is None:
             self._logger.error("Ending a request before its output is complete: %s", error)
-            self.failure = error
+            self.failure, self._heap = error, None

@@ -31,7 +31,7 @@ class Grammar(ServedGuide, backend_types.StructuredOutputGrammar):  # type: igno
     """One request's guide, under vLLM's names."""
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
-        return self.take(tokens[0]) if len(tokens) == 1 else self.take_all(tokens)
+        return self.take_all(tokens)
 
     def validate_tokens(self, tokens: list[int]) -> list[int]:
         return tokens[: self.count_legal(tokens)]

@@ -100,6 +100,17 @@ class TestServer:
             ask(client, response_format=form)
 
 
+def test_a_tool_call_with_arguments_in_xml(tmp_path):
+    properties = {"n": {"type": "integer", "enum": [4]}, "unit": {"enum": ["kg"]}}
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    function = {"name": "f", "strict": True, "parameters": schema | {"additionalProperties": False}}
+    with launch(tmp_path, "--tool-call-parser", "qwen3_coder") as client:
+        named = {"type": "function", "function": {"name": "f"}}
+        choice = ask(client, tools=[{"type": "function", "function": function}], tool_choice=named)
+    call = choice.message.tool_calls[0].function
+    assert (call.name, json.loads(call.arguments)) == ("f", {"n": 4, "unit": "kg"})
+
+
 def test_a_thinking_model_served_from_a_bundle(tmp_path):
     """SmolLM2 does not think, so SGLang's thinking budget closes the thought for it."""
     schema = Person.model_json_schema()

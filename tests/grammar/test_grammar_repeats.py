@@ -129,8 +129,24 @@ def test_quotes_among_ignored_text():
     assert_mask_is_walk(after(index, "to b"))
 
 
-def test_max_tokens_allows_as_many_bytes_and_says_so():
-    with pytest.warns(fg.FsmGuideWarning, match="line 2, column 5 .* 4 bytes"):
-        index = compiled('start: why ";"\nwhy[max_tokens=4]: /[^;]*/', WORDS)
+@pytest.mark.parametrize("ignored", ["", '%ignore "_"'])
+@pytest.mark.parametrize("body", ["/[^;_]*/", "/[^;_]+/"])
+def test_max_tokens_counts_tokens(body, ignored):
+    vocabulary = toy_vocabulary("aaaa", "é", "a;", ":a", b"a\xc3")
+    index = compiled(f'start: ":" why ";"\nwhy[max_tokens=3]: {body}\n{ignored}', vocabulary)
+    assert accepts(index, f":{'a' * 9};") and not accepts(index, f":{'a' * 17};")
+    assert accepts(index, ":;") == body.endswith("*/")
+    rng = random.Random(0)
+    for _ in range(20):
+        guide = index.guide()
+        while not guide.is_accepting:
+            guide.advance(rng.choice(assert_mask_is_walk(guide)[-8:]))
+        assert re.fullmatch("_*:_*[^;_]*_*;", vocabulary.decode(guide.tokens).decode())
+        assert len([token for token in guide.tokens if vocabulary.tokens[token] != b"_"]) <= 8
+
+
+def test_max_tokens_counts_bytes_where_a_text_cannot_end_anywhere_and_says_so():
+    with pytest.warns(fg.FsmGuideWarning, match="line 2, column 5 .* 5 bytes"):
+        index = compiled("start: why\nwhy[max_tokens=5]: /[^;]*;/", WORDS)
     texts = ["", "aaaa", "éé", "😀", "aaaaa", "aéé"]
     assert [text for text in texts if accepts(index, f"{text};")] == texts[:4]

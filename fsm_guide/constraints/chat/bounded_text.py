@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fsm_guide.automaton.encode import Fragment, encode
+from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.constraints.base import Context
 from fsm_guide.constraints.chat.markers import Markers
 from fsm_guide.limits import Allowance
-from fsm_guide.native import Int32s
 from fsm_guide.runtime.counted import FIRST_BAN
 from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, JUMP, METERED, UNBOUNDED
 from fsm_guide.text.algebra import any_text, complement, from_strings, with_length
@@ -68,7 +67,7 @@ def capped_text(context: Context, dfa: CharDfa, max_tokens: int) -> int:
     `runtime/counted.py` to enforce; 0 is no cap.
     """
     fragment = encode(dfa, UTF8, context.builder.allowance)
-    return _module_of(context, fragment, min(max_tokens, UNBOUNDED))
+    return context.builder.language(context.builder.module(), fragment, min(max_tokens, UNBOUNDED))
 
 
 def banned_token(context: Context, token_id: int, text: str) -> int:
@@ -81,10 +80,6 @@ def banned_token(context: Context, token_id: int, text: str) -> int:
     for _ in text:  # The automaton is a chain.
         state = int(dfa.targets[state].max())
     rooms[state - 1] = FIRST_BAN + token_id
-    return _module_of(context, fragment, rooms)
-
-
-def _module_of(context: Context, fragment: Fragment, rooms: Int32s | int) -> int:
     flags = np.zeros(fragment.n_states, np.int32)
     flags[fragment.accepting - 1] = EXIT
     return START + context.builder.fragment(context.builder.module(), fragment, flags, rooms)
