@@ -16,6 +16,7 @@ class Entry(NamedTuple):
     class_name: str
     package: str  # Without it, the engine is missing.
     is_slow: bool = False  # Then it runs apart from the others, and may get a smaller sample.
+    takes_smallest: bool = False  # It would time out on most cases, so it starts with these.
 
 
 ENGINES = {
@@ -24,9 +25,9 @@ ENGINES = {
     "glrmask": Entry("peer_glrmask", "Glrmask", "glrmask"),
     "xgrammar": Entry("peer_xgrammar", "Xgrammar", "xgrammar", is_slow=True),
     "xgrammar-dynamic": Entry("peer_xgrammar", "DynamicXgrammar", "xgrammar", is_slow=True),
-    "outlines-core": Entry("peer_outlines", "OutlinesCore", "outlines_core", is_slow=True),
+    "outlines-core": Entry("peer_outlines", "OutlinesCore", "outlines_core", True, True),
     LAZY: Entry("lazy_trie", "LazyTrie", "fsm_guide", is_slow=True),
-    "classic": Entry("classic", "Classic", "interegular", is_slow=True),
+    "classic": Entry("classic", "Classic", "interegular", True, True),
 }
 
 

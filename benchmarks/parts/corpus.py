@@ -40,12 +40,22 @@ def slow(plan: Plan) -> dict[str, Any]:
     for name in plan.present(name for name, entry in ENGINES.items() if entry.is_slow):
         with plan.worker(name) as worker:
             fewest = len(plan.cases) if name == LAZY else FEWEST_SLOW_CASES
-            cases = _within(plan.slow_seconds, worker, plan.cases, name, fewest, plan.slow_limit)
+            cases = _within(
+                plan.slow_seconds, worker, _queue(plan, name), name, fewest, plan.slow_limit
+            )
             runs[name] = summary(worker, [measure_case(worker, case) for case in cases])
     if not runs:
         return {}
-    longest = max(len(run["records"]) for run in runs.values())
-    return compare([plan.worker(OURS)], plan.cases[:longest], "slow") | runs
+    names = {record["name"] for run in runs.values() for record in run["records"]}
+    return compare([plan.worker(OURS)], [c for c in plan.cases if c.name in names], "slow") | runs
+
+
+def _queue(plan: Plan, engine: str) -> list[Case]:
+    if engine == LAZY:  # It has our automaton, and invalid instances are not timed.
+        return [dataclasses.replace(case, invalid=[]) for case in plan.cases]
+    if ENGINES[engine].takes_smallest:
+        return sorted(plan.cases, key=lambda case: (not case.valid, len(case.source)))
+    return plan.cases
 
 
 def _within(

@@ -66,7 +66,11 @@ def grammars_and_tools(plan: Plan) -> dict[str, Any]:
         "128 tools": [tools.many_tools(128, seed) for seed in range(7)],
         "SQL over 60 tables": [requests.sql(60, 25, seed) for seed in range(3)],
         "a quote from 3,000 words": [requests.quote(3000, seed) for seed in range(3)],
-        **{f"repeats up to {bound:,}": requests.repeats(bound) for bound in _BOUNDS},
+        **{
+            f"repeats of {unit} up to {bound:,}": [requests.repeats(bound)[i]]
+            for i, unit in enumerate(("characters", "words"))
+            for bound in _BOUNDS
+        },
     }
     results: dict[str, Any] = {name: {} for name in workloads}
     with contextlib.ExitStack() as stack:

@@ -8,12 +8,13 @@ import numpy as np
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.automaton.encode import Fragment, encode
 from fsm_guide.automaton.kernels.encode import UTF8
+from fsm_guide.automaton.lists import list_fragment
+from fsm_guide.automaton.runs import call_runs
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import QUOTE_OF, QUOTE_UNIT
-from fsm_guide.schema.spelling import call_runs, list_fragment
 from fsm_guide.tables.layout import JUMP
 from fsm_guide.text.algebra import from_interegular, from_table
 from fsm_guide.text.charset import is_writable

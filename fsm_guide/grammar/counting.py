@@ -4,18 +4,18 @@ That takes a module like a string's: short items, none the beginning of another,
 that cannot be mistaken for one more. At the end of the whole text, no closer is needed.
 """
 
-import numpy as np
-
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.automaton.encode import encode
+from fsm_guide.automaton.runs import run_module
 from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import capped
 from fsm_guide.grammar.network import Counted
 from fsm_guide.limits import Allowance
-from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, JUMP, METERED, UNBOUNDED
-from fsm_guide.text.algebra import any_text, concatenate, from_table, intersect
+from fsm_guide.tables.layout import UNBOUNDED
+from fsm_guide.text.algebra import any_text, concatenate, intersect
 from fsm_guide.text.analysis import longest
 from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.text.runs import run_of_units
 from fsm_guide.text.translate import tree_to_dfa
 from fsm_guide.text.tree import Concat, Node, Repeat
 
@@ -55,25 +55,12 @@ def split_at_counts(tree: Node, ends_text: bool, allowance: Allowance) -> list[N
 
 
 def build_counted(builder: Builder, counted: Counted, spelling: int) -> int:
-    """Return the entry of a module that takes the items and the closer."""
-    allowance, module, item = builder.allowance, builder.module(), counted.item
-    if counted.in_tokens:  # Its states are capped, as `runtime/counted.py` describes.
-        fragment = encode(item, spelling, allowance)
-        return builder.language(module, fragment, min(counted.most or 0, UNBOUNDED))
-    looped = np.where(item.accepting[item.targets], START, item.targets)
-    loop = from_table(item.starts, item.classes, looped, np.arange(len(looped)) == START, allowance)
-    fragment = encode(loop, spelling, allowance)
-    flags = np.full(fragment.n_states, COUNTED | (METERED if counted.most else 0), np.int32)
-    flags[0] |= BOUNDARY if counted.closer else BOUNDARY | EXIT
-    entry = builder.fragment(module, fragment, flags, counted.most or 0) + 1
-    if not counted.closer:
-        return entry
-    closer = builder.language(module, encode(counted.closer, spelling, allowance))
-    if counted.least:
-        builder.link(entry, COUNT_IN, closer, counted.least, UNBOUNDED)
-    else:
-        builder.link(entry, JUMP, closer)
-    return entry
+    """Return the entry of a module that takes the run and the closer."""
+    run = counted.run
+    if not counted.in_tokens:
+        return run_module(builder, run, counted.closer, spelling)
+    fragment = encode(run.loop, spelling, builder.allowance)
+    return builder.language(builder.module(), fragment, min(run.most or 0, UNBOUNDED))
 
 
 def is_prefix_free(dfa: CharDfa) -> bool:
@@ -110,4 +97,4 @@ def _counted(repeat: Repeat, after: Node | None, allowance: Allowance) -> Counte
         one, other = (concatenate(each, any_text(), allowance) for each in (item, closer))
         if not intersect(one, other, allowance).is_empty:
             return None
-    return Counted(item, repeat.minimum, repeat.maximum, closer)
+    return Counted(run_of_units(item, repeat.minimum, repeat.maximum), closer)

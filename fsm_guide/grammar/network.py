@@ -8,6 +8,7 @@ from fsm_guide.grammar.machine import Machine
 from fsm_guide.grammar.rules import Json, Token
 from fsm_guide.text.charset import CharSet
 from fsm_guide.text.dfa import CharDfa
+from fsm_guide.text.runs import Run
 
 ROOT = 0  # The rule that stands for the whole text. No rule uses it.
 
@@ -30,17 +31,15 @@ class Terminal:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Counted:
-    """From `least` to `most` items, and then a closer."""
+    """A run, and then a closer."""
 
-    item: CharDfa
-    least: int
-    most: int | None
-    closer: CharDfa | None  # Without one, the whole text ends here, and `least` is 0 or 1.
-    in_tokens: bool = False  # Then it is just one item, of at most `most` tokens.
+    run: Run
+    closer: CharDfa | None  # Without one, the whole text ends here, unless `in_tokens`.
+    in_tokens: bool = False  # Then the guide counts tokens, as `runtime/counted.py` describes.
 
     @property
     def automata(self) -> list[CharDfa]:
-        return [self.item, self.closer] if self.closer else [self.item]
+        return [self.run.loop, self.closer] if self.closer else [self.run.loop]
 
 
 @dataclass(slots=True)

@@ -32,6 +32,8 @@ from fsm_guide.grammar.terminals import Terminals
 from fsm_guide.limits import Allowance
 from fsm_guide.text.algebra import any_text, complement, with_length
 from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.text.runs import run_of_length
+from fsm_guide.text.tallies import tallied
 from fsm_guide.text.translate import tree_to_dfa
 from fsm_guide.text.tree import EMPTY, Concat, Either, Node, Repeat, literal
 
@@ -40,7 +42,7 @@ TokenLookup = Callable[[Token], tuple[list[int], list[str]]]
 
 _MOST_COPIED = 8  # Counts of a repeat that is left to the rule's machine.
 _COUNT = re.compile(
-    r"[{~][ ,.0-9]*?(?:[3-9]|[0-9]{2})[0-9]|max_tokens"
+    r"[{~][ ,.0-9]*?(?:[2-9]|[0-9]{2})[0-9]|max_tokens"
 )  # Whatever is worth counting.
 _MOST_PASSED = 16  # Rules on the way to a count that ends the text.
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
@@ -81,7 +83,8 @@ class _Numbering:
     def run(self, ends_text: bool) -> Network:
         rules, network = self.rules, self.network
         passed: set[str] = set()
-        if ends_text and self.may_count and (tree := self._ending(Name(rules.start), passed)):
+        may_end = ends_text and self.may_count
+        if may_end and (tree := self._ending(Name(rules.start), passed) or self._tallied(passed)):
             network.rules[ROOT] = from_tree(tree, self.allowance)
         else:
             self.queue.append((ROOT, Name(rules.start), 0))
@@ -217,7 +220,7 @@ class _Numbering:
                 network.tight.add(symbol)
             if isinstance(each, Counted):
                 network.counts[symbol] = each
-                is_optional = not (each.closer or each.least)
+                is_optional = not (each.closer or each.run.least)
                 nodes.append(Repeat(symbol_node(symbol), int(not is_optional), 1))
             else:
                 network.terminals[symbol] = Terminal(each, False)
@@ -231,7 +234,7 @@ class _Numbering:
         if not (capped.max_tokens and may_end.size and may_end.all()):
             return None
         symbol = self.network.new_symbol()
-        self.network.counts[symbol] = Counted(dfa, 1, capped.max_tokens, None, in_tokens=True)
+        self.network.counts[symbol] = Counted(run_of_length(dfa, capped.max_tokens), None, True)
         return Repeat(symbol_node(symbol), int(not dfa.accepting[START]), 1)
 
     def _ending(self, expression: Expression, passed: set[str]) -> Node | None:
@@ -255,6 +258,18 @@ class _Numbering:
         return self._ending(
             regular if regular and definition.is_terminal else definition.body, passed
         )
+
+    def _tallied(self, passed: set[str]) -> Node | None:
+        """Return a whole regular grammar as one run, if it can be. It then passes every rule."""
+        start = Name(self.rules.start)
+        regular = self._regular(start)
+        tree = regular and self.terminals.plain_tree(regular, self._offset(start))
+        if self.network.counts or not (run := tree and tallied(tree, self.allowance)):
+            return None
+        passed.update(self.rules.definitions)
+        symbol = self.network.new_symbol()
+        self.network.counts[symbol] = Counted(run, None)
+        return Repeat(symbol_node(symbol), int(not run.loop.accepting[START]), 1)
 
     def _with_closer(self, pair: tuple[Expression, ...]) -> Node | None:
         """Return two neighbours as one, if the second lets a repeat in the first be counted."""

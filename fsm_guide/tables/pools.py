@@ -22,10 +22,12 @@ MASK = 3  # What a state allows: a probe's offset (0: none), then parts. One wit
 KIND_BITS = 2
 
 # A part of a mask: a row (a reference; 0: no tokens) with flips (an offset; 0: none). In a state
-# with a meter, a token of the part is allowed if its size plus DELTA fits in the room left.
+# with a meter, a token of the part is allowed if its size plus DELTA fits in the room left. If
+# DELTA is near SIZELESS, its size does not count, and the excess over SIZELESS has to fit.
 MASK_PROBE, MASK_PARTS = 1, 2
 DELTA, PART_ROW, PART_FLIPS = range(3)
 PART_SIZE = 3
+SIZELESS = 2**29
 
 # A probe is its depth, then its nodes in preorder. A node's tokens are allowed if the thread
 # can take the bytes that lead to it.

@@ -2,7 +2,8 @@
 
 Such a repeat is a *run*. In the pattern's *outline*, it is a call: of a loop that counts, and then
 takes the one character that ends the run. That is exact only where the next character alone
-decides whether a run begins, and whether it goes on. Other repeats are unrolled.
+decides whether a run begins, and whether it goes on. Where a pattern ends the text, it may
+be one run as a whole instead; see `tallies.py`. Other repeats are unrolled.
 """
 
 from dataclasses import dataclass, field
@@ -16,8 +17,11 @@ from fsm_guide.text.algebra import class_sets
 from fsm_guide.text.charset import CODE_POINTS, CharSet, from_chars, overlap, unite
 from fsm_guide.text.dfa import START, CharDfa
 from fsm_guide.text.minimise import Table
+from fsm_guide.text.runs import Run, run_of_units
+from fsm_guide.text.tallies import tallied
 from fsm_guide.text.translate import marked_table, tree_to_dfa
 from fsm_guide.text.tree import (
+    EMPTY,
     Chars,
     Concat,
     Either,
@@ -35,15 +39,6 @@ _WORD_STARTS = unite(from_chars(" "), (65, 91), (97, 123))
 _LONGEST_UNIT = 12  # Enough for a character with its escapes.
 _MOST_WAYS_OUT = 4  # Each is a thread.
 _MOST_COUNTED = 2**30 - 1
-
-
-@dataclass(slots=True, eq=False)
-class Run:
-    """`least` to `most` units, and at least one. `loop` takes any number, and is then in START."""
-
-    loop: CharDfa
-    least: int
-    most: int
 
 
 class Call(NamedTuple):
@@ -84,12 +79,25 @@ def outline_of(
     With `may_end`, the text may end in a run. With `is_closed`, a delimiter follows the text, so
     that such a run can test its minimum there.
     """
-    candidates: dict[Node, _Candidate] = {}
-    if _cost(tree) <= _WORTHWHILE:
-        return None
     bare = _unanchored(tree, 0, search)
-    bare = bare and _unanchored(bare, -1, search)
-    if bare is None or not _collect(bare, candidates, allowance):
+    if not (bare := bare and _unanchored(bare, -1, search)):
+        return None
+    if outline := _with_runs(bare, may_end, is_closed, allowance):
+        return outline
+    run = tallied(bare, allowance) if may_end else None
+    return outline_of_run(run, allowance) if run else None
+
+
+def outline_of_run(run: Run, allowance: Allowance) -> Outline:
+    """Return the outline of a text that is one run, or else empty if the run may be."""
+    dfa = tree_to_dfa(EMPTY, allowance)
+    dfa.accepting[START] = run.loop.accepting[START]
+    return Outline(dfa, [Call(START, run, None, 0)])
+
+
+def _with_runs(bare: Node, may_end: bool, is_closed: bool, allowance: Allowance) -> Outline | None:
+    candidates: dict[Node, _Candidate] = {}
+    if _cost(bare) <= _WORTHWHILE or not _collect(bare, candidates, allowance):
         return None
     while candidates:
         chars, marked, symbols = marked_table(_marked(bare, candidates), allowance)
@@ -194,7 +202,7 @@ class _Planner:
     def calls(self, symbol: int, candidates: dict[int, _Candidate]) -> list[Call] | None:
         """Return the calls of one candidate, or None if it cannot be a run."""
         each, calls = candidates[symbol], []
-        run = Run(_loop(each.unit), each.least, each.most)
+        run = run_of_units(each.unit, each.least, each.most)
         is_wordy = each.cost > _WORTHWHILE_BEFORE_WORDS
         barred = unite(each.first, (128, CODE_POINTS), () if is_wordy else _WORD_STARTS)
         for source in np.flatnonzero(self._targets[:, symbol]).tolist():
@@ -229,9 +237,3 @@ class _Planner:
         if chars not in self._closers:
             self._closers[chars] = tree_to_dfa(Chars(chars), self._allowance)
         return self._closers[chars]
-
-
-def _loop(unit: CharDfa) -> CharDfa:
-    """Lead back to START what led to the unit's end, which is left out of reach."""
-    targets = np.where(unit.accepting[unit.targets], np.int32(START), unit.targets)
-    return CharDfa(unit.starts, unit.classes, targets, np.arange(len(targets)) == START)

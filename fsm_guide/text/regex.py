@@ -4,15 +4,28 @@ from collections.abc import Callable
 from functools import partial
 
 from fsm_guide.limits import Allowance
-from fsm_guide.text.counting import Outline, OutlinedDfa, outline_of
+from fsm_guide.text.analysis import shortest
+from fsm_guide.text.counting import Outline, OutlinedDfa, outline_of, outline_of_run
 from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.ecma_syntax import parse_ecma
 from fsm_guide.text.python_syntax import at_text_end, parse_as_re, parse_python
+from fsm_guide.text.runs import run_of_length
 from fsm_guide.text.rust_syntax import parse_rust
 from fsm_guide.text.translate import too_deep, tree_to_dfa
-from fsm_guide.text.tree import Assertion, Chars, Concat, Either, Node, Position, Repeat, lookahead
+from fsm_guide.text.tree import (
+    Assertion,
+    Chars,
+    Concat,
+    Either,
+    Node,
+    Position,
+    Repeat,
+    concat,
+    lookahead,
+)
 
 _MAX_UNROLLED = 8
+_FEWEST_LIFTED = 100  # Of a whole regex's characters, for a register to count them.
 
 
 def python_regex(pattern: str, allowance: Allowance) -> CharDfa:
@@ -28,9 +41,22 @@ def python_outline(pattern: str, allowance: Allowance, *, may_end: bool) -> Outl
     try:
         tree = at_text_end(parse_python(pattern, allowance))
         outline = outline_of(tree, allowance, may_end=may_end, is_closed=False)
+        if may_end and not outline:
+            outline = _by_length(tree, allowance)
     except RecursionError:
         raise too_deep() from None
     return outline or Outline(tree_to_dfa(tree, allowance), [])
+
+
+def _by_length(tree: Node, allowance: Allowance) -> Outline | None:
+    """Count all the characters, where one repeat decides their number, as in `.{0,500}END`."""
+    loose, least, most = _lift_bounds(concat((Position.START, tree, Position.END))) or (tree, 0, 0)
+    if least or not _FEWEST_LIFTED < (most or 0) < 2**30:
+        return None
+    dfa = tree_to_dfa(loose, allowance)
+    if dfa.is_empty or most is None or shortest(dfa) > most:
+        return None
+    return outline_of_run(run_of_length(dfa, most), allowance)
 
 
 def ecma_search(pattern: str, allowance: Allowance) -> CharDfa:

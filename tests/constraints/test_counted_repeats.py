@@ -1,5 +1,6 @@
 """Long repeats are counted in a register, and allow what `re` does."""
 
+import itertools
 import json
 import random
 import re
@@ -10,7 +11,7 @@ from naive import accepts, assert_mask_is_walk, check_every_configuration, toy_v
 import fsm_guide as fg
 from fsm_guide.tables import layout
 from fsm_guide.tables.program import program_of
-from fsm_guide.text import counting
+from fsm_guide.text import counting, regex, tallies
 
 SINGLES = [bytes([byte]) for byte in dict.fromkeys('ab-@\n"\\éèu0n9ce8'.encode())]
 TOKENS = ["aa", "aaa", "ab-", "a@a", "-a", "--", "é-", 'a"', '"aa', "\\n", "a\n", b"a\xc3", "aaaaa"]
@@ -33,8 +34,15 @@ COUNTED = [
     r"(?:a{1,2}-){1,3}b",
     r"a{0,3}a-b{1,3}",
 ]
+WHOLE = [  # Each is one run.
+    r"(?:[^-]+-+){0,3}[^-]+",
+    r"(?:[aé]+-?){1,3}",
+    r"a+(?:-[^\n-]*){1,4}|b",
+    r"|@(?:[ab]*\n){0,3}é?",
+]
+COUNTED += WHOLE
 UNROLLED = [
-    r".{0,3}-",
+    r".{0,3}-b?",
     r"(?:a{1,2}-?){1,3}",
     r"(?!aa)a{1,3}",
     r"(?:a|ab){1,3}",
@@ -46,6 +54,7 @@ UNROLLED = [
 def always(monkeypatch):
     monkeypatch.setattr(counting, "_WORTHWHILE", 0)
     monkeypatch.setattr(counting, "_WORTHWHILE_BEFORE_WORDS", 0)
+    monkeypatch.setattr(tallies, "MOST_UNROLLED", 2)
     monkeypatch.setattr("fsm_guide.text.memo._MAX_ENTRY_BYTES", 0)
 
 
@@ -160,3 +169,33 @@ def test_other_keywords_still_apply():
         True,
         False,
     ]
+
+
+def test_random_repeats_of_words_allow_what_re_does(always, monkeypatch):
+    monkeypatch.setattr(regex, "_FEWEST_LIFTED", 0)
+    monkeypatch.setattr(regex, "_MAX_UNROLLED", 0)
+    rng, n_counted = random.Random(0), 0
+    atoms = ["a", "-", "[ab]", "[^-]", "a+", "[^-]+", "-+", "-?", "b*", "(?:a|-b)", "é", ".", ""]
+    texts = ["".join(chars) for n in range(7) for chars in itertools.product("ab-", repeat=n)]
+    for _ in range(100):
+        head, tail, *unit = rng.choices(atoms, k=rng.randint(3, 5))
+        pattern = f"{head}(?:{''.join(unit)}){{{rng.randint(0, 2)},3}}{tail}"
+        index = fg.compile(fg.Regex(pattern), SMALL, cache=None)
+        if not has_meter(index):
+            continue
+        n_counted += 1
+        for text in [*rng.sample(texts, 60), *texts_for(pattern, rng)[:60]]:
+            assert accepts(index, text) == bool(re.fullmatch(pattern, text)), (pattern, text)
+        assert check_every_configuration(index, 5), pattern
+        assert re.fullmatch(pattern, walk(index, rng, max_tokens=20)), pattern
+    assert n_counted > 20
+
+
+def test_the_size_does_not_depend_on_the_number_of_words():
+    for make in (
+        lambda n: fg.Regex(rf"(?:\S+\s+){{0,{n}}}\S+"),
+        lambda n: fg.Grammar(f'start: (WORD " ")~0..{n} WORD\nWORD: /[a-z]+/'),
+    ):
+        short, long = (fg.compile(make(n), TOY, cache=None) for n in (99, 9999))
+        assert short.n_states == long.n_states
+        assert accepts(short, "aa " * 99 + "b") and not accepts(short, "aa " * 100 + "b")

@@ -15,6 +15,7 @@ OVERLAY = 1 << 9  # Comes from `Builder.text`.
 LEXICAL = 1 << 10  # Comes from a character automaton, so it may resemble its neighbours.
 MIRROR = 1 << 11  # Its donor is a called state that takes the same texts, up to its exit.
 RESTING = 1 << 12  # A thread can stand here, so it needs a mask.
+UNSIZED = 1 << 13  # METERED, with a count that has nothing to do with the lengths of tokens.
 
 FOLLOW_SIZE = 8  # The words of a module's row in `Automaton.follow`: a bit for each byte.
 

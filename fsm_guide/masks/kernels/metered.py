@@ -5,7 +5,7 @@ room left. The tokens are grouped into parts by how far that sum is from their s
 vocabulary's meter, which escapes and patterns make it differ from.
 """
 
-from fsm_guide.automaton.kernels.facts import MODULE
+from fsm_guide.automaton.kernels.facts import HINTS, MODULE, UNSIZED
 from fsm_guide.masks.kernels import alike
 from fsm_guide.masks.kernels.blobs import store_part
 from fsm_guide.masks.kernels.differ import OURS, THEIRS
@@ -71,7 +71,8 @@ def _store_parts(work: Workspace, n_parts: int, is_marked: bool) -> None:
 def find_parts(work: Workspace, state: State) -> int:
     """Fill `parts` and return their number. Tokens that close the string are dynamic."""
     code, trie, stack, cursor = work.code, work.trie, work.outer_stack, nodes.at_root(work.trie)
-    stack[_STATE], stack[_EXCESS], n_parts = state, code[state + ROOM], 0
+    is_sized, n_parts = not fact(work, state, HINTS) & UNSIZED, 0
+    stack[_STATE], stack[_EXCESS] = state, code[state + ROOM] + (0 if is_sized else pools.SIZELESS)
     looping, loops, is_marked = 0, 0, False
     while nodes.has_next(cursor):
         cursor = nodes.move_on(stack, cursor)
@@ -87,9 +88,10 @@ def find_parts(work: Workspace, state: State) -> int:
             explore(work, state, nodes.subtree(cursor), False, ALL_DYNAMIC)
             continue
         is_boundary = has_flag(code, state, BOUNDARY)
-        excess = stack[cursor.level + _EXCESS] + is_boundary - (byte & 0xC0 != 0x80)
+        excess = stack[cursor.level + _EXCESS] + is_boundary - (is_sized and byte & 0xC0 != 0x80)
         delta = excess - code[entry + ROOM]
-        if entry == state != looping and is_boundary and nodes.height_of(trie, cursor.node) > 3:
+        is_steady = entry == state and is_boundary == is_sized  # The delta stays the same.
+        if is_steady and state != looping and nodes.height_of(trie, cursor.node) > 3:
             looping, loops = state, _loops_of(work, state, byte)
         if state == looping and n_parts and delta == work.parts[DELTA]:
             stop = work.stops[cursor.node // nodes.NODE_SIZE]

@@ -28,6 +28,15 @@ def _room_left(tables: Tables, heap: Words, thread: Thread) -> tuple[Words, int]
     return tables.characters, _NO_LIMIT
 
 
+@inline
+def _room_for(pool: Words, part: int, room: int) -> int:
+    """Return the size that a token of the part may have."""
+    delta = pool[part + pools.DELTA]
+    if delta < pools.SIZELESS >> 1:
+        return room - delta
+    return _NO_LIMIT if delta - pools.SIZELESS <= room else -1
+
+
 @subroutine
 def _paint(
     tables: Tables, pool: Words, part: int, meter: Words, room: int, out: Words, at: int
@@ -60,7 +69,7 @@ def _write_rows(tables: Tables, heap: Words, threads: Thread, out: Words) -> boo
         pool, mask = look_up(tables.shared, tables.pool, reference)
         meter, room = _room_left(tables, heap, threads)
         for part in range(mask + MASK_PARTS, blob_end(pool, mask), PART_SIZE):
-            left = room - pool[part + pools.DELTA]
+            left = _room_for(pool, part, room)
             if not pool[part + pools.PART_ROW] or left < 0 or reference == last:
                 continue
             if not written:
@@ -117,7 +126,7 @@ def write_mask(heap: Words, out: Words) -> int:
         pool, mask = look_up(tables.shared, tables.pool, code[heap[thread + STATE] + layout.RECORD])
         meter, room = _room_left(tables, heap, thread)
         for part in range(mask + MASK_PARTS, blob_end(pool, mask), PART_SIZE):
-            flips, left = pool[part + pools.PART_FLIPS], room - pool[part + pools.DELTA]
+            flips, left = pool[part + pools.PART_FLIPS], _room_for(pool, part, room)
             if not pool[part + pools.PART_ROW]:
                 for i in range(flips + 1, flips_end(pool, flips)):
                     if room == _NO_LIMIT or meter[SIZES_AT + pool[i]] <= left:

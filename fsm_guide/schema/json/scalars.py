@@ -11,9 +11,10 @@ import numpy as np
 from fsm_guide.automaton.builder import Builder, SharedModule
 from fsm_guide.automaton.encode import Fragment, encode
 from fsm_guide.automaton.kernels.encode import JSON_ANY, JSON_PLAIN_ASCII, UTF8
+from fsm_guide.automaton.lists import list_fragment
+from fsm_guide.automaton.runs import call_runs
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.form import NumberRule, Scalar, StringRule
-from fsm_guide.schema.spelling import call_runs, list_fragment
 from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, METERED, UNBOUNDED
 from fsm_guide.text.algebra import any_text
 from fsm_guide.text.analysis import distances
