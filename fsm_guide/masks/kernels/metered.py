@@ -31,11 +31,18 @@ _STATE, _EXCESS = nodes.WALKERS_OWN, nodes.WALKERS_OWN + 1
 
 
 @inline
-def _file_under(work: Workspace, n_parts: int, delta: int, token: Token) -> int:
-    """Chain the token to the part for `delta`, and return the number of parts."""
-    parts, first_tokens, part = work.parts, work.first_tokens, 0
+def _part_for(parts: Words, n_parts: int, delta: int) -> int:
+    """Return the part that has `delta`, or else `n_parts`."""
+    part = 0
     while part < n_parts and parts[PART_SIZE * part + DELTA] != delta:
         part += 1
+    return part
+
+
+@inline
+def _file_under(work: Workspace, n_parts: int, delta: int, token: Token) -> int:
+    """Chain the token to the part for `delta`, and return the number of parts."""
+    parts, first_tokens, part = work.parts, work.first_tokens, _part_for(work.parts, n_parts, delta)
     if part == len(first_tokens):
         include(work.dynamic, work.n_words, token)
         return n_parts
@@ -54,10 +61,11 @@ def _loops_of(work: Workspace, state: State, byte: int) -> int:
 
 
 @inline
-def _store_parts(work: Workspace, n_parts: int, is_marked: bool) -> None:
+def _store_parts(work: Workspace, n_parts: int, marked: int) -> None:
+    """The tokens in `marks` belong to the part `marked`."""
     for part in range(n_parts):
         token, at, row = work.first_tokens[part], PART_SIZE * part, 0
-        if is_marked and not part:
+        if part == marked:
             row, flips = store_marks(work)
             for i in range(flips + 1, pools.flips_end(work.pool, flips)):
                 toggle(work.static, work.n_words, work.pool[i])
@@ -73,7 +81,7 @@ def find_parts(work: Workspace, state: State) -> int:
     code, trie, stack, cursor = work.code, work.trie, work.outer_stack, nodes.at_root(work.trie)
     is_sized, n_parts = not fact(work, state, HINTS) & UNSIZED, 0
     stack[_STATE], stack[_EXCESS] = state, code[state + ROOM] + (0 if is_sized else pools.SIZELESS)
-    looping, loops, is_marked = 0, 0, False
+    looping, loops, marked = 0, 0, -1
     while nodes.has_next(cursor):
         cursor = nodes.move_on(stack, cursor)
         work.effort += 1
@@ -93,17 +101,18 @@ def find_parts(work: Workspace, state: State) -> int:
         is_steady = entry == state and is_boundary == is_sized  # The delta stays the same.
         if is_steady and state != looping and nodes.height_of(trie, cursor.node) > 3:
             looping, loops = state, _loops_of(work, state, byte)
-        if state == looping and n_parts and delta == work.parts[DELTA]:
-            stop = work.stops[cursor.node // nodes.NODE_SIZE]
-            if not work.alphabets[stop // STOP_SIZE] & ~loops:
+        stop = work.stops[cursor.node // nodes.NODE_SIZE] if state == looping else -1
+        if stop >= 0 and not work.alphabets[stop // STOP_SIZE] & ~loops:
+            part = _part_for(work.parts, n_parts, delta)
+            if part < n_parts and (marked < 0 or marked == part):
                 mark_subtree(work, stop)
-                is_marked = True
+                marked = part
                 continue
         cursor = nodes.descend(trie, stack, cursor)
         stack[cursor.level + _STATE], stack[cursor.level + _EXCESS] = entry, excess
         while token != NO_TOKEN and not has_flag(code, entry, layout.NO_REST):
             n_parts, token = _file_under(work, n_parts, delta, token), work.synonyms[token]
-    _store_parts(work, n_parts, is_marked)
+    _store_parts(work, n_parts, marked)
     return n_parts
 
 
