@@ -138,8 +138,8 @@ class Census:
             return sum(math.perm(n, min(length, 16)) for length in lengths)
         ways, total = {0: 1}, 0
         for length in range(most + 1):
-            if length >= rule.min_items:
-                total += max([n for at, n in ways.items() if rule.states[at].final], default=0)
+            n_ending = max([n for at, n in ways.items() if rule.states[at].final], default=0)
+            total += n_ending if length >= rule.min_items else 0
             if total >= UNBOUNDED or not ways:
                 break
             self._allowance.check_time("Counting the possible arrays")
@@ -149,6 +149,8 @@ class Census:
                     choices = self.values(node) - (0 if rule.unique is None else length)
                     if n * choices > after.get(to, 0):
                         after[to] = min(n * choices, UNBOUNDED)
+            if after == ways and rule.unique is None and length >= rule.min_items:
+                return total + n_ending * (most - length)  # Each further length adds as many.
             ways = after
         return total
 
