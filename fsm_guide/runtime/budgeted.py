@@ -163,7 +163,8 @@ class BudgetGuide(Guide):
             costs: dict[int, int] = {}
             for tokens, (_, plan) in zip(alike.values(), plans, strict=True):
                 costs.update(dict.fromkeys(tokens, cost := self._cost(plan)))
-                if cost <= self._spare() < 2 * cost + _MARGIN:  # They may differ a little.
+                leeway = cost if self._planner.needs_novelty else min(cost, _REPEAT_MARGIN)
+                if cost <= self._spare() < cost + leeway + _MARGIN:  # They may differ a little.
                     costs.update((t, self._cost(own)) for t, own in self._plans_for(tokens[1:]))
             self._doubts = self._positions[-1], costs
         return self._doubts[1]

@@ -50,7 +50,9 @@ def read_tokenizer(tokenizer: Any) -> Source:
     source.ids_by_piece = tokenizer.get_vocab(with_added_tokens=False)
     for piece, token_id in source.ids_by_piece.items():
         source.set_token(token_id, decoding.to_bytes(piece))
-    for token_id, added in tokenizer.get_added_tokens_decoder().items():
+    is_new = hasattr(tokenizer, "added_tokens")  # From tokenizers 1.0 on.
+    added_tokens = tokenizer.added_tokens if is_new else tokenizer.get_added_tokens_decoder()
+    for token_id, added in added_tokens.items():
         source.ids_by_piece[added.content] = token_id
         if added.special:
             source.set_special(token_id, added.content)

@@ -10,7 +10,6 @@ import pytest
 from naive import accepts, check_every_configuration, toy_vocabulary
 
 import fsm_guide as fg
-from examples import quoted_evidence
 
 TOY = toy_vocabulary("to", " be", 'be"', '\\"', "or not", "é", '",')
 DOCUMENT = 'to be, "or" not\n to be\\é tobe'
@@ -122,5 +121,7 @@ def test_a_document_of_100_000_characters():
 
 @pytest.mark.model
 def test_the_example_quotes_its_document(smollm2_model):
+    from examples import quoted_evidence  # It needs torch.
+
     finding = quoted_evidence.extract(*smollm2_model, quoted_evidence.REVIEW, "the room")
     assert finding.evidence and finding.evidence in quoted_evidence.REVIEW

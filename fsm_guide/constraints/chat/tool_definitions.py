@@ -130,7 +130,9 @@ def _input_format(form: Fields) -> dict[str, Any]:
 def _from_function(function: Any) -> Definition:
     from fsm_guide.schema.python_types import schema_of
 
-    if not (inspect.isroutine(function) or inspect.isclass(function)):
+    if not hasattr(function, "__name__") or not (
+        inspect.isroutine(function) or inspect.isclass(function)
+    ):
         raise UsageError(f"the tool {function!r:.60} has no name. Wrap it in a typed function")
     schema = schema_of(function)
     if schema.get("type") != "object":

@@ -29,7 +29,7 @@ class Planner:
     """What the budgeted guides of one index share."""
 
     def __init__(self, program: Program) -> None:
-        self._trie = token_trie(program.vocabulary)
+        self._vocabulary, self._trie = program.vocabulary, token_trie(program.vocabulary)
         self._endings = Endings(moves := Moves(program.code, self._trie.single_bytes))
         self._split = Splitter(program.vocabulary).split
         self.repeats = Repeats(program)
@@ -73,8 +73,14 @@ class Planner:
         try:
             while not guide.is_accepting:
                 rest = rest or min(self._thread_endings(guide, returns), default=NO_ENDING).text
-                first, comma, rest = rest.partition(b",")  # After it, an item may be a repeat.
-                tokens = self._taken(guide, piece := first + comma)
+                whole = self._split(rest) or []
+                if (n_good := guide.validate_tokens(whole)) == len(whole) > 0:
+                    return [bytes(text) + rest]
+                # After a comma, an item may be a repeat.
+                n_bytes = len(self._vocabulary.decode(whole[:n_good]))
+                cut = rest.rfind(b",", 0, n_bytes) + 1 or rest.find(b",") + 1 or len(rest)
+                piece, rest = rest[:cut], rest[cut:]
+                tokens = self._taken(guide, piece)
                 if not tokens:
                     piece, rest = self.repeats.escape(guide), b""
                     tokens = self._taken(guide, piece)
