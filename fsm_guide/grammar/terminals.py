@@ -1,5 +1,6 @@
 """A grammar's terminals, as automata over characters."""
 
+import functools
 import math
 from dataclasses import replace
 
@@ -263,6 +264,7 @@ def _plain_texts(expression: Expression) -> list[str]:
     return texts if len(texts) == len(parts) else []
 
 
+@functools.lru_cache(maxsize=1024)  # Marks and keywords recur from one grammar to the next.
 def _chain(text: str) -> CharDfa:
     """Return the automaton of one ASCII string. Class 0 holds the characters that it lacks."""
     codes = list(text.encode())
