@@ -41,10 +41,15 @@ def count_strings(text: CharDfa | None, least: int, most: int | None, allowance:
     return remembered(_count_strings, (text or any_text(), least, most), allowance)
 
 
+def class_sizes(text: CharDfa) -> NDArray[Any]:
+    """Return how many characters each class of an automaton has."""
+    return np.bincount(text.classes, np.diff(text.starts, append=CODE_POINTS))
+
+
 def _count_strings(text: CharDfa, least: int, most: int | None, allowance: Allowance) -> int:
     if text.is_empty or (most is None and analysis.longest(text) is None):
         return 0 if text.is_empty else UNBOUNDED
-    sizes = np.bincount(text.classes, np.diff(text.starts, append=CODE_POINTS))
+    sizes = class_sizes(text)
     ways: NDArray[Any] = np.zeros(len(text.accepting))
     ways[START], total = 1, 0.0
     for length in range(min(_LONGEST_COUNTED, UNBOUNDED if most is None else most) + 1):
@@ -61,11 +66,6 @@ def _count_strings(text: CharDfa, least: int, most: int | None, allowance: Allow
 def count_names(extra: ExtraKeys, allowance: Allowance) -> int:
     """Count the names of a class of extra keys, declared ones included."""
     return count_strings(extra.names, 0, extra.max_length, allowance)
-
-
-def is_endless(text: CharDfa | None, max_length: int | None) -> bool:
-    """Return whether every prefix of a string starts endlessly many."""
-    return max_length is None and (text is None or analysis.is_endless(text))
 
 
 class Census:

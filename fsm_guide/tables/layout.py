@@ -75,9 +75,13 @@ SETTLE = 12  # Notes that case B (-1: none) of group A is written; see below. It
 SCARCE = 0  # Nothing.
 AFTER_COMMA = 1  # The comma and a gap.
 AFTER_QUOTE = 2  # An opening quote as well.
-ENDLESS = 3  # All but the closing quote: items are strings, and any prefix starts endlessly many.
+AMPLE = 3  # Up to LEAST_HORIZON bytes after that quote, too. Items are strings.
 GRADE_MASK = 3
 DEMANDING = 4  # Added to a grade if the container may need a further item before it can close.
+# Above those bits is the *horizon*. While the supply lasts, a string is no dead end before it has
+# more characters than that. It holds for all strings in an item but the keys of its objects.
+HORIZON_SHIFT = 3
+LEAST_HORIZON, NO_HORIZON = 8, 2**27
 
 # A bitset leaves out its words before FIRST_WORD, which are all 0.
 FIRST_WORD, N_BITSET_WORDS, BITSET_WORDS = range(3)

@@ -214,7 +214,7 @@ def _check_code(work: Inspection) -> bool:
         elif op == layout.SETTLE:
             good &= _is_group(work, code[BITSETS_AT] + a, code[action + layout.B])
         elif op > layout.NEVER:
-            good &= 0 <= code[action + layout.B] <= layout.GRADE_MASK | layout.DEMANDING
+            good &= code[action + layout.B] >= 0
     return good
 
 

@@ -16,7 +16,7 @@ from fsm_guide.vocabulary.trie import Trie
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_tables, token_trie
 
 # [grade] -> what goes further past a comma than that grade vouches for
-_TAILS = (rb",", rb",\s*\S", rb',\s*(?:[^\s"]|".)', rb',\s*".*"')
+_TAILS = (rb",", rb",\s*\S", rb',\s*(?:[^\s"]|".)', rb',\s*"(?:.*"|.{%d})' % layout.LEAST_HORIZON)
 _OPENERS = {layout.WATCH_ITEMS: rb"\[.*", layout.NEW_KEY: rb":.*"}
 _LEAST_SUPPLY = 2048  # With fewer values, one token might use them all up.
 # The bytes that an escape tries first: outside a string, and in one.
@@ -37,14 +37,16 @@ def watches_of(code: Int32s) -> list[list[int]]:
 def suspect_tables(code: Int32s, vocabulary: Vocabulary) -> dict[str, Any]:
     """Return the fields of `Tables` that readers need; none if the code never asks for one."""
     grades: dict[int, int] = {}
+    needs_trie = False
     for op, supply, b in watches_of(code):
         grade = b & layout.GRADE_MASK if supply >= _LEAST_SUPPLY else layout.SCARCE
         grades[op] = min(grade, grades.get(op, grade))
+        needs_trie |= grade < layout.AMPLE or b >> layout.HORIZON_SHIFT < layout.NO_HORIZON
     if not grades:
         return {}
     suspects = _suspects(vocabulary)
     tables = {**suspects.tables, "openers": suspects.openers(grades)}
-    if min(grades.values()) < layout.ENDLESS:
+    if needs_trie:
         trie = token_trie(vocabulary)
         tables.update(trie=trie.nodes, synonyms=trie.synonyms)
     return tables
@@ -69,10 +71,15 @@ class _Suspects:
         }
         self._found: dict[bytes, Int32s] = {}
 
-    def _holding(self, byte: int) -> Int32s:
+    def _holding(self, byte: int, times: int = 1) -> Int32s:
         data, spans = self._tokens.data, self._tokens.spans
         before = np.searchsorted(np.flatnonzero(data == byte), spans)
-        return np.flatnonzero(before[:, 0] < before[:, 1]).astype(np.int32)
+        return np.flatnonzero(before[:, 1] - before[:, 0] >= times).astype(np.int32)
+
+    def _trie_of(self, kept: Int32s) -> Trie:
+        spans = np.zeros_like(self._tokens.spans)
+        spans[kept] = self._tokens.spans[kept]
+        return Trie(dataclasses.replace(self._tokens, spans=spans))
 
     def _matching(self, pattern: bytes) -> Int32s:
         if pattern not in self._found:
@@ -89,16 +96,15 @@ class _Suspects:
         tokens = self._tokens
         lists = [self._matching(head + tail) for tail in _TAILS for head in (b"", b'".*')]
         bounds = len(lists) + 1 + np.cumsum([0, *map(len, lists)])
-        quoting, spans = self._holding(ord('"')), np.zeros_like(tokens.spans)
-        spans[quoting] = tokens.spans[quoting]
-        trie = Trie(dataclasses.replace(tokens, spans=spans))
+        quoting, enclosing = (self._trie_of(self._holding(ord('"'), n)) for n in (1, 2))
         present = np.bincount(tokens.data, minlength=256)
         rest = bytes(range(33, 256)) + bytes(range(32, -1, -1))
         orders = [b for first in _PREFERRED for b in dict.fromkeys(first + rest) if present[b]]
         return {
             "suspects": np.concatenate([bounds, *lists], dtype=np.int32),
-            "quoting_trie": trie.nodes,
-            "quoting_synonyms": trie.synonyms,
+            "quoting_trie": quoting.nodes,
+            "enclosing_trie": enclosing.nodes,
+            "quoting_synonyms": quoting.synonyms,
             "orders": np.array(orders, np.uint8),
         }
 

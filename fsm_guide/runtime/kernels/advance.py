@@ -6,7 +6,7 @@ from fsm_guide.runtime.kernels import readings, records
 from fsm_guide.runtime.kernels.heap import add_moment, tables_of
 from fsm_guide.runtime.kernels.readings import Reading, read_on
 from fsm_guide.runtime.kernels.records import BUSY, CLAIMED, CURRENT, OK, STATUS, TOP
-from fsm_guide.runtime.kernels.step import has_exit, may_rest, step
+from fsm_guide.runtime.kernels.step import KEEP, has_exit, may_rest, step
 from fsm_guide.tables import layout
 from fsm_guide.vocabulary.kernels.tokens import SPECIAL, Token, span_of
 
@@ -25,11 +25,12 @@ def take_token(heap: Words, token: Token) -> int:
             allowed |= tables.eos[i] == token and heap[heap[CURRENT] + records.ACCEPTING] != 0
         threads = 0
     else:
-        while threads and at < end:
+        readers = 0 if heap[records.BLIND] else heap[heap[CURRENT] + records.READERS]
+        while threads and at < end and not readers:
             threads, at = step(code, heap, threads, data[at], top), at + 1
         allowed = may_rest(code, heap, threads)
-        is_read = heap[heap[CURRENT] + records.READERS] | heap[records.WANTED]
-        if is_read and allowed and not heap[records.BLIND]:  # Once more, with an eye on repeats.
+        is_wanted = allowed and heap[records.WANTED] != 0 and not heap[records.BLIND]
+        if readers or is_wanted:  # With an eye on repeats, from the token's first byte.
             heap[TOP] = top
             reading = readings.read_token(heap, token)
             allowed = readings.may_end_token(heap, reading) and not heap[STATUS]
@@ -57,7 +58,7 @@ def _only_byte(code: Words, heap: Words, reading: Reading) -> int:
         for rank in range(layout.n_ranges(code, state)):
             end = layout.last_byte(code, state, rank) + 1
             for byte in range(low, end if code[state + layout.ENTRIES + rank] else low):
-                after = read_on(heap, reading, byte) if byte != only else 0
+                after = read_on(heap, reading, byte, KEEP) if byte != only else 0
                 if after and readings.can_go_on(heap, after):
                     if only >= 0:
                         return -1
@@ -86,7 +87,7 @@ def find_forced(array: Object, result: Object) -> int:
             byte = _only_byte(code, heap, reading)
             if byte < 0 or byte == SPECIAL:
                 break
-            reading, n = read_on(heap, reading, byte), n + 1
+            reading, n = read_on(heap, reading, byte, KEEP), n + 1
             out[n] = byte
     heap[TOP], out[0] = top, n
     return heap[STATUS]

@@ -9,9 +9,17 @@ Digests have 64 bits. Two that collide could only make a new item count as a rep
 
 from fsm_guide.native.bits import mix
 from fsm_guide.native.kernel import Words, inline, subroutine
-from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels import records, traces
 from fsm_guide.runtime.kernels.doubles import N_LIMBS, value_of
-from fsm_guide.runtime.kernels.records import NEXT_CELL, VALUE, allocate, is_full, new_cell
+from fsm_guide.runtime.kernels.records import (
+    NEXT_CELL,
+    VALUE,
+    allocate,
+    copy_record,
+    is_full,
+    new_cell,
+)
+from fsm_guide.runtime.kernels.traces import load, store
 from fsm_guide.tables import layout
 
 Reader = int  # A reader, and with it the rest of its list.
@@ -19,24 +27,24 @@ Reader = int  # A reader, and with it the rest of its list.
 NEXT_READER = 0
 SUSPENDED = 1  # The reader of an enclosing object's keys, which sleeps until this one ends.
 OF_KEYS = 2
-SUPPLY, GRADE = 3, 4  # As in the actions that asked for it.
-OUTER_GRADE = 5  # The lowest of the suspended readers'.
-N_ITEMS = 6
-TRACES, N_TRACES = 7, 8
-NOVEL = 9
-IN_VALUE = 10  # After a key, where a reader of keys only looks for the value's end.
-DIGEST = 11  # Two words; 0 before the item's first byte.
-BRACKETS = 13  # Those that are open inside the item.
-MODE = 14
-PENDING = 15  # In a string, the digits of an escape. Outside, the cells of a number's bytes.
-_READER_SIZE = 16
+SUPPLY, GRADE, HORIZON = 3, 4, 5  # As in the actions that asked for it.
+OUTER_GRADE = 6  # The lowest of the suspended readers'.
+N_ITEMS = 7
+NOVEL = 8
+IN_VALUE = 9  # After a key, where a reader of keys only looks for the value's end.
+DIGEST = 10  # Two words; 0 before the item's first byte.
+BRACKETS = 12  # Those that are open inside the item.
+MODE = 13
+PENDING = 14  # In a string, the digits of an escape. Outside, the cells of a number's bytes.
+LENGTH = 15  # The characters of the current string; -1 if the horizon does not hold for it.
+LONGEST = 16  # The highest length so far.
+MEMORY = 17
+_READER_SIZE = MEMORY + traces.MEMORY_SIZE
 
 OUTSIDE, IN_STRING, _ESCAPE, _FIRST_HEX = range(4)  # Modes. One follows for each further digit.
 # An open bracket: the digest there, and for an object the sum of its members' digests.
 _OUTER, _IS_OBJECT, _BASE, _SUM, _BRACKET_SIZE = 0, 1, 2, 4, 6
-# Traces lie in a tree that is never changed. A node is a digest and four children.
-_CHILDREN, _NODE_SIZE = 2, 6
-_ROOM = 4 * 33 * _NODE_SIZE + N_LIMBS  # The most that one reader needs for one byte.
+_ROOM = 4 * traces.ROOM + N_LIMBS  # The most that one reader needs for one byte.
 _SYNTAX = 256  # Added to a byte outside a string.
 _MOST_ITEMS_IN_TOKEN = 1024
 
@@ -48,63 +56,39 @@ _CONTROLS = ((98, 8), (102, 12), (110, 10), (114, 13), (116, 9))  # Each after i
 
 
 @inline
-def _load(heap: Words, at: int) -> int:
-    return heap[at + 1] << 32 | heap[at] & 0xFFFFFFFF
-
-
-@inline
-def _store(heap: Words, at: int, digest: int) -> None:
-    heap[at], heap[at + 1] = digest, digest >> 32
-
-
-@inline
-def _copy(heap: Words, record: int, size: int) -> int:
-    at = allocate(heap, size)
-    for field in range(size):
-        heap[at + field] = heap[record + field]
-    return at
-
-
-@inline
 def _digest_after(heap: Words, reader: Reader, value: int) -> int:
-    return mix(mix(_load(heap, reader + DIGEST), value + 1), 1)
-
-
-@inline
-def _has_trace(heap: Words, reader: Reader, digest: int) -> bool:
-    node, way = heap[reader + TRACES], digest
-    while node and _load(heap, node) != digest:
-        node, way = heap[node + _CHILDREN + (way & 3)], way >> 2
-    return node != 0
+    return mix(mix(load(heap, reader + DIGEST), value + 1), 1)
 
 
 @subroutine
 def _fold(heap: Words, reader: Reader, value: int) -> None:
     """Fold a value into the digest, and leave a trace."""
-    if heap[reader + IN_VALUE]:
-        return
-    digest = _digest_after(heap, reader, value)
-    _store(heap, reader + DIGEST, digest)
-    if _has_trace(heap, reader, digest):
-        return
-    link, way = reader + TRACES, digest
-    while heap[link]:
-        node = _copy(heap, heap[link], _NODE_SIZE)
-        heap[link] = node
-        link, way = node + _CHILDREN + (way & 3), way >> 2
-    leaf = allocate(heap, _NODE_SIZE)
-    _store(heap, leaf, digest)
-    for field in range(_CHILDREN, _NODE_SIZE):
-        heap[leaf + field] = 0
-    heap[link], heap[reader + NOVEL] = leaf, 1
-    heap[reader + N_TRACES] += 1
+    if not heap[reader + IN_VALUE]:
+        digest = _digest_after(heap, reader, value)
+        store(heap, reader + DIGEST, digest)
+        heap[reader + NOVEL] |= traces.leave_trace(heap, reader + MEMORY, digest)
+
+
+@inline
+def _go_back(heap: Words, reader: Reader, digest: int) -> None:
+    traces.end_run(heap, reader + MEMORY)
+    store(heap, reader + DIGEST, digest)
+
+
+@inline
+def _fold_text(heap: Words, reader: Reader, byte: int) -> None:
+    """Fold in a byte of a string's UTF-8."""
+    if heap[reader + LENGTH] >= 0 and byte & 0xC0 != 0x80:
+        heap[reader + LENGTH] += 1
+        heap[reader + LONGEST] = max(heap[reader + LONGEST], heap[reader + LENGTH])
+    _fold(heap, reader, byte)
 
 
 @inline
 def _fold_character(heap: Words, reader: Reader, code: int) -> None:
     """Fold a character in as its UTF-8 bytes."""
     tail = 0 if code < 0x80 else 1 if code < 0x800 else 2 if code < 0x10000 else 3
-    _fold(heap, reader, (0xFF80 >> tail & 0xFF if tail else 0) | code >> 6 * tail)
+    _fold_text(heap, reader, (0xFF80 >> tail & 0xFF if tail else 0) | code >> 6 * tail)
     for i in range(tail - 1, -1, -1):
         _fold(heap, reader, 0x80 | code >> 6 * i & 0x3F)
 
@@ -137,14 +121,14 @@ def _read_string(heap: Words, reader: Reader, byte: int) -> bool:
         for letter, control in _CONTROLS:
             meant = control if byte == letter else meant
         if byte != _U:
-            _fold(heap, reader, meant)
+            _fold_text(heap, reader, meant)
     elif byte == BACKSLASH:
         heap[reader + MODE] = _ESCAPE
     elif byte == QUOTE:
         heap[reader + MODE], heap[reader + PENDING] = OUTSIDE, 0
         _fold(heap, reader, _SYNTAX + byte)
     else:
-        _fold(heap, reader, byte)
+        _fold_text(heap, reader, byte)
     return True
 
 
@@ -170,20 +154,29 @@ def _read_delimiter(heap: Words, reader: Reader, byte: int) -> bool:
         heap[records.REPEATED] |= 1 - heap[reader + NOVEL]
         heap[reader + NOVEL], heap[reader + IN_VALUE] = 0, 0
         heap[reader + N_ITEMS] += 1
-        _store(heap, reader + DIGEST, 0)
+        _go_back(heap, reader, 0)
         return byte == COMMA
     value = _SYNTAX + byte
     if heap[bracket + _IS_OBJECT]:
-        value = _load(heap, bracket + _SUM) + mix(_load(heap, reader + DIGEST), 2)
-        _store(heap, reader + DIGEST, _load(heap, bracket + _BASE))
+        value = load(heap, bracket + _SUM) + mix(load(heap, reader + DIGEST), 2)
+        _go_back(heap, reader, load(heap, bracket + _BASE))
         if byte == COMMA:
-            heap[reader + BRACKETS] = _copy(heap, bracket, _BRACKET_SIZE)
-            _store(heap, heap[reader + BRACKETS] + _SUM, value)
+            heap[reader + BRACKETS] = copy_record(heap, bracket, _BRACKET_SIZE)
+            store(heap, heap[reader + BRACKETS] + _SUM, value)
             return True
     _fold(heap, reader, value)
     if byte != COMMA:
         heap[reader + BRACKETS] = heap[bracket + _OUTER]
     return True
+
+
+@inline
+def _is_before_key(heap: Words, reader: Reader) -> bool:
+    """Return whether a member starts here, of an object inside the item."""
+    bracket = heap[reader + BRACKETS]
+    if not bracket or not heap[bracket + _IS_OBJECT]:
+        return False
+    return load(heap, reader + DIGEST) == load(heap, bracket + _BASE)
 
 
 @subroutine
@@ -198,26 +191,33 @@ def _read(heap: Words, reader: Reader, byte: int) -> bool:
     if byte == _COLON and heap[reader + OF_KEYS] and not heap[reader + BRACKETS]:
         heap[records.REPEATED] |= 1 - heap[reader + NOVEL]
         heap[reader + NOVEL], heap[reader + IN_VALUE] = 1, 1
-    _fold(heap, reader, _SYNTAX + byte)
     if byte == QUOTE:
         heap[reader + MODE] = IN_STRING
-    elif byte == _OPEN_ARRAY or byte == _OPEN_OBJECT:
+        heap[reader + LENGTH] = -1 if heap[reader + IN_VALUE] or _is_before_key(heap, reader) else 0
+    _fold(heap, reader, _SYNTAX + byte)
+    if byte == _OPEN_OBJECT:  # Each of its members starts from here.
+        traces.end_run(heap, reader + MEMORY)
+    if byte == _OPEN_ARRAY or byte == _OPEN_OBJECT:
         bracket = allocate(heap, _BRACKET_SIZE)
         heap[bracket + _OUTER] = heap[reader + BRACKETS]
         heap[bracket + _IS_OBJECT], heap[reader + BRACKETS] = byte == _OPEN_OBJECT, bracket
-        _store(heap, bracket + _BASE, _load(heap, reader + DIGEST))
-        _store(heap, bracket + _SUM, 0)
+        store(heap, bracket + _BASE, load(heap, reader + DIGEST))
+        store(heap, bracket + _SUM, 0)
     return byte != BACKSLASH
 
 
 @subroutine
-def read_byte(heap: Words, readers: Reader, byte: int) -> Reader:
-    """Return new readers that have read `byte`. Set REPEATED if it ends a repeat."""
+def read_byte(heap: Words, readers: Reader, byte: int, fresh: int) -> Reader:
+    """Return readers that have read `byte`. Set REPEATED if it ends a repeat.
+
+    A reader at an offset from `fresh` on may be overwritten.
+    """
     out = 0
     while readers:
         reader, readers = readers, heap[readers + NEXT_READER]
         while reader and not is_full(heap, _ROOM):
-            reader = _copy(heap, reader, _READER_SIZE)
+            if reader < fresh:
+                reader = copy_record(heap, reader, _READER_SIZE)
             if _read(heap, reader, byte):
                 heap[reader + NEXT_READER] = out
                 out = reader
@@ -228,10 +228,15 @@ def read_byte(heap: Words, readers: Reader, byte: int) -> Reader:
 
 
 @inline
+def _is_scarce(heap: Words, reader: Reader) -> bool:
+    return heap[reader + N_ITEMS] + _MOST_ITEMS_IN_TOKEN >= heap[reader + SUPPLY]
+
+
+@inline
 def grade_of(heap: Words, reader: Reader) -> int:
     """Return how much of a further item is sure to be no dead end, for it and those it suspends."""
-    is_scarce = heap[reader + N_ITEMS] + _MOST_ITEMS_IN_TOKEN >= heap[reader + SUPPLY]
-    return min(layout.SCARCE if is_scarce else heap[reader + GRADE], heap[reader + OUTER_GRADE])
+    grade = layout.SCARCE if _is_scarce(heap, reader) else heap[reader + GRADE]
+    return min(grade, heap[reader + OUTER_GRADE])
 
 
 @inline
@@ -242,6 +247,7 @@ def renew(heap: Words, readers: Reader) -> bool:
         if is_innermost and heap[readers + OF_KEYS]:
             heap[readers + SUPPLY] = min(heap[readers + SUPPLY], heap[records.WANTED_SUPPLY])
             heap[readers + GRADE] = min(heap[readers + GRADE], heap[records.WANTED_GRADE])
+            heap[readers + HORIZON] = min(heap[readers + HORIZON], heap[records.WANTED_HORIZON])
             return True
         readers = heap[readers + NEXT_READER]
     return False
@@ -256,8 +262,9 @@ def add_reader(heap: Words, readers: Reader, key: int) -> Reader:
     for field in range(_READER_SIZE):
         heap[new + field] = 0
     heap[new + SUPPLY], heap[new + GRADE] = heap[records.WANTED_SUPPLY], heap[records.WANTED_GRADE]
-    heap[new + NEXT_READER], heap[new + OUTER_GRADE] = readers, layout.ENDLESS
+    heap[new + NEXT_READER], heap[new + OUTER_GRADE] = readers, layout.AMPLE
     heap[new + OF_KEYS], heap[new + NOVEL] = key != 0, 1
+    heap[new + HORIZON] = heap[records.WANTED_HORIZON]
     while key and not is_full(heap, _ROOM):
         _read(heap, new, heap[key + VALUE])
         key = heap[key + NEXT_CELL]
@@ -279,24 +286,41 @@ def are_novel(heap: Words, readers: Reader) -> bool:
 
 
 @inline
-def are_unhurried(heap: Words, readers: Reader) -> bool:
-    """Return whether each is novel, or in a string that has endless ways to become so."""
+def _reach(heap: Words, reader: Reader) -> int:
+    length = heap[reader + LENGTH]
+    if heap[reader + MODE] == OUTSIDE:
+        is_before_item = not load(heap, reader + DIGEST)
+        length = 0 if is_before_item and heap[reader + GRADE] == layout.AMPLE else -1
+    if length < 0 or _is_scarce(heap, reader):
+        return 0
+    if heap[reader + LONGEST] < heap[reader + HORIZON]:  # It would be novel before the horizon.
+        return layout.NO_HORIZON
+    return max(heap[reader + HORIZON] - length, 0)
+
+
+@inline
+def reach_of(heap: Words, readers: Reader) -> int:
+    """Return how many bytes can follow without making a dead end, unless they close a string.
+
+    If it is above 0, the text so far is no dead end either.
+    """
+    reach = layout.NO_HORIZON
     while readers:
-        is_open = heap[readers + MODE] != OUTSIDE or not _load(heap, readers + DIGEST)
-        if not (heap[readers + NOVEL] or (is_open and heap[readers + GRADE] == layout.ENDLESS)):
-            return False
+        if not heap[readers + NOVEL]:
+            reach = min(reach, _reach(heap, readers))
         readers = heap[readers + NEXT_READER]
-    return True
+    return reach
 
 
 @inline
 def turn_novel(heap: Words, readers: Reader, byte: int) -> bool:
     """Return True only if all are in a string, and would be novel after `byte`."""
+    value = _SYNTAX + byte if byte == QUOTE else byte
     while readers:
-        if heap[readers + MODE] != IN_STRING or byte == QUOTE or byte == BACKSLASH:
+        if heap[readers + MODE] != IN_STRING or byte == BACKSLASH:
             return False
         if not heap[readers + NOVEL]:
-            if _has_trace(heap, readers, _digest_after(heap, readers, byte)):
+            if traces.find_trace(heap, readers + MEMORY, _digest_after(heap, readers, value)):
                 return False
         readers = heap[readers + NEXT_READER]
     return True

@@ -6,7 +6,7 @@ items are novel. Nearly always, the first byte that it tries is one.
 """
 
 from fsm_guide.native.kernel import Words, inline, subroutine
-from fsm_guide.runtime.kernels import reader, records
+from fsm_guide.runtime.kernels import reader, records, traces
 from fsm_guide.runtime.kernels.heap import tables_of
 from fsm_guide.runtime.kernels.reader import COMMA, NINE, SPACE, ZERO, Reader, are_novel, read_byte
 from fsm_guide.runtime.kernels.records import (
@@ -23,6 +23,7 @@ from fsm_guide.runtime.kernels.records import (
     new_cell,
 )
 from fsm_guide.runtime.kernels.step import KEEP, has_exit, may_rest, step
+from fsm_guide.runtime.kernels.walk import refused_through
 from fsm_guide.tables import layout
 from fsm_guide.vocabulary.kernels.tokens import Token, span_of
 
@@ -81,11 +82,14 @@ def _last_key(heap: Words, reading: Reading) -> int:
 
 
 @subroutine
-def read_on(heap: Words, reading: Reading, byte: int) -> Reading:
-    """Return the reading after `byte`; 0 if there is none, or if the status says why not."""
+def read_on(heap: Words, reading: Reading, byte: int, fresh: int) -> Reading:
+    """Return the reading after `byte`; 0 if there is none, or if the status says why not.
+
+    Threads and readers at an offset from `fresh` on may be overwritten.
+    """
     heap[records.WANTED], heap[records.REFUSED] = 0, 0
-    readers = read_byte(heap, heap[reading + READERS], byte)
-    threads = step(tables_of(heap).code, heap, heap[reading + THREADS], byte, KEEP)
+    readers = read_byte(heap, heap[reading + READERS], byte, fresh)
+    threads = step(tables_of(heap).code, heap, heap[reading + THREADS], byte, fresh)
     heap[records.REPEATED] = 0
     if not threads or is_full(heap, 0) or heap[STATUS]:
         return 0
@@ -100,13 +104,20 @@ def read_on(heap: Words, reading: Reading, byte: int) -> Reading:
 
 
 @inline
-def _has_optional_gap(code: Words, heap: Words, threads: Thread) -> bool:
-    threads = step(code, heap, threads, _NEWLINE, KEEP)
+def _are_in_indent(code: Words, heap: Words, threads: Thread) -> bool:
     found = threads != 0
     while threads:
         found &= layout.has_flag(code, heap[threads + STATE], layout.INDENT)
         threads = heap[threads + NEXT]
     return found
+
+
+@inline
+def _is_gap_optional(code: Words, heap: Words, threads: Thread) -> bool:
+    """Return whether all that may follow some whitespace may as well follow at once."""
+    if _are_in_indent(code, heap, threads):
+        return True
+    return _are_in_indent(code, heap, step(code, heap, threads, _NEWLINE, KEEP))
 
 
 @inline
@@ -133,11 +144,15 @@ def _next_byte(code: Words, heap: Words, level: int) -> int:
     reading, orders = heap[level + _READING], tables_of(heap).orders
     threads, innermost, n = heap[reading + THREADS], heap[reading + READERS], len(orders) >> 1
     in_string = heap[innermost + reader.MODE] != reader.OUTSIDE
+    first_refused, last_refused = 0, -1
     for turn in range(heap[level + _TURN], n):
         byte = orders[turn + n if in_string else turn]
-        if not may_take(code, heap, threads, byte):
+        if first_refused <= byte <= last_refused:
             continue
-        if not in_string and byte <= SPACE and _has_optional_gap(code, heap, threads):
+        if not may_take(code, heap, threads, byte):
+            first_refused, last_refused = byte, refused_through(code, heap, threads, byte)
+            continue
+        if not in_string and byte <= SPACE and _is_gap_optional(code, heap, threads):
             continue
         last = orders[heap[level + _TURN] - 1] if heap[level + _TURN] else 0
         if not in_string and ZERO <= byte <= NINE and ZERO <= last <= NINE:
@@ -162,7 +177,7 @@ def find_escape(heap: Words, start: Reading) -> Reading:
     if are_novel(heap, readers) or has_exit(code, heap, heap[start + THREADS], 0):
         return start
     while readers:
-        effort += _EFFORT_PER_TRACE * heap[readers + reader.N_TRACES]
+        effort += _EFFORT_PER_TRACE * heap[readers + reader.MEMORY + traces.N_TRACES]
         readers = heap[readers + reader.NEXT_READER]
     level = _new_level(heap, start, 0)
     while level and effort and not heap[STATUS]:
@@ -171,10 +186,10 @@ def find_escape(heap: Words, start: Reading) -> Reading:
         if byte < 0:
             level = heap[level + _ABOVE]
             continue
-        after, effort = read_on(heap, reading, byte), effort - 1
+        after, effort = read_on(heap, reading, byte, KEEP), effort - 1
         if not after:
             continue
-        if byte == COMMA and are_novel(heap, read_byte(heap, heap[reading + READERS], SPACE)):
+        if byte == COMMA and are_novel(heap, read_byte(heap, heap[reading + READERS], SPACE, KEEP)):
             return reading  # The comma has ended a novel number.
         if are_novel(heap, heap[after + READERS]):
             return after
@@ -185,7 +200,7 @@ def find_escape(heap: Words, start: Reading) -> Reading:
 @inline
 def can_go_on(heap: Words, reading: Reading) -> bool:
     """Return whether the text can be finished without a repeat."""
-    if reader.are_unhurried(heap, heap[reading + READERS]):
+    if reader.reach_of(heap, heap[reading + READERS]):
         return True
     top = heap[TOP]
     escape = find_escape(heap, reading)
@@ -205,7 +220,8 @@ def read_token(heap: Words, token: Token) -> Reading:
     """Return the reading after the current moment and a token's bytes, or 0."""
     tables = tables_of(heap)
     at, end = span_of(tables.spans, token)
+    top = heap[TOP]
     reading = 0 if is_full(heap, 0) else current_reading(heap)
     while reading and at < end:
-        reading, at = read_on(heap, reading, tables.data[at]), at + 1
+        reading, at = read_on(heap, reading, tables.data[at], top), at + 1
     return reading

@@ -19,9 +19,10 @@ CLAIMED = 6  # Set while a kernel works on the heap without the GIL, and once it
 TABLES_LOW, TABLES_HIGH = 7, 8  # The address of its program's tables.
 REPEATED = 9  # Set while a byte is stepped that, as a reader has found, ends a repeat.
 REFUSED = 10  # Set when a thread is lost to that.
-WANTED, WANTED_SUPPLY, WANTED_GRADE = 11, 12, 13  # Set by the actions that ask for a reader.
-BLIND = 14  # While it is set, tokens are taken as if nothing could repeat.
-HEADER_SIZE = 15
+WANTED = 11  # Set by the actions that ask for a reader, as are the next three.
+WANTED_SUPPLY, WANTED_GRADE, WANTED_HORIZON = 12, 13, 14
+BLIND = 15  # While it is set, tokens are taken as if nothing could repeat.
+HEADER_SIZE = 16
 SLACK = 64  # What a step may allocate between two looks at the size.
 
 OK, FORBIDDEN, OUT_OF_RANGE, FULL, CROWDED, MISFIT, BUSY = range(7)
@@ -75,6 +76,14 @@ def is_full(heap: Words, n: int) -> bool:
 def allocate(heap: Words, n: int) -> int:
     at = heap[TOP]
     heap[TOP] = at + n
+    return at
+
+
+@inline
+def copy_record(heap: Words, record: int, size: int) -> int:
+    at = allocate(heap, size)
+    for field in range(size):
+        heap[at + field] = heap[record + field]
     return at
 
 

@@ -13,14 +13,16 @@ from fsm_guide.runtime.kernels.heap import tables_of
 from fsm_guide.runtime.kernels.reader import are_novel
 from fsm_guide.runtime.kernels.readings import BEFORE, READERS, THREADS, Reading, read_on
 from fsm_guide.runtime.kernels.records import CURRENT, STATUS, TOP, allocate, is_full
+from fsm_guide.runtime.kernels.step import KEEP
 from fsm_guide.tables import layout
 from fsm_guide.vocabulary.kernels import cursor as nodes
 from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN
 from fsm_guide.vocabulary.kernels.tokens import Token
 
 # A level of the walk: the siblings that remain; the reading at their parent, which is 0 below a
-# repeat; whether a thread has been lost to a repeat on the way; the level above.
-_NODE, _END, _READING, _HAS_LOST, _ABOVE, _LEVEL_SIZE = range(6)
+# repeat; whether a thread has been lost to a repeat on the way; how many more bytes a token may
+# have and still be left out; the level above.
+_NODE, _END, _READING, _HAS_LOST, _REACH, _ABOVE, _LEVEL_SIZE = range(7)
 
 
 class Escapes(Directory):
@@ -62,26 +64,33 @@ def _below(heap: Words, trie: Words, node: int, reading: Reading, lost: int, abo
     at = allocate(heap, _LEVEL_SIZE)
     heap[at + _NODE], heap[at + _END] = trie[node + nodes.FIRST_CHILD], trie[node + nodes.END_CHILD]
     heap[at + _READING], heap[at + _HAS_LOST], heap[at + _ABOVE] = reading, lost, above
+    heap[at + _REACH] = heap[above + _REACH] - 1 if above else 0
     return at
 
 
 @subroutine
-def _walk(heap: Words, trie: Words, synonyms: Words, out: Words, notes: Words) -> None:
+def _walk(heap: Words, trie: Words, synonyms: Words, reach: int, out: Words, notes: Words) -> None:
+    """Judge the trie's tokens that keep an item from becoming novel, if longer than `reach`."""
     code, top = tables_of(heap).code, heap[TOP]
-    level = 0 if is_full(heap, 0) else _below(heap, trie, 0, readings.current_reading(heap), 0, 0)
+    if is_full(heap, 0):
+        return
+    level = _below(heap, trie, 0, readings.current_reading(heap), 0, 0)
+    heap[level + _REACH] = reach
     while level and not heap[STATUS]:
         node, reading, lost = heap[level + _NODE], heap[level + _READING], heap[level + _HAS_LOST]
         if node == heap[level + _END]:
             level = heap[level + _ABOVE]
             continue
         heap[level + _NODE], byte = node + nodes.NODE_SIZE, nodes.byte_of(trie, node)
+        if nodes.height_of(trie, node) < heap[level + _REACH]:
+            continue
         heap[TOP] = level + _LEVEL_SIZE
         if reading:
             if not lost and not readings.may_take(code, heap, heap[reading + THREADS], byte):
                 continue
             if not lost and reader.turn_novel(heap, heap[reading + READERS], byte):
                 continue
-            reading = read_on(heap, reading, byte)
+            reading = read_on(heap, reading, byte, KEEP)
             lost |= heap[records.REFUSED]
             if not lost and (not reading or are_novel(heap, heap[reading + READERS])):
                 continue
@@ -124,15 +133,16 @@ def remove_repeats(heap: Words, out: Words) -> None:
     """Correct the mask of a guide that has not finished."""
     tables, readers = tables_of(heap), heap[heap[CURRENT] + records.READERS]
     if not are_novel(heap, readers):
-        # Where all grades are ENDLESS, an item that is neither novel nor unhurried is a whole
-        # repeat, which only another branch of a union can have let through.
-        if reader.are_unhurried(heap, readers):
-            _walk(heap, tables.quoting_trie, tables.quoting_synonyms, out, tables.nothing)
-        elif len(tables.trie):
-            _walk(heap, tables.trie, tables.synonyms, out, tables.nothing)
-        else:
+        reach, nothing = reader.reach_of(heap, readers), tables.nothing
+        if reach:
+            is_outside = heap[readers + reader.MODE] == reader.OUTSIDE
+            closing = tables.enclosing_trie if is_outside else tables.quoting_trie
+            _walk(heap, closing, tables.quoting_synonyms, 0, out, nothing)
+        if len(tables.trie) and reach < nodes.height_of(tables.trie, 0):
+            _walk(heap, tables.trie, tables.synonyms, reach, out, nothing)
+        elif not reach:  # A whole repeat, which only another branch of a union has let through.
             _judge_all(heap, out)
-    _judge_suspects(heap, layout.ENDLESS, out, tables.nothing)
+    _judge_suspects(heap, layout.AMPLE, out, tables.nothing)
     _judge_listed(heap, tables.openers, 0, len(tables.openers), out, tables.nothing)
 
 
@@ -144,7 +154,7 @@ def note_escapes(array: Object, work: Escapes) -> int:
         return records.BUSY
     heap[STATUS], notes[0] = records.OK, 1
     if not are_novel(heap, heap[heap[CURRENT] + records.READERS]):
-        _walk(heap, work.trie, work.synonyms, work.mask, notes)
+        _walk(heap, work.trie, work.synonyms, 0, work.mask, notes)
     _judge_suspects(heap, layout.SCARCE, work.mask, notes)
     _judge_listed(heap, work.openers, 0, len(work.openers), work.mask, notes)
     return heap[STATUS]

@@ -133,11 +133,13 @@ def _act_on_readers(code: Words, heap: Words, action: int) -> bool:
         return False
     if op != layout.NEW_ITEM:
         grade = code[action + layout.B] & layout.GRADE_MASK
+        horizon = code[action + layout.B] >> layout.HORIZON_SHIFT
         if heap[records.WANTED]:
             supply = min(supply, heap[records.WANTED_SUPPLY])
             grade = min(grade, heap[records.WANTED_GRADE])
+            horizon = min(horizon, heap[records.WANTED_HORIZON])
         heap[records.WANTED], heap[records.WANTED_SUPPLY] = op, supply
-        heap[records.WANTED_GRADE] = grade
+        heap[records.WANTED_GRADE], heap[records.WANTED_HORIZON] = grade, horizon
     return True
 
 

@@ -1,37 +1,40 @@
-"""The operands of the actions that keep items and keys from repeating: a supply and a grade."""
+"""The operands of the actions that keep items and keys from repeating; see `tables/layout.py`."""
 
 from fsm_guide.limits import Allowance
-from fsm_guide.schema.census import Census, count_names, is_endless
-from fsm_guide.schema.form import ArrayRule, Node, ObjectRule
-from fsm_guide.tables.layout import AFTER_COMMA, AFTER_QUOTE, DEMANDING, ENDLESS, UNBOUNDED
-
-_MANY_STRINGS = 2**16
+from fsm_guide.schema.census import Census, count_names
+from fsm_guide.schema.form import ArrayRule, ObjectRule
+from fsm_guide.schema.horizons import PLENTY, item_horizon, string_horizon
+from fsm_guide.tables import layout
+from fsm_guide.tables.layout import AFTER_COMMA, AFTER_QUOTE, AMPLE, NO_HORIZON, UNBOUNDED
 
 
 def item_operands(rule: ArrayRule, allowance: Allowance) -> tuple[int, int]:
     census = Census(allowance)
     nodes = {node for state in rule.states for node, _ in state.items}
-    supply = min(map(census.values, nodes))
+    supply, horizon = min(map(census.values, nodes)), item_horizon(nodes, allowance)
     strings = min(census.strings(node) or UNBOUNDED for node in nodes)
+    has_others = any(node.literals or node.numbers or node.arrays or node.objects for node in nodes)
     grade = AFTER_COMMA
-    if all(map(_has_only_endless_strings, nodes)):
-        grade = ENDLESS
-    elif strings >= _MANY_STRINGS:
+    if not has_others and horizon >= layout.LEAST_HORIZON:
+        grade = AMPLE
+    elif strings >= PLENTY:
         supply, grade = min(supply, strings), AFTER_QUOTE
+    if 0 < horizon < NO_HORIZON:
+        supply = min(supply, PLENTY)
     is_open = any(not rule.states[to].final for state in rule.states for _, to in state.items)
-    return supply, grade | (DEMANDING if is_open or rule.min_items > 1 else 0)
+    return supply, _packed(grade, is_open or rule.min_items > 1, horizon)
 
 
 def key_operands(rule: ObjectRule, n_needed: int, allowance: Allowance) -> tuple[int, int]:
     """`n_needed` is how many keys must come beside the required ones."""
-    demand = DEMANDING if n_needed > 1 else 0
-    if all(is_endless(extra.names, extra.max_length) for extra in rule.extras):
-        return UNBOUNDED, ENDLESS | demand
-    supply = max(count_names(extra, allowance) for extra in rule.extras)
-    return max(supply - len(rule.properties), 0), AFTER_QUOTE | demand
+    horizon = min(string_horizon(each.names, 0, each.max_length, allowance) for each in rule.extras)
+    supply = UNBOUNDED
+    if horizon < NO_HORIZON:
+        names = PLENTY if horizon else max(count_names(extra, allowance) for extra in rule.extras)
+        supply = max(names - len(rule.properties), 0)
+    grade = AMPLE if horizon >= layout.LEAST_HORIZON else AFTER_QUOTE
+    return supply, _packed(grade, n_needed > 1, horizon)
 
 
-def _has_only_endless_strings(node: Node) -> bool:
-    if node.literals or node.numbers or node.arrays or node.objects:
-        return False
-    return all(is_endless(rule.text, rule.max_length) for rule in node.strings)
+def _packed(grade: int, is_demanding: bool, horizon: int) -> int:
+    return grade | (layout.DEMANDING if is_demanding else 0) | horizon << layout.HORIZON_SHIFT

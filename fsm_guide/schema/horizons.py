@@ -1,0 +1,81 @@
+"""How long a string can grow while it still has plenty of different ways to end.
+
+Until then it cannot be used up by earlier items or keys, so a guide need not look for a dead end.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from fsm_guide.limits import Allowance
+from fsm_guide.schema.census import class_sizes
+from fsm_guide.schema.form import ArrayRule, Node
+from fsm_guide.tables.layout import NO_HORIZON
+from fsm_guide.text import analysis
+from fsm_guide.text.dfa import DEAD, START, CharDfa
+from fsm_guide.text.memo import remembered
+
+PLENTY = 2**16
+_MOST_ROUNDS = 40  # Characters that are looked ahead, and behind.
+
+
+def string_horizon(text: CharDfa | None, least: int, most: int | None, allowance: Allowance) -> int:
+    """Return a length up to which each prefix starts PLENTY of strings; 0 if none is known.
+
+    NO_HORIZON means that each starts endlessly many.
+    """
+    if most is None and (text is None or analysis.is_endless(text)):
+        return NO_HORIZON
+    most = NO_HORIZON - 1 if most is None else min(most, NO_HORIZON - 1)
+    if text is None:
+        return max(most - 1, 0)
+    horizon = remembered(_horizon, (text, most), allowance)
+    return horizon if horizon >= least else 0  # Strings that are too short have been counted.
+
+
+def _horizon(text: CharDfa, most: int, allowance: Allowance) -> int:
+    sizes, n = class_sizes(text), len(text.accepting)
+    targets = text.targets[:, : len(sizes)]
+    endings = text.accepting.astype(np.float64)  # [state] -> how many are short enough
+    needed = np.full(n, most)  # [state] -> the characters that PLENTY of endings need
+    for length in range(1, _MOST_ROUNDS):
+        allowance.check_time("Counting the possible strings")
+        before, endings = endings, np.minimum(text.accepting + endings[targets] @ sizes, PLENTY)
+        needed[(before < PLENTY) & (endings == PLENTY)] = length
+        if np.array_equal(before, endings):
+            break
+    depths = np.full(n, _MOST_ROUNDS)  # [state] -> no prefix that leads there is shorter
+    depths[DEAD], states = most, np.array([START])
+    for depth in range(_MOST_ROUNDS):
+        depths[states] = depth
+        states = np.unique(targets[states])
+        if not len(states := states[(states != DEAD) & (depths[states] == _MOST_ROUNDS)]):
+            break
+    return max(int(np.maximum(most - needed, depths - 1)[START:].min(initial=most)), 0)
+
+
+def item_horizon(items: Iterable[Node], allowance: Allowance) -> int:
+    """Return the lowest horizon of the strings in some values, at any depth. Keys do not count."""
+    horizon, seen = NO_HORIZON, set(waiting := list(items))
+    while waiting and horizon:
+        node = waiting.pop()
+        if any(isinstance(value, str) for value in node.literals):
+            return 0
+        for rule in node.strings:
+            bounds = rule.min_length, rule.max_length
+            horizon = min(horizon, string_horizon(rule.text, *bounds, allowance))
+        waiting += (found := [child for child in _children(node) if child not in seen])
+        seen.update(found)
+    return horizon
+
+
+def _children(node: Node) -> Iterator[Node]:
+    for array in node.arrays:
+        if isinstance(array, ArrayRule):
+            yield from (item for state in array.states for item, _ in state.items)
+        else:
+            yield from array.members
+    for rule in node.objects:
+        for declared in rule.properties:
+            yield from filter(None, (declared.value, *declared.cases))
+        yield from (extra.value for extra in rule.extras)
