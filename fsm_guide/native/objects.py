@@ -14,9 +14,11 @@ from fsm_guide.native.kernel import (
     OBJECT_HEADER,
     SHAPE,
     STRIDES,
+    Bytes,
     Longs,
     Object,
     Words,
+    bytes_at,
     external,
     inline,
     longs_at,
@@ -26,6 +28,7 @@ from fsm_guide.native.kernel import (
 # The fields after a list's header, in steps of eight bytes.
 _N_ITEMS, _ITEMS = range(2)
 _ALIGNED_AND_WRITABLE = 0x0500
+NO_INT = -(2**62)
 
 
 @external
@@ -38,6 +41,8 @@ def int32_dtype() -> Object: ...
 def none_object() -> Object: ...
 @external
 def PyLong_AsLongLong(value: Object) -> Object: ...
+@external
+def PyErr_Occurred() -> Object: ...
 @external
 def PyErr_Clear() -> None: ...
 @external
@@ -67,11 +72,12 @@ def first_slot(instance: Object) -> Object:
 
 
 @inline
-def index_of(value: Object) -> int:
-    """Return a plain int's value; a negative number for any other object. It needs the GIL."""
-    number: int = PyLong_AsLongLong(value) if type_of(value) == int_type() else -2
-    if number == -1:
-        PyErr_Clear()  # It may have been too large.
+def int_of(value: Object) -> int:
+    """Return a plain int's value; NO_INT for a huge one or any other object. It needs the GIL."""
+    number: int = PyLong_AsLongLong(value) if type_of(value) == int_type() else NO_INT
+    if number == -1 and PyErr_Occurred():
+        PyErr_Clear()
+        return NO_INT
     return number
 
 
@@ -87,6 +93,13 @@ def words_of(vector: Object) -> Words:
     """Return a contiguous int32 vector as a table."""
     fields = longs_at(vector + OBJECT_HEADER, N_ARRAY_FIELDS)
     return words_at(fields[DATA], longs_at(fields[SHAPE], 1)[0])
+
+
+@inline
+def bytes_of(vector: Object) -> Bytes:
+    """Return a contiguous vector of one-byte items as a table."""
+    fields = longs_at(vector + OBJECT_HEADER, N_ARRAY_FIELDS)
+    return bytes_at(fields[DATA], longs_at(fields[SHAPE], 1)[0])
 
 
 @inline

@@ -17,27 +17,26 @@ class _Guide(Protocol):
     def rollback(self, n: int = 1) -> None: ...
 
 
-def packed_draft(token_ids: Any, parents: Any) -> "array[int]":
-    """Return a draft's tokens and then their parents. Without parents, it is a chain."""
-    draft = _integers(token_ids, "token_ids")
+def checked_draft(token_ids: Any, parents: Any) -> tuple[list[int], list[int]]:
+    """Return a draft's tokens and their parents, as plain ints. Without parents, it is a chain."""
+    tokens = _integers(token_ids, "token_ids")
     if parents is None:
-        draft.extend(range(-1, len(draft) - 1))
-        return draft
+        return tokens, list(range(-1, len(tokens) - 1))
     above = _integers(parents, "parents")
-    if len(above) != len(draft):
-        raise UsageError(f"there are {len(draft)} token_ids, but {len(above)} parents")
+    if len(above) != len(tokens):
+        raise UsageError(f"there are {len(tokens)} token_ids, but {len(above)} parents")
     for node, parent in enumerate(above):
         if not -1 <= parent < node:
             raise UsageError(
                 f"parents[{node}] is {parent}, but must be the position of an earlier node, or -1 "
                 "for a token that would come next."
             )
-    return draft + above
+    return tokens, above
 
 
-def _integers(values: Any, name: str) -> "array[int]":
+def _integers(values: Any, name: str) -> list[int]:
     try:
-        return array("q", values.tolist() if hasattr(values, "tolist") else [*values])
+        return array("q", values.tolist() if hasattr(values, "tolist") else [*values]).tolist()
     except (TypeError, OverflowError):
         raise UsageError(f"{name} must be a flat list of integers, one for each node") from None
 
@@ -45,16 +44,16 @@ def _integers(values: Any, name: str) -> "array[int]":
 def walk_draft(
     guide: _Guide,
     attempt: Callable[[int], int],
-    draft: Sequence[int],
+    tokens: Sequence[int],
+    parents: Sequence[int],
     rows: Int32s,
     eos_token_ids: Sequence[int],
 ) -> NDArray[np.bool_]:
     """Do what `kernels/drafts.py` does, depth first. `attempt` takes a token and returns 0."""
-    n_nodes = len(draft) // 2
     children: dict[int, list[int]] = {}
-    for node, parent in enumerate(draft[n_nodes:]):
+    for node, parent in enumerate(parents):
         children.setdefault(parent, []).append(node)
-    is_legal, depth = np.zeros(n_nodes, np.bool_), 0
+    is_legal, depth = np.zeros(len(tokens), np.bool_), 0
     waiting = [(node, 0) for node in children.get(-1, ())]
     guide.fill_bitmask(rows, 0)
     try:
@@ -62,7 +61,7 @@ def walk_draft(
             node, level = waiting.pop()
             guide.rollback(depth - level)
             depth = level
-            if not attempt(draft[node]):
+            if not attempt(tokens[node]):
                 is_legal[node], depth = True, depth + 1
                 guide.fill_bitmask(rows, node + 1)
                 waiting += [(child, depth) for child in children.get(node, ())]

@@ -10,7 +10,7 @@ from fsm_guide.arguments import as_index, whole_number
 from fsm_guide.errors import BitmaskError, LimitError, TokenError, UsageError
 from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import tensor_row, writable_rows
-from fsm_guide.runtime.drafts import packed_draft, walk_draft
+from fsm_guide.runtime.drafts import checked_draft, walk_draft
 from fsm_guide.runtime.forced import forced_tokens
 from fsm_guide.runtime.kernels import advance, drafts, fill, heap, records
 from fsm_guide.runtime.scanner import pointer_at
@@ -24,6 +24,7 @@ MAX_FORCED_BYTES = 2**16
 # Of a new heap, beside one row of scratch: enough for some 1,500 tokens, since growing costs as
 # much as 30 steps. Words that are never touched take no memory.
 _SPARE_WORDS = 24_576
+_BOOL = np.dtype(np.bool_)
 
 
 class _HasHeap:
@@ -109,19 +110,24 @@ class Guide(_HasHeap):
         mask, and `bitmask[row + 1 + i]` the mask after node i, which is only EOS if the node is
         illegal. The guide does not move.
         """
-        draft = packed_draft(token_ids, parents)
-        rows, n_nodes = writable_rows(bitmask, self._program.tables.n_words), len(draft) // 2
+        is_plain = type(self) is Guide  # Other kinds narrow their masks in Python.
+        if is_plain and type(token_ids) is list and (parents is None or type(parents) is list):
+            is_legal = np.empty(len(token_ids), _BOOL)
+            if not drafts.fill_draft(self._heap, token_ids, parents, bitmask, row, is_legal):
+                return is_legal
+        tokens, parents = checked_draft(token_ids, parents)
+        rows, n_nodes = writable_rows(bitmask, self._program.tables.n_words), len(tokens)
         if not 0 <= (first := as_index(row)) < len(rows) - n_nodes:
             raise BitmaskError(
                 f"a draft of {n_nodes} nodes needs {n_nodes + 1} rows from row {row!r} on, but "
                 f"the bitmask has {len(rows)} in all"
             )
-        rows = rows[first:]
-        if type(self) is not Guide:  # Its masks are narrowed in Python.
-            return walk_draft(self, self._try, draft, rows, self._program.vocabulary.eos_token_ids)
-        moments = np.empty(n_nodes, np.int32)
-        run_kernel(self, drafts.fill_draft, draft.buffer_info()[0], rows, moments)
-        return moments.astype(np.bool_)
+        if not is_plain:
+            eos = self._program.vocabulary.eos_token_ids
+            return walk_draft(self, self._try, tokens, parents, rows[first:], eos)
+        is_legal = np.empty(n_nodes, _BOOL)
+        run_kernel(self, drafts.fill_draft, tokens, parents, rows, first, is_legal)
+        return is_legal
 
     def advance(self, token_id: int) -> None:
         """Take a token. If it is not allowed, raise `TokenError`."""

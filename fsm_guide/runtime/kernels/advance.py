@@ -1,7 +1,7 @@
 """Kernels that move a guide on, and look at what must come next."""
 
 from fsm_guide.native.kernel import Object, Words, entry, inline, subroutine
-from fsm_guide.native.objects import index_of, words_of
+from fsm_guide.native.objects import int_of, words_of
 from fsm_guide.runtime.kernels import readings, records
 from fsm_guide.runtime.kernels.heap import add_moment, tables_of
 from fsm_guide.runtime.kernels.readings import Reading, read_on
@@ -46,7 +46,7 @@ def take_token(heap: Words, token: Token) -> int:
 def advance(array: Object, token: Object) -> int:
     """Like `take_token`. Anything but a plain int is OUT_OF_RANGE."""
     heap = words_of(array)
-    return BUSY if heap[CLAIMED] else take_token(heap, index_of(token))
+    return BUSY if heap[CLAIMED] else take_token(heap, int_of(token))
 
 
 @inline

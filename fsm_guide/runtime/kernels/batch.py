@@ -72,12 +72,12 @@ def advance_each(listed: Object, plain: Object, token_ids: Object, start: int) -
     if len(tokens) != len(guides):
         return -1
     for i in range(start, len(tokens)):
-        if objects.index_of(tokens[i]) < 0:
+        if objects.int_of(tokens[i]) < 0:
             return -1
     end, python_thread = _begin(guides, plain, start)
     while row < end:
         if guides[row] != none_object():
-            if take_token(words_of(first_slot(guides[row])), objects.index_of(tokens[row])):
+            if take_token(words_of(first_slot(guides[row])), objects.int_of(tokens[row])):
                 break
         row += 1
     _finish(guides, start, end, python_thread)

@@ -2,7 +2,7 @@
 
 from fsm_guide.native.bits import flip_bit, set_bit
 from fsm_guide.native.kernel import Object, Words, copy_words, entry, inline, subroutine, words_at
-from fsm_guide.native.objects import index_of, row_of, words_of, writable_words
+from fsm_guide.native.objects import int_of, row_of, words_of, writable_words
 from fsm_guide.runtime.kernels import records
 from fsm_guide.runtime.kernels.heap import tables_of
 from fsm_guide.runtime.kernels.records import NEXT, STATE, STATUS, TOP, Thread, is_full
@@ -144,7 +144,7 @@ def write_mask(heap: Words, out: Words) -> int:
 @entry
 def fill(array: Object, bitmask: Object, row: Object) -> int:
     """Like `write_mask`. Anything but a writable int32 matrix and a plain int is a MISFIT."""
-    heap, rows, number = words_of(array), writable_words(bitmask), index_of(row)
+    heap, rows, number = words_of(array), writable_words(bitmask), int_of(row)
     if not 0 <= number < rows.height:
         return records.MISFIT
     return records.BUSY if heap[records.CLAIMED] else write_mask(heap, row_of(rows, number))
