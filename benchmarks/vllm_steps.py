@@ -5,12 +5,14 @@
 It needs the environment that `make test-engines` makes for vLLM, and reads no weights. Requests
 follow the valid texts of the schemas that all three backends take. Each step is timed twice: as the
 backend's own calls, and through vLLM's manager, whose own work is the same for every backend.
+The backends take turns, and each figure is the median of its rounds.
 """
 
 import argparse
 import gc
 import itertools
 import os
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -112,7 +114,8 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--schemas", type=Path, help="a folder in MaskBench's form")
     parser.add_argument("--count", type=int, default=100, help="of schemas")
-    parser.add_argument("--tokens", type=int, default=20_000, help="for each figure")
+    parser.add_argument("--tokens", type=int, default=20_000, help="for each figure, in a round")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     cases = read_folder(options.schemas, options.count) if options.schemas else SCHEMAS
     manager, texts = make_manager(options.model), []
@@ -129,7 +132,11 @@ def main() -> None:
     for label, timer in (("The backend's calls", time_calls), ("With the manager", time_manager)):
         for size in SIZES:
             n_steps = -(-options.tokens // size)
-            ours, *peers = (mean_step(manager, b, timer, texts, size, n_steps) for b in BACKENDS)
+            rounds = [
+                [mean_step(manager, backend, timer, texts, size, n_steps) for backend in BACKENDS]
+                for _ in range(options.rounds)
+            ]
+            ours, *peers = map(statistics.median, zip(*rounds, strict=True))
             cells = " | ".join(f"{peer:,.1f} ({peer / ours:.1f}×)" for peer in peers)
             print(f"| {label} | {size} | {ours:,.1f} | {cells} |", flush=True)
     manager.clear_backend()

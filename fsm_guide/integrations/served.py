@@ -3,6 +3,7 @@
 SGLang's backend, vLLM's backend and vLLM's logits processor are thin adapters around this.
 """
 
+import functools
 import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,6 +18,13 @@ from fsm_guide.runtime.guide import heap_of, try_token
 from fsm_guide.runtime.kernels import advance, fill
 
 _NO_TOKEN = -1
+
+
+@functools.lru_cache(maxsize=1)
+def _view_of(bitmask: Any) -> Int32s:
+    """Making a view takes as long as many steps, and a server has one tensor for all requests."""
+    rows: Int32s = bitmask.numpy()
+    return rows
 
 
 class ServedGuide:
@@ -88,8 +96,8 @@ class ServedGuide:
 
     def fill_tensor(self, bitmask: Any, row: int) -> None:
         """Overwrite a row of a torch tensor on the CPU."""
-        if bitmask is not self._tensor:  # Making a view takes longer than filling a row.
-            self._tensor, self._rows = bitmask, bitmask.numpy()
+        if bitmask is not self._tensor:
+            self._tensor, self._rows = bitmask, _view_of(bitmask)
         if self._heap is None or fill.fill(self._heap, self._rows, row):
             self.fill(self._rows, row)
         elif self._renamed:
@@ -122,13 +130,16 @@ class ServedGuide:
         """Turn the guide's mask into the server's."""
         bits = words.view(np.uint32).data
         may_end = bits[self._eos >> 5] >> (self._eos & 31) & 1
+        has_lost = False
         for token_id, known_as in self._renamed.items():
-            bits[token_id >> 5] &= ~(1 << (token_id & 31))
+            word, bit = token_id >> 5, 1 << (token_id & 31)
             if may_end and known_as != _NO_TOKEN:
-                bits[token_id >> 5] |= 1 << (token_id & 31)
+                bits[word] |= bit
+            elif bits[word] & bit:
+                bits[word], has_lost = bits[word] ^ bit, True
         if self.failure:
             allow_only(words, self._stops)
-        elif not words.any():
+        elif has_lost and not words.any():
             # No failure yet, since this may be a draft's row: that comes if a stop is sampled.
             self._logger.warning("A text can go on only with one of its stop_token_ids.")
             allow_only(words, self._stops)
