@@ -8,6 +8,7 @@ Alternatives of one node may overlap.
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fsm_guide.schema.documents import Place
@@ -68,6 +69,11 @@ class ArrayRule:
     unique: Place | None = None  # The `uniqueItems` that guides enforce by remembering the items.
     items_alike: bool = False  # Of a unique array: no item can take a value that a later one needs.
 
+    @property
+    def item_nodes(self) -> list[Node]:
+        """What its items may be, each once."""
+        return list(dict.fromkeys(node for state in self.states for node, _ in state.items))
+
 
 @dataclass(slots=True, eq=False)
 class UniqueArrayRule:
@@ -121,3 +127,22 @@ class ObjectRule:
     enough_extras: bool = False
     # One alternative of each must hold. No two share a key, and keys are then not counted.
     groups: tuple[tuple[Alternative, ...], ...] = ()
+
+
+def nodes_within(roots: Iterable[Node]) -> Iterator[Node]:
+    """Yield some nodes, and those of their items and members at any depth, each once."""
+    waiting = list(seen := dict.fromkeys(roots))
+    while waiting:
+        yield (node := waiting.pop())
+        found: list[Node | None] = []
+        for array in node.arrays:
+            if isinstance(array, ArrayRule):
+                found += [item for state in array.states for item, _ in state.items]
+            else:
+                found += array.members
+        for rule in node.objects:
+            found += [each for p in rule.properties for each in (p.value, *p.cases)]
+            found += [extra.value for extra in rule.extras]
+        new = dict.fromkeys(each for each in found if each and each not in seen)
+        seen.update(new)
+        waiting += new

@@ -3,13 +3,13 @@
 Until then it cannot be used up by earlier items or keys, so a guide need not look for a dead end.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.census import class_sizes
-from fsm_guide.schema.form import ArrayRule, Node
+from fsm_guide.schema.form import Node, nodes_within
 from fsm_guide.tables.layout import NO_HORIZON
 from fsm_guide.text import analysis
 from fsm_guide.text.dfa import DEAD, START, CharDfa
@@ -56,26 +56,11 @@ def _horizon(text: CharDfa, most: int, allowance: Allowance) -> int:
 
 def item_horizon(items: Iterable[Node], allowance: Allowance) -> int:
     """Return the lowest horizon of the strings in some values, at any depth. Keys do not count."""
-    horizon, seen = NO_HORIZON, set(waiting := list(items))
-    while waiting and horizon:
-        node = waiting.pop()
-        if any(isinstance(value, str) for value in node.literals):
-            return 0
+    horizon = NO_HORIZON
+    for node in nodes_within(items):
         for rule in node.strings:
             bounds = rule.min_length, rule.max_length
             horizon = min(horizon, string_horizon(rule.text, *bounds, allowance))
-        waiting += (found := [child for child in _children(node) if child not in seen])
-        seen.update(found)
+        if not horizon or any(isinstance(value, str) for value in node.literals):
+            return 0
     return horizon
-
-
-def _children(node: Node) -> Iterator[Node]:
-    for array in node.arrays:
-        if isinstance(array, ArrayRule):
-            yield from (item for state in array.states for item, _ in state.items)
-        else:
-            yield from array.members
-    for rule in node.objects:
-        for declared in rule.properties:
-            yield from filter(None, (declared.value, *declared.cases))
-        yield from (extra.value for extra in rule.extras)

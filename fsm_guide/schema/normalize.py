@@ -55,19 +55,17 @@ def normalize(
     extra_keys: bool = True,
     defer: bool = False,
     any_order: bool = False,
-    groups: bool = True,
 ) -> NormalForm:
     """Return the values that `schema` accepts, or raise a `ConstraintError` with a pointer.
 
     `registry` maps URIs to the other documents that references may name. Without `extra_keys`,
     an object has only the keys that some keyword allows. With `defer`, a keyword that cannot be
     enforced is listed instead of refused, and the form holds invalid values too. `any_order`
-    says that the order of properties will be ignored. Without `groups`, the conditions of an
-    object are multiplied out, so that no rule has any.
+    says that the order of properties will be ignored.
     """
     try:
         solver = Solver(schema, registry, allowance)
-        return _Builder(solver, extra_keys, defer, any_order, groups).run()
+        return _Builder(solver, extra_keys, defer, any_order).run()
     except RecursionError:
         raise LimitError(
             "the schema nests too deeply for Python's stack. Flatten it, or raise the limit "
@@ -103,13 +101,11 @@ class _Draft:
 
 
 class _Builder:
-    def __init__(
-        self, solver: Solver, extra_keys: bool, defer: bool, any_order: bool, groups: bool
-    ) -> None:
+    def __init__(self, solver: Solver, extra_keys: bool, defer: bool, any_order: bool) -> None:
         self._solver = solver
         self._defer = defer
         self._any_order = any_order
-        self._objects = ObjectPlanner(solver, extra_keys, groups, self._narrow)
+        self._objects = ObjectPlanner(solver, extra_keys, self._narrow)
         self._drafts: dict[Term, _Draft] = {}
         self._live = {ANYTHING}
         self._deferred: dict[str, None] = {}

@@ -38,12 +38,11 @@ class ObjectPlanner:
     """`narrow` is told of the objects that a plan leaves out."""
 
     def __init__(
-        self, solver: Solver, extra_keys: bool, groups: bool, narrow: Callable[[Place, str], None]
+        self, solver: Solver, extra_keys: bool, narrow: Callable[[Place, str], None]
     ) -> None:
         self._solver = solver
         self._scalars = solver.scalars
         self._extra_keys = extra_keys
-        self._groups = groups
         self._narrow = narrow
 
     def plans(self, shape: ObjectShape, place: Place) -> list[Plan]:
@@ -84,7 +83,7 @@ class ObjectPlanner:
         solver = self._solver
         counts = shape.min_properties > len(shape.required) or shape.max_properties is not None
         ties = counts or shape.witnesses or shape.names is not ANYTHING
-        if self._groups and not ties and all(map(is_writable, shape.named)):
+        if not ties and all(map(is_writable, shape.named)):
             groups = []
             for names, choices in groups_of(shape.choices):
                 opened = solver.opened(shape, choices, place)

@@ -35,7 +35,7 @@ ENTRIES = 4
 EXIT = 1  # The module may end here, so entering the state also resumes the callers.
 COUNTED = 2  # Inside a string whose characters are counted.
 INDENT = 4  # In an indent, whose width is counted.
-HASHED = 8  # Inside a key whose bytes are hashed. Version 1 only.
+HASHED = 8  # Inside a key or an item whose bytes are hashed, since no reader can follow it.
 BOUNDARY = 16  # COUNTED, and between characters: the next byte starts one.
 METERED = 32  # COUNTED, with a maximum.
 NO_REST = 64  # No token may end here, since the vocabulary could not finish the text.
@@ -62,7 +62,7 @@ TALLY = 3  # Adds one to the count.
 ANY_UNSEEN = 4  # Passes if some member of bitset A has not been marked.
 ALL_SEEN = 5  # Passes if every member of bitset A has been marked.
 MARK = 6  # Marks member A.
-FRESH_KEY = 7  # Passes if the key's hash is new to this object, and remembers it. Version 1 only.
+FRESH_KEY = 7  # Passes if the hash is new to this object or array, and remembers it.
 NEVER = 8
 # Stored masks take the next three to pass. A is the *supply*: at least so many items or keys exist.
 WATCH_ITEMS = 9  # At an array's bracket: asks for a reader of its items.

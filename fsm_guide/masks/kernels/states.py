@@ -151,7 +151,7 @@ def _compute(work: Workspace, state: State, donor: State) -> Reference:
         work.has_follow |= work.follow[follow_at + i] != 0
     if hints & layout.METERED:
         return _by_meter(work, state, donor)
-    if not donor and hints & (LEXICAL | layout.HASHED) == LEXICAL:
+    if not donor and hints & (LEXICAL | layout.HASHED):
         return _by_sweep(work, state)
     if not donor:
         return _by_full_walk(work, state)

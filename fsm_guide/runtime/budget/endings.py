@@ -81,7 +81,7 @@ class Endings:
             ending = yield from self._through_members(start, first, self._routes(bounds.hub))
             if ending is not NO_ENDING:
                 return ending
-        # Marking a member that nothing asks for comes last, or all subsets would be tried.
+        # A member or a key that nothing asks for comes last, or all subsets would be tried.
         ending = yield from self._best_first(start, False, effort)
         if ending is NO_ENDING:
             return (yield from self._best_first(start, True, effort))
@@ -158,7 +158,8 @@ class Endings:
                 places = after(moves, place, move)
                 if places is None:
                     continue
-                if new := places[0].marked & ~place.marked:
+                new = places[0].marked & ~place.marked
+                if new or places[0].used_keys != place.used_keys:
                     if not (any_mark or new & bounds.required or place.count < bounds.floor):
                         continue
                 spent, step = cost + move.cost, (path, bytes((move.byte,)))

@@ -48,7 +48,8 @@ def settle(code: Words, heap: Words, action: int, seen: int) -> int:
     if records.is_full(heap, N_ROWS * n):
         return 0
     new = records.allocate(heap, records.SET_WORDS + N_ROWS * n)
-    heap[new + records.N_SET_WORDS], heap[new + records.HASHES] = N_ROWS * n, 0
+    heap[new + records.N_SET_WORDS] = N_ROWS * n
+    heap[new + records.HASHES] = heap[seen + records.HASHES] if seen else 0
     rows, n_old = new + records.SET_WORDS, heap[seen + records.N_SET_WORDS] if seen else 0
     for i in range(N_ROWS * n):
         heap[rows + i] = heap[seen + records.SET_WORDS + i] if i < n_old else 0

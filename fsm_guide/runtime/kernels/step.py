@@ -73,7 +73,9 @@ def _consume(
     if has_flag(code, target, layout.INDENT):
         width = width + 1 if source == target else 0
         return width <= code[target + layout.ROOM], _Counters(count, width, 0)
-    key_hash, fits = hash_on(key_hash, byte) if has_flag(code, source, layout.HASHED) else 0, True
+    # Where the count is unknown, so are the earlier hashes, and this one would never be compared.
+    is_hashed = has_flag(code, source, layout.HASHED) and count != UNKNOWN
+    key_hash, fits = hash_on(key_hash, byte) if is_hashed else 0, True
     if has_flag(code, target, layout.COUNTED) and count != UNKNOWN:
         count += has_flag(code, source, layout.BOUNDARY)
         fits = not has_flag(code, target, layout.METERED) or count <= code[target + layout.ROOM]

@@ -9,8 +9,7 @@ from fsm_guide.tables.layout import AFTER_COMMA, AFTER_QUOTE, AMPLE, NO_HORIZON,
 
 
 def item_operands(rule: ArrayRule, allowance: Allowance) -> tuple[int, int]:
-    census = Census(allowance)
-    nodes = {node for state in rule.states for node, _ in state.items}
+    census, nodes = Census(allowance), rule.item_nodes
     supply, horizon = min(map(census.values, nodes)), item_horizon(nodes, allowance)
     strings = min(census.strings(node) or UNBOUNDED for node in nodes)
     has_others = any(node.literals or node.numbers or node.arrays or node.objects for node in nodes)

@@ -185,20 +185,6 @@ def test_a_template_that_shows_no_format(tokenizer):
         fg.ToolFormat.detect(tokenizer)
 
 
-def label(tags: set[str]):
-    """Label an issue."""
-
-
-def test_a_set_of_strings():
-    good, bad = (("label", {"tags": ["a", last]}) for last in "ba")
-    with pytest.raises(fg.UnsupportedError, match="defer=True"):
-        compiled("gemma_4", TEXT, [label])
-    index = compiled("gemma_4", TEXT, [label], defer=True)
-    assert takes(index, written("gemma_4", good))
-    with pytest.raises(fg.ValidationError):
-        index.constraint.parse(written("gemma_4", bad))
-
-
 @pytest.mark.parametrize("key_order", ["declared", "any"])
 @pytest.mark.parametrize("form", ["qwen3_coder", "gemma_4", "llama4", "kimi_k2"])
 def test_a_budget_ends_a_call_in_time(form, key_order):

@@ -1,30 +1,92 @@
 """The states of an array in a style. Its count is the number of items that have begun."""
 
+import dataclasses
+
+from fsm_guide.automaton.kernels.encode import UTF8
+from fsm_guide.constraints.chat.styles.descriptions import Style
 from fsm_guide.constraints.chat.styles.site import Site
-from fsm_guide.schema.form import ArrayRule, UniqueArrayRule
-from fsm_guide.tables.layout import ANY_UNSEEN, CALL, COUNT_IN, JUMP, MARK, TALLY, UNBOUNDED
+from fsm_guide.errors import UnsupportedError
+from fsm_guide.schema.form import ArrayRule, Node, UniqueArrayRule, nodes_within
+from fsm_guide.schema.json.watches import item_operands
+from fsm_guide.tables.layout import (
+    ANY_UNSEEN,
+    CALL,
+    COUNT_IN,
+    JUMP,
+    MARK,
+    NEW_ITEM,
+    TALLY,
+    UNBOUNDED,
+    WATCH_ITEMS,
+)
+from fsm_guide.text.algebra import any_text, with_length
+from fsm_guide.text.analysis import is_endless
 
 
-def build_array(site: Site, rule: ArrayRule) -> int:
-    """Return the state after the opening."""
+def build_array(site: Site, rule: ArrayRule, style: Style) -> int:
+    """Return the state before the opening.
+
+    Where unique items look like JSON, a guide's reader follows them. Other strings are hashed.
+    """
     builder, needs = site.context.builder, _items_needed(rule)
+    is_read = rule.unique is not None and _looks_like_json(rule, style)
+    if is_read:
+        site = dataclasses.replace(site, ending=site.act(NEW_ITEM, site.ending))
     afters = [builder.state(site.module) for _ in rule.states]
     firsts = []
     for after, state in zip(afters, rule.states, strict=True):
         builder.check_limits()
         ways = []
         for node, target in state.items:
-            item = _counted(site, rule, site.act(CALL, site.value(node), afters[target]))
-            ways.append(_if_room(site, rule, needs[target], item))
+            if rule.unique is None or is_read:
+                item = site.act(CALL, site.value(node), afters[target])
+            else:
+                item = _fresh_string(site, node, style, afters[target])
+            ways.append(_if_room(site, rule, needs[target], _counted(site, rule, item)))
         firsts.append(items := site.either(*ways))
         if items:
             more = site.texts.template(site.layout.separator, items)
+            more = site.act(NEW_ITEM, more) if is_read else more
             fewest = min(needs[target] for _, target in state.items)
             builder.link(after, JUMP, _if_room(site, rule, fewest, more))
         if state.final:
             builder.link(after, JUMP, _ending(site, rule))
     may_be_empty = rule.states[0].final and not rule.min_items
-    return site.either(firsts[0], site.empty if may_be_empty else 0)
+    inside = site.either(firsts[0], site.empty if may_be_empty else 0)
+    opening = site.texts.text(site.layout.opening, inside)
+    if is_read:
+        return site.act(WATCH_ITEMS, opening, *item_operands(rule, builder.allowance))
+    return opening
+
+
+def _looks_like_json(rule: ArrayRule, style: Style) -> bool:
+    if not style.arrays or style.arrays.opening != "[":
+        return False
+    return style.escapes or not any(
+        node.strings or node.objects or any(isinstance(value, str) for value in node.literals)
+        for node in nodes_within(rule.item_nodes)
+    )
+
+
+def _fresh_string(site: Site, node: Node, style: Style, then: int) -> int:
+    """Return a state that takes an item whose string no earlier one has."""
+    allowance = site.context.builder.allowance
+    texts = [
+        with_length(rule.text or any_text(), rule.min_length, None, allowance)
+        for rule in node.strings
+        if rule.max_length is None
+    ]
+    has_others = node.literals or node.numbers or node.arrays or node.objects
+    if has_others or len(texts) < len(node.strings) or not all(map(is_endless, texts)):
+        raise UnsupportedError(
+            'in this style, "uniqueItems" needs items from an "enum", or strings that can always '
+            "be made longer. Change the items, or pass defer=True to check it after generation",
+            "",
+        )
+    closing = site.texts.text(style.quote, site.texts.text(site.layout.closer, then))
+    strings = site.either(*(site.text(text, UTF8, closing, True) for text in texts))
+    middle = site.layout.middle.replace("$type", style.types.get("string", ""))
+    return site.texts.template(middle, site.texts.text(style.quote, strings))
 
 
 def build_unique_array(site: Site, rule: UniqueArrayRule) -> int:

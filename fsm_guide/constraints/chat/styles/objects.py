@@ -7,25 +7,25 @@ always there is just one.
 from collections.abc import Callable
 from functools import partial
 
-from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import JSON_CANONICAL, UTF8
-from fsm_guide.constraints.chat.styles.descriptions import JSON_KEYS
+from fsm_guide.automaton.kernels.facts import LEXICAL
+from fsm_guide.constraints.chat.styles.descriptions import GAP, JSON_KEYS
 from fsm_guide.constraints.chat.styles.site import Site
 from fsm_guide.errors import UnsupportedError
 from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property
 from fsm_guide.schema.json.unseen import unseen_trie
-from fsm_guide.tables.layout import ALL_SEEN, ANY_UNSEEN, CALL, JUMP, MARK
+from fsm_guide.tables.layout import ALL_SEEN, ANY_UNSEEN, CALL, JUMP, MARK, TALLY
 from fsm_guide.text.algebra import any_text, from_strings, intersect, subtract, with_length
 from fsm_guide.text.analysis import is_endless
-from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.text.dfa import CharDfa
 from fsm_guide.text.regex import python_regex
 
 # A key without quotes has no escapes. An extra one is an identifier if it can be, else a word.
 _BARE_KEYS = (r"[A-Za-z_][A-Za-z0-9_]*", r"(?u)[\w.$@#+-][\w.$@#+/-]*")
 
 
-class _Object:
-    """What both key orders have in common."""
+class Parts:
+    """What all ways to build an object have in common."""
 
     def __init__(self, site: Site, rule: ObjectRule) -> None:
         self.site, self.rule, self.builder = site, rule, site.context.builder
@@ -52,7 +52,7 @@ class _Object:
 
     def _names(self, extra: ExtraKeys) -> CharDfa:
         context, allowance, layout = self.site.context, self.builder.allowance, self.site.layout
-        key = _Object, extra.names, extra.max_length, layout
+        key = Parts, extra.names, extra.max_length, layout
         if key not in context.memo:
             names = extra.names or any_text()
             if layout.trailer:  # No automaton can make the two copies of a free key agree.
@@ -99,18 +99,30 @@ class _Object:
             base = self.builder.text(self.site.module, self.written(name) + stop, -member, base)
         return base
 
+    def offer(self, keys: list[tuple[Property, int, int]], extras: tuple[int, int]) -> int:
+        """Return a state that takes an extra key, or a declared one with an unmarked member.
+
+        Each of `keys` has its members as bits, and the state that follows it.
+        """
+        site, builder, (base, beside), others = self.site, self.builder, extras, []
+        for each, members, then in keys:
+            if base and self.looks_extra(each):
+                base = self.lay(
+                    each.name, site.act(ANY_UNSEEN, then, builder.bitset(members)), base
+                )
+            else:
+                others.append((self.written(each.name), members, then))
+        return site.either(base, beside, unseen_trie(builder, site.module, others) if others else 0)
+
     def extra_keys(self, member: Callable[[Node], int]) -> tuple[int, int]:
         """Return a base to lay declared keys over, and a state that goes beside them."""
-        builder, module, entries = self.builder, self.site.module, []
+        entries = []
         is_base = len(self.extras) == 1 and is_endless(self.extras[0][0])
         spelling = JSON_CANONICAL if self.site.layout.keys is JSON_KEYS else UTF8
         for names, node in self.extras:
             names = names if is_base else self._undeclared(names)
-            fragment, then = encode(names, spelling, builder.allowance), member(node)
-            shift = builder.fragment(module, fragment)
-            for state in fragment.accepting.tolist():
-                builder.link(state + shift, JUMP, then)
-            entries.append(START + shift)
+            # If some name could not be made longer, refusing its repeat would trap the model.
+            entries.append(self.site.text(names, spelling, member(node), is_endless(names)))
         if not is_base:
             return 0, self.site.either(*entries)
         base = entries[0]
@@ -124,12 +136,23 @@ class _Object:
     def before(self, keys: int, is_first: bool) -> int:
         site = self.site
         template = ("" if is_first else site.layout.separator) + site.layout.lead
-        return keys and (site.act(CALL, site.lead(template), keys) if template else keys)
+        if not keys or not template:
+            return keys
+        if not template.endswith(GAP):
+            return site.act(CALL, site.lead(template), keys)
+        # A module would end inside every token like " key". A jump would put the gap in its hash.
+        return site.texts.text(template.removesuffix(GAP), site.texts.gap(keys, TALLY, LEXICAL))
+
+
+def may_be_empty(rule: ObjectRule) -> bool:
+    if rule.min_properties or any(each.required for each in rule.properties):
+        return False
+    return all(any(not each.required for each in group) for group in rule.groups)
 
 
 def build_ordered_object(site: Site, rule: ObjectRule) -> int:
     """Return the state after the opening. Position i is before the declared key i."""
-    shape, builder = _Object(site, rule), site.context.builder
+    shape, builder = Parts(site, rule), site.context.builder
     n, afters, keys, may_end = len(shape.declared), {}, 0, False
     for layer in shape.layers:
         builder.check_limits()
@@ -160,7 +183,7 @@ def build_unordered_object(site: Site, rule: ObjectRule) -> int:
     The set is tested right after a key, for whether the object may end or go on after the value.
     So the object can end without a byte of its own.
     """
-    shape, builder = _Object(site, rule), site.context.builder
+    shape, builder = Parts(site, rule), site.context.builder
     required = sum(1 << i for i, (each, _) in enumerate(shape.declared) if each.required)
     afters = {layer: builder.state(site.module) for layer in shape.layers}
 
@@ -180,19 +203,14 @@ def build_unordered_object(site: Site, rule: ObjectRule) -> int:
     keys = 0
     for layer in shape.layers:
         builder.check_limits()
-        above, base, beside, others = shape.above(layer), 0, 0, []
+        above, extras, declared = shape.above(layer), (0, 0), []
         if shape.takes_extras(layer):
-            base, beside = shape.extra_keys(partial(member, "", layer=above))
+            extras = shape.extra_keys(partial(member, "", layer=above))
         for i, (each, node) in enumerate(shape.declared):
             if offered(layer) >> i & 1:
                 then = site.act(MARK, member(each.name, node, layer if each.required else above), i)
-                if base and shape.looks_extra(each):
-                    base = shape.lay(
-                        each.name, site.act(ANY_UNSEEN, then, builder.bitset(1 << i)), base
-                    )
-                else:
-                    others.append((shape.written(each.name), 1 << i, then))
-        keys = site.either(base, beside, unseen_trie(builder, site.module, others) if others else 0)
+                declared.append((each, 1 << i, then))
+        keys = shape.offer(declared, extras)
         if keys:
             builder.link(afters[layer], JUMP, shape.before(keys, False))
     return site.either(shape.before(keys, True), 0 if required or shape.least else site.empty)

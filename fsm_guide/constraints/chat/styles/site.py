@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fsm_guide.automaton.encode import encode
 from fsm_guide.constraints.base import Context
 from fsm_guide.constraints.chat.markers import Markers
 from fsm_guide.constraints.chat.styles.descriptions import GAP, Layout
 from fsm_guide.schema.form import Node
-from fsm_guide.tables.layout import JUMP
+from fsm_guide.tables.layout import FRESH_KEY, HASHED, JUMP
+from fsm_guide.text.dfa import START, CharDfa
 
 
 class Templates(Markers):
@@ -20,12 +22,18 @@ class Templates(Markers):
     def template(self, template: str, then: int) -> int:
         first, *others = template.split(GAP)
         for text in reversed(others):
-            then = self.text(text, then)
-            if self._has_gaps:
-                blank, then = then, self._builder.action(self._module, JUMP, then)
-                for byte in b" \n":
-                    self._builder.edge(then, byte, byte, blank)
+            then = self.gap(self.text(text, then))
         return self.text(first, then)
+
+    def gap(self, then: int, op: int = JUMP, hints: int = 0) -> int:
+        """Return a state that takes a blank or, after the action `op`, goes on without one."""
+        if not self._has_gaps:
+            return then
+        state = self._builder.state(self._module, hints)
+        self._builder.link(state, op, then)
+        for byte in b" \n":
+            self._builder.edge(state, byte, byte, then)
+        return state
 
 
 @dataclass(slots=True)
@@ -46,3 +54,12 @@ class Site:
 
     def either(self, *states: int) -> int:
         return self.context.builder.either(self.module, states)
+
+    def text(self, dfa: CharDfa, spelling: int, then: int, is_fresh: bool) -> int:
+        """Return a state that takes a text. If it `is_fresh`, no other such text here equals it."""
+        builder = self.context.builder
+        fragment = encode(dfa, spelling, builder.allowance)
+        shift = builder.fragment(self.module, fragment, HASHED if is_fresh else 0)
+        for state in fragment.accepting.tolist():
+            builder.link(state + shift, FRESH_KEY if is_fresh else JUMP, then)
+        return START + shift

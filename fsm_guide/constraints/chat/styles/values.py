@@ -9,9 +9,14 @@ from fsm_guide.automaton.kernels.encode import JSON_CANONICAL, UTF8
 from fsm_guide.constraints.base import Context, build_states, fields_of
 from fsm_guide.constraints.chat.bounded_text import closed_text
 from fsm_guide.constraints.chat.styles.arrays import build_array, build_unique_array
+from fsm_guide.constraints.chat.styles.conditional import build_conditional_object
 from fsm_guide.constraints.chat.styles.descriptions import GAP, STYLES, Layout, Style
 from fsm_guide.constraints.chat.styles.exclusions import Exclusions
-from fsm_guide.constraints.chat.styles.objects import build_ordered_object, build_unordered_object
+from fsm_guide.constraints.chat.styles.objects import (
+    build_ordered_object,
+    build_unordered_object,
+    may_be_empty,
+)
 from fsm_guide.constraints.chat.styles.site import Site, Templates
 from fsm_guide.constraints.json_schema import JsonSchema, registry_of
 from fsm_guide.errors import UnsupportedError
@@ -44,7 +49,6 @@ def build_styled(
     if root is None:
         options = {name: fields[name] for name in ("extra_keys", "defer")}
         options["registry"] = registry_of(schema)
-        options["groups"] = style == "json"  # Only JSON's objects follow conditions at run time.
         form = normalize(schema.schema, allowance, any_order=any_order, **options)
         context.deferred += form.deferred
         context.narrowed += form.narrowed
@@ -78,11 +82,7 @@ class _Styled:
     ) -> None:
         self._context, self._builder, self._style = context, context.builder, style
         self._json, self._free, self._has_gaps = json_values, exclusions.free, has_gaps
-        self._builders: dict[type, Callable[[Site, Any], int]] = {
-            ArrayRule: build_array,
-            UniqueArrayRule: build_unique_array,
-            ObjectRule: build_unordered_object if any_order else build_ordered_object,
-        }
+        self._is_ordered = not any_order
         self._modules: dict[Hashable, int] = {}
         self._unbuilt: list[tuple[Callable[[int], int], int, int]] = []
 
@@ -95,7 +95,7 @@ class _Styled:
         else:
             entries = [self._container(rule, layout, "") for rule in root.objects]
             ways = [builder.action(module, CALL, entry, then) for entry in entries]
-            ways += [then] * any(map(_may_be_empty, root.objects))
+            ways += [then] * any(map(may_be_empty, root.objects))
         while self._unbuilt:
             build, home, entry = self._unbuilt.pop()
             builder.link(entry, JUMP, build(home))
@@ -120,14 +120,10 @@ class _Styled:
             ),
         )
 
-    def _container(self, rule: Any, layout: Layout, closer: str) -> int:
+    def _container(
+        self, rule: ArrayRule | UniqueArrayRule | ObjectRule, layout: Layout, closer: str
+    ) -> int:
         """The module takes the closer of the member that it is the value of, too."""
-        if getattr(rule, "unique", None) is not None:  # Guides remember the items of JSON alone.
-            raise UnsupportedError(
-                'in this style, "uniqueItems" needs items from an "enum". List them there, or pass '
-                "defer=True to check it after generation",
-                "",
-            )
 
         def build(module: int) -> int:
             texts, end = self._texts(module), self._builder.state(module, EXIT)
@@ -144,9 +140,18 @@ class _Styled:
                 ending,
                 empty,
             )
-            return texts.text(layout.opening, self._builders[type(rule)](site, rule))
+            if isinstance(rule, ArrayRule):
+                return build_array(site, rule, self._style)
+            return texts.text(layout.opening, self._inside(site, rule))
 
         return self._module((rule, layout, closer), build)
+
+    def _inside(self, site: Site, rule: UniqueArrayRule | ObjectRule) -> int:
+        if isinstance(rule, UniqueArrayRule):
+            return build_unique_array(site, rule)
+        if rule.groups:
+            return build_conditional_object(site, rule, self._is_ordered)
+        return (build_ordered_object if self._is_ordered else build_unordered_object)(site, rule)
 
     def _value(self, node: Node, layout: Layout) -> int:
         def build(module: int) -> int:
@@ -226,7 +231,3 @@ class _Styled:
             return between("", closer, False, end)
         framed = between(style.frame, style.frame + closer, False, end) if self._has_gaps else 0
         return builder.either(module, [framed, between("", closer, True, end)])
-
-
-def _may_be_empty(rule: ObjectRule) -> bool:
-    return not rule.min_properties and not any(each.required for each in rule.properties)
