@@ -10,6 +10,7 @@ from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, LimitError, UsageError, ValidationError
 from fsm_guide.schema import python_types, sloppy
 from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.form import Node
 from fsm_guide.schema.json.values import Values
 from fsm_guide.schema.normalize import normalize
 
@@ -117,22 +118,32 @@ class JsonSchema(Constraint):
         return head + _encode(self._options())[1:]
 
     def _build(self, context: Context, module: int, then: int) -> int:
-        any_order = self._key_order == "any"
-        form = normalize(
-            self.schema,
-            context.builder.allowance,
-            registry=registry_of(self),
-            extra_keys=self._extra_keys,
-            defer=self._defer,
-            any_order=any_order,
-        )
-        context.deferred += form.deferred
-        context.narrowed += form.narrowed
-        style = any_order, self._whitespace, self._max_indent
-        if (Values, style) not in context.memo:
-            context.memo[Values, style] = Values(context.builder, *style)
-        values: Values = context.memo[Values, style]
-        return values.document(module, form.root, then)
+        root = root_of(self, context)
+        return values_of(self, context).document(module, root, then)
+
+
+def values_of(constraint: JsonSchema, context: Context) -> Values:
+    """Return the builder that all schemas with its order of keys and its whitespace share."""
+    style = constraint._key_order == "any", constraint._whitespace, constraint._max_indent
+    if (Values, style) not in context.memo:
+        context.memo[Values, style] = Values(context.builder, *style)
+    values: Values = context.memo[Values, style]
+    return values
+
+
+def root_of(constraint: JsonSchema, context: Context) -> Node:
+    """Return the normal form of its values, and tell the context what that leaves out."""
+    form = normalize(
+        constraint.schema,
+        context.builder.allowance,
+        registry=registry_of(constraint),
+        extra_keys=constraint._extra_keys,
+        defer=constraint._defer,
+        any_order=constraint._key_order == "any",
+    )
+    context.deferred += form.deferred
+    context.narrowed += form.narrowed
+    return form.root
 
 
 def registry_of(constraint: JsonSchema) -> dict[str, Any] | None:

@@ -233,9 +233,13 @@ class _Numbering:
         may_end = dfa.accepting[dfa.targets[dfa.targets > 0]]
         if not (capped.max_tokens and may_end.size and may_end.all()):
             return None
+        return self._open_run(Counted(run_of_length(dfa, capped.max_tokens), None, True))
+
+    def _open_run(self, counted: Counted) -> Node:
+        """Return a run that has no closer as a symbol, which is optional if it may be empty."""
         symbol = self.network.new_symbol()
-        self.network.counts[symbol] = Counted(run_of_length(dfa, capped.max_tokens), None, True)
-        return Repeat(symbol_node(symbol), int(not dfa.accepting[START]), 1)
+        self.network.counts[symbol] = counted
+        return Repeat(symbol_node(symbol), int(not counted.run.loop.accepting[START]), 1)
 
     def _ending(self, expression: Expression, passed: set[str]) -> Node | None:
         """Return what ends the whole text, if it ends in a count. Note the rules on the way."""
@@ -267,9 +271,7 @@ class _Numbering:
         if self.network.counts or not (run := tree and tallied(tree, self.allowance)):
             return None
         passed.update(self.rules.definitions)
-        symbol = self.network.new_symbol()
-        self.network.counts[symbol] = Counted(run, None)
-        return Repeat(symbol_node(symbol), int(not run.loop.accepting[START]), 1)
+        return self._open_run(Counted(run, None))
 
     def _with_closer(self, pair: tuple[Expression, ...]) -> Node | None:
         """Return two neighbours as one, if the second lets a repeat in the first be counted."""

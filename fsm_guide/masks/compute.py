@@ -63,9 +63,7 @@ def compute(
     if not token_trie(vocabulary).has_every_byte:
         mark_unsafe(automaton, work, vocabulary)
     small = {name: work.table(name) for name in _GROWING.values()}
-    most_heap = 0
     while not compute_masks(work):
-        most_heap = max(most_heap, work.view_heap_top)
         if work.heap[STATUS]:
             raise LimitError(
                 "one token can be read in too many ways. Make the constraint less ambiguous."
@@ -74,7 +72,7 @@ def compute(
         if work.shortage:
             _grow(work, _GROWING[work.shortage], allowance)
     masks = Masks(work.table("pool")[: work.pool_top].copy(), work.effort, work.n_full_walks)
-    if n_states < 50_000 and most_heap < 2**20:  # Else it would hold on to much memory.
+    if n_states < 50_000 and work.view_heap_peak < 2**20:  # Else it would hold on to much memory.
         work.pool, work.blob_slots = small.values()
         _clear(work)
         idle.append(work)

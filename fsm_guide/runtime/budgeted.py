@@ -18,7 +18,7 @@ from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import allow_only, keep_only, writable_rows
 from fsm_guide.runtime.budget.estimates import Needs
 from fsm_guide.runtime.budget.places import Ending
-from fsm_guide.runtime.budget.planner import planner_for
+from fsm_guide.runtime.budget.planner import forget_returns, planner_for
 from fsm_guide.runtime.budget.repeats import advance_blindly
 from fsm_guide.runtime.budget.splitting import Plan
 from fsm_guide.runtime.capped import CappedGuide
@@ -79,9 +79,10 @@ class BudgetGuide(Guide):
             return False
         planner = self._planner
         needed = planner.estimates.after_any_token(self._scout, self._needs)
-        if planner.needs_novelty:  # New items are longer than the shortest, and `_cost` doubles.
+        if planner.needs_novelty:  # New items are longer than the shortest, and costs double.
             needed *= 4
-        return needed + _REPEAT_MARGIN * planner.repeats.are_possible <= spare
+        may_repeat = planner.repeats.are_possible or planner.has_hashes
+        return needed + _REPEAT_MARGIN * may_repeat <= spare
 
     def _first_plan(self) -> Plan:
         """The shortest text need not have the fewest tokens, so search a little before refusing."""
@@ -113,44 +114,41 @@ class BudgetGuide(Guide):
             self._scout.advance(token)
         _, examples = self._planner.groups(self._scout)
         allowed = [token for token in examples if self._scout.validate_tokens([token])]
-        plans = [([*start, token], plan) for token, plan in self._plans_for(allowed)]
+        plans = [([*start, token], plan) for token, plan, _ in self._plans_for(allowed)]
         self._scout.reset()
         return [(tokens, plan) for tokens, plan in plans if plan is not None]
 
     def _plans_for(
         self, tokens: list[int], blindly: bool = False
-    ) -> Iterator[tuple[int, Plan | None]]:
+    ) -> Iterator[tuple[int, Plan | None, int]]:
+        """Yield each token with a plan for after it, and the tokens to set aside for that."""
         deadline = thread_time() + _MAX_SECONDS
         for token in tokens:
-            yield token, None if thread_time() > deadline else self._plan_after(token, blindly)
+            is_late = thread_time() > deadline
+            yield (token, None, _NEVER) if is_late else (token, *self._plan_after(token, blindly))
 
-    def _plan_after(self, token: int, blindly: bool) -> Plan | None:
-        n_returns = len(self._returns)
+    def _plan_after(self, token: int, blindly: bool) -> tuple[Plan | None, int]:
+        planner, n_returns = self._planner, len(self._returns)
         (advance_blindly if blindly else Guide.advance)(self._scout, token)
         try:
-            return self._planner.plan(self._scout, self._returns)
+            if (plan := planner.plan(self._scout, self._returns)) is None:
+                return None, _NEVER
+            # Tokens of one group may spell different items, and the next must differ from them.
+            is_vague = planner.needs_novelty or planner.has_hashed(self._scout)
+            return plan, 2 * len(plan) + _MARGIN if is_vague else len(plan)
         finally:
             self._scout.rollback(1)
-            self._forget_returns(n_returns)
-
-    def _forget_returns(self, n_kept: int) -> None:
-        while len(self._returns) > n_kept:
-            self._returns.popitem()
+            forget_returns(self._returns, n_returns)
 
     def _current_costs(self) -> _Costs:
         situation = self._planner.situation(self._scout)
         if self._costs is None or self._costs.situation != situation:
             groups, examples = self._planner.groups(self._scout)
-            costs = [self._cost(plan) for _, plan in self._plans_for(examples, blindly=True)]
+            costs = [cost for _, _, cost in self._plans_for(examples, blindly=True)]
             self._costs = _Costs(
                 situation, len(self._positions), groups, np.array([0, *costs], np.int32)
             )
         return self._costs
-
-    def _cost(self, plan: Plan | None) -> int:
-        """Tokens of one group may spell different items, and the next must differ from them."""
-        factor, margin = (2, _MARGIN) if self._planner.needs_novelty else (1, 0)
-        return _NEVER if plan is None else factor * len(plan) + margin
 
     def _costs_in_doubt(self) -> dict[int, int]:
         """Return the costs of the tokens after which an item might still be a repeat."""
@@ -161,11 +159,11 @@ class BudgetGuide(Guide):
                 alike.setdefault((groups.item(token), escape), []).append(token)
             plans = self._plans_for([tokens[0] for tokens in alike.values()])
             costs: dict[int, int] = {}
-            for tokens, (_, plan) in zip(alike.values(), plans, strict=True):
-                costs.update(dict.fromkeys(tokens, cost := self._cost(plan)))
+            for tokens, (_, _, cost) in zip(alike.values(), plans, strict=True):
+                costs.update(dict.fromkeys(tokens, cost))
                 leeway = cost if self._planner.needs_novelty else min(cost, _REPEAT_MARGIN)
                 if cost <= self._spare() < cost + leeway + _MARGIN:  # They may differ a little.
-                    costs.update((t, self._cost(own)) for t, own in self._plans_for(tokens[1:]))
+                    costs.update((t, own) for t, _, own in self._plans_for(tokens[1:]))
             self._doubts = self._positions[-1], costs
         return self._doubts[1]
 
@@ -176,7 +174,7 @@ class BudgetGuide(Guide):
             return
         _, _, groups, costs = self._current_costs()
         doubts, spare = self._costs_in_doubt(), self._spare()
-        if max(costs.max(), *doubts.values(), 0) <= spare and not self._planner.needs_novelty:
+        if max(costs.max(), *doubts.values(), 0) <= spare and not self._planner.has_margins:
             return
         fits = costs <= spare
         fits[0] = False
@@ -201,7 +199,7 @@ class BudgetGuide(Guide):
         rest = None
         if before.plan is not None and before.plan[:1].tolist() == [as_index(token_id)]:
             rest = before.plan[1:]
-        elif not is_free and self._planner.needs_novelty and self._lacks_margin(token_id):
+        elif not is_free and self._planner.has_margins and self._lacks_margin(token_id):
             return FORBIDDEN
         if status := self._scout._try(token_id):
             return status
@@ -215,7 +213,7 @@ class BudgetGuide(Guide):
         finally:
             if self._positions[-1] is before:
                 self._scout.rollback(1)
-                self._forget_returns(before.n_returns)
+                forget_returns(self._returns, before.n_returns)
                 self._needs.clear()
         return FORBIDDEN
 
@@ -246,7 +244,7 @@ class BudgetGuide(Guide):
         super().rollback(n)
         self._scout.rollback(n)
         del self._positions[len(self._positions) - n :]
-        self._forget_returns(self._positions[-1].n_returns)
+        forget_returns(self._returns, self._positions[-1].n_returns)
         self._needs.clear()
         self._shaped = {position for position in self._shaped if position < len(self._positions)}
         if self._costs is not None and self._costs.position > len(self._positions):
@@ -274,7 +272,7 @@ class CappedBudgetGuide(BudgetGuide, CappedGuide):
         if plan.item(0) in closers:
             return False
         allowed = [token for token in closers if self._scout.validate_tokens([token])]
-        return all(self._cost(each) > self._spare() for _, each in self._plans_for(allowed))
+        return all(cost > self._spare() for _, _, cost in self._plans_for(allowed))
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         super().fill_bitmask(bitmask, row)

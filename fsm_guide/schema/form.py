@@ -70,6 +70,12 @@ class ArrayRule:
     items_alike: bool = False  # Of a unique array: no item can take a value that a later one needs.
 
     @property
+    def may_need_more(self) -> bool:
+        """Whether an array that has an item may need another."""
+        targets = (target for state in self.states for _, target in state.items)
+        return self.min_items > 1 or any(not self.states[target].final for target in targets)
+
+    @property
     def item_nodes(self) -> list[Node]:
         """What its items may be, each once."""
         return list(dict.fromkeys(node for state in self.states for node, _ in state.items))

@@ -62,7 +62,7 @@ TALLY = 3  # Adds one to the count.
 ANY_UNSEEN = 4  # Passes if some member of bitset A has not been marked.
 ALL_SEEN = 5  # Passes if every member of bitset A has been marked.
 MARK = 6  # Marks member A.
-FRESH_KEY = 7  # Passes if the hash is new to this object or array, and remembers it.
+FRESH_KEY = 7  # Passes if the hash is new here, and remembers it. B is 0 if several may be needed.
 NEVER = 8
 # Stored masks take the next three to pass. A is the *supply*: at least so many items or keys exist.
 WATCH_ITEMS = 9  # At an array's bracket: asks for a reader of its items.

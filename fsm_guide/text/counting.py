@@ -29,6 +29,7 @@ from fsm_guide.text.tree import (
     Node,
     Position,
     Repeat,
+    children_of,
     concat,
 )
 
@@ -124,20 +125,12 @@ def _with_runs(bare: Node, may_end: bool, is_closed: bool, allowance: Allowance)
     return None
 
 
-def _children(node: Node) -> tuple[Node, ...]:
-    if isinstance(node, Repeat):
-        return (node.part,)
-    return (
-        node.parts if isinstance(node, Concat) else node.options if isinstance(node, Either) else ()
-    )
-
-
 def _cost(node: Node) -> int:
     """Return what unrolling costs. A class of many ranges has many states inside a character."""
     if isinstance(node, Chars):
         return max(1, len(node.chars) // 16)
     copies = node.maximum or 1 if isinstance(node, Repeat) else 1
-    return copies * max(map(_cost, _children(node)), default=0)
+    return copies * max(map(_cost, children_of(node)), default=0)
 
 
 def _unanchored(node: Node, end: int, is_needed: bool) -> Node | None:
@@ -158,7 +151,7 @@ def _collect(node: Node, candidates: dict[Node, _Candidate], allowance: Allowanc
     before = len(candidates)
     if not isinstance(node, Chars | Concat | Either | Repeat):
         return False
-    if not all(_collect(child, candidates, allowance) for child in _children(node)):
+    if not all(_collect(child, candidates, allowance) for child in children_of(node)):
         return False
     if isinstance(node, Repeat) and len(candidates) == before:
         if node.maximum and 1 < node.maximum <= _MOST_COUNTED and _cost(node) > _WORTHWHILE:
@@ -185,7 +178,7 @@ def _marked(node: Node, candidates: dict[Node, _Candidate]) -> Node:
             return Repeat(_marked(node.part, candidates), node.minimum, node.maximum)
         run = Concat((Repeat(node.part, each.unrolled, each.unrolled), each.marker))
         return run if node.minimum else Repeat(run, 0, 1)
-    children = tuple(_marked(child, candidates) for child in _children(node))
+    children = tuple(_marked(child, candidates) for child in children_of(node))
     return (
         node if not children else Concat(children) if isinstance(node, Concat) else Either(children)
     )

@@ -11,7 +11,7 @@ from fsm_guide.limits import Allowance
 from fsm_guide.text.dfa import DEAD, START, CharDfa
 from fsm_guide.text.runs import Run
 from fsm_guide.text.translate import marked_table
-from fsm_guide.text.tree import Chars, Concat, Either, Marker, Node, Repeat
+from fsm_guide.text.tree import Chars, Concat, Either, Marker, Node, Repeat, children_of
 
 MOST_UNROLLED = 24
 _LONG = 8  # Counts of a repeat inside a unit.
@@ -37,7 +37,7 @@ def tallied(tree: Node, allowance: Allowance) -> Run | None:
 def _marked(node: Node, marker: Marker, found: list[int]) -> Node | None:
     """Mark the optional units of each long repeat, and list how many it may have."""
     if isinstance(node, Concat | Either):
-        children = node.parts if isinstance(node, Concat) else node.options
+        children = children_of(node)
         parts = tuple(filter(None, (_marked(child, marker, found) for child in children)))
         return type(node)(parts) if len(parts) == len(children) else None
     if not isinstance(node, Repeat):
@@ -57,11 +57,9 @@ def _marked(node: Node, marker: Marker, found: list[int]) -> Node | None:
 
 
 def _may_be_long(node: Node) -> bool:
-    if isinstance(node, Repeat):
-        return node.maximum is None or node.maximum >= _LONG or _may_be_long(node.part)
-    if isinstance(node, Concat | Either):
-        return any(map(_may_be_long, node.parts if isinstance(node, Concat) else node.options))
-    return False
+    if isinstance(node, Repeat) and (node.maximum is None or node.maximum >= _LONG):
+        return True
+    return any(map(_may_be_long, children_of(node)))
 
 
 class _Tally:

@@ -87,6 +87,14 @@ def literal(text: str) -> Node:
     return concat([Chars((code, code + 1)) for code in map(ord, text)])
 
 
+def children_of(node: Node) -> tuple[Node, ...]:
+    if isinstance(node, Repeat):
+        return (node.part,)
+    return (
+        node.parts if isinstance(node, Concat) else node.options if isinstance(node, Either) else ()
+    )
+
+
 def concat(parts: Sequence[Node]) -> Node:
     """Like `Concat`, but flat."""
     flat: list[Node] = []

@@ -6,36 +6,13 @@ import random
 
 import jsonschema
 import pytest
+from conditions import INT, random_object, when
 from naive import accepts, assert_mask_is_walk, check_every_configuration, toy_vocabulary
 
 import fsm_guide as fg
 from fsm_guide.tables import layout
 
 VOCABULARY = toy_vocabulary('{"', '":', ',"', '":1', "1,", "1}", "true", "null", '"a', '0":', ',"b')
-INT = {"type": "integer"}
-
-
-def when(name, value, then, **more):
-    return {
-        "if": {"properties": {name: {"const": value}}, "required": [name]},
-        "then": then,
-        **more,
-    }
-
-
-def rules_over(a, b):
-    """Return conditions of every kind on two keys."""
-    return [
-        {"dependentRequired": {a: [b]}},
-        {"dependentRequired": {b: [a]}},
-        {"dependentSchemas": {a: {"properties": {b: {"type": "null"}}}}},
-        when(a, 1, {"required": [b]}),
-        when(b, 1, {"properties": {a: {**INT, "minimum": 2}}, "required": [a]}),
-        when(a, 2, {"required": [b]}, **{"else": {"not": {"required": [b]}}}),
-        {"if": {"properties": {a: {"const": None}}}, "then": {"required": [b]}},
-        {"anyOf": [{"required": [a]}, {"required": [b]}]},
-        {"oneOf": [{"required": [a]}, {"required": [b]}]},
-    ]
 
 
 def index_of(schema, **options):
@@ -45,20 +22,6 @@ def index_of(schema, **options):
 def has_groups(index):
     code = index._program.code
     return layout.SETTLE in code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT] : 5]
-
-
-def random_object(rng, n_pairs):
-    pairs = [(f"a{i}", f"b{i}") for i in range(n_pairs)]
-    names = [*itertools.chain(*pairs), "p", "q"]
-    rng.shuffle(names)
-    schema = {
-        "type": "object",
-        "properties": {name: {"enum": [1, 2, None]} for name in names},
-        "required": rng.sample(names, 2),
-        "allOf": [rng.choice(rules_over(*pair)) for pair in pairs],
-        "additionalProperties": rng.choice([False, {"const": 1}]),
-    }
-    return schema, names
 
 
 def walk(guide, rng, check):

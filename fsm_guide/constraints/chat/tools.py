@@ -126,7 +126,8 @@ class ToolCalls(Constraint):
         with placed(context, pointer, f"in {name!r}, "):
             if grammar is not None:
                 return build_input(grammar, context, module, then, self._format.style)
-            return build_styled(self._schema(definition), context, module, then, self._format.style)
+            schema, style = self._schema(definition), self._format.style
+            return build_styled(schema, context, module, then, style, only_objects=True)
 
     def _schema(self, tool: Definition) -> JsonSchema:
         """Each tool's schema is a document of its own, so its references reach no other tool."""

@@ -130,6 +130,7 @@ def _view_of(work: Workspace, sure: Thread, possible: Thread, module: int, at_ex
 def forget_views(work: Workspace) -> None:
     for view in range(1, work.n_views + 1):
         work.view_slots[work.views[VIEW_SIZE * view + _SLOT]] = 0
+    work.view_heap_peak = max(work.view_heap_peak, work.view_heap_top)
     work.n_views = work.view_keys_top = work.view_heap_top = 0
 
 

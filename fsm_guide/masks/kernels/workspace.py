@@ -83,6 +83,7 @@ class Workspace(Tables):
     loops: Longs  # [view] -> the sorts of bytes that are known to lead back to it
     view_heap: Words
     view_heap_top: int
+    view_heap_peak: int  # The highest top at which views were ever forgotten.
     view_keys: Words
     view_keys_top: int
     view_slots: Words

@@ -27,7 +27,7 @@ class Values:
             UniqueArrayRule: build_unique_array,
             ObjectRule: self._object,
         }
-        self._any_order = any_order
+        self.any_order = any_order
         self._modules: dict[Any, int] = {}
         self._entries: dict[tuple[Node, int], list[int]] = {}
         self._unbuilt: list[tuple[Any, int, int, int]] = []
@@ -45,9 +45,9 @@ class Values:
 
     def _object(self, site: Site, rule: ObjectRule) -> None:
         if rule.groups:
-            build_conditional_object(site, rule, not self._any_order)
+            build_conditional_object(site, rule, not self.any_order)
         else:
-            (build_unordered_object if self._any_order else build_ordered_object)(site, rule)
+            (build_unordered_object if self.any_order else build_ordered_object)(site, rule)
 
     def _value(self, module: int, node: Node, then: int, depth: int) -> int:
         key = node, min(depth, self._whitespace.max_depth)

@@ -20,8 +20,7 @@ def item_operands(rule: ArrayRule, allowance: Allowance) -> tuple[int, int]:
         supply, grade = min(supply, strings), AFTER_QUOTE
     if 0 < horizon < NO_HORIZON:
         supply = min(supply, PLENTY)
-    is_open = any(not rule.states[to].final for state in rule.states for _, to in state.items)
-    return supply, _packed(grade, is_open or rule.min_items > 1, horizon)
+    return supply, _packed(grade, rule.may_need_more, horizon)
 
 
 def key_operands(rule: ObjectRule, n_needed: int, allowance: Allowance) -> tuple[int, int]:

@@ -202,3 +202,29 @@ def test_a_budget_ends_a_call_in_time(form, key_order):
             guide.advance(rng.choice(guide.allowed_tokens().tolist()[1:] or guide.allowed_tokens()))
         assert len(guide.tokens) <= budget
         assert calls.parse(TEXT.decode(guide.tokens).decode())["tool_calls"]
+
+
+@pytest.mark.parametrize("form", ["hermes", "gemma_4", "qwen3_coder"])
+def test_arguments_are_an_object_though_a_reference_hides_the_type(form):
+    def tool(target):
+        draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
+        return {"name": "f", "parameters": {**draft, "$ref": "#/$defs/a", "$defs": {"a": target}}}
+
+    rng = random.Random(0)
+    index = compiled(form, TEXT, [tool({"maxProperties": 0})], tool_choice="required")
+    for _ in range(10):
+        text = TEXT.decode(walk(index, rng).tokens).decode()
+        assert all(call == ("f", {}) for call in calls_in(index.constraint.parse(text)))
+    with pytest.raises(fg.UnsatisfiableError, match="arguments are an object"):
+        compiled(form, TEXT, [tool({"type": "string"})])
+
+
+@pytest.mark.parametrize("form", WIRES)
+def test_a_key_that_starts_with_a_slash(form):
+    tools = [{"name": "f", "parameters": {"properties": {"/a": {"type": "integer"}}}}]
+    if form == "minimax_m3":  # Its tag would read as a closing one.
+        with pytest.raises(fg.UnsupportedError, match="cannot write the key"):
+            compiled(form, TEXT, tools)
+        return
+    index, text = compiled(form, TEXT, tools), written(form, ("f", {"/a": 1}))
+    assert takes(index, text) and calls_in(index.constraint.parse(text)) == [("f", {"/a": 1})]

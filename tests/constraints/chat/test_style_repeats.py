@@ -6,6 +6,7 @@ import random
 
 import jsonschema
 import pytest
+from conditions import random_object
 from naive import assert_mask_is_walk, toy_vocabulary
 from wire import SPECIAL, TEXT, WIRES, takes, tokens_of, walk, written
 
@@ -17,9 +18,7 @@ STRING, INT = {"type": "string"}, {"type": "integer"}
 
 def compiled(form, parameters, vocabulary=TEXT, **options):
     tools = [{"name": "f", "parameters": {"type": "object", **parameters}}]
-    calls = fg.ToolCalls(
-        tools, format=form, tool_choice="required", parallel=False, **options
-    )
+    calls = fg.ToolCalls(tools, format=form, tool_choice="required", parallel=False, **options)
     return fg.compile(calls, vocabulary, cache=None)
 
 
@@ -189,3 +188,45 @@ def test_thirty_rules(form, kind, key_order):
     while not guide.is_finished:
         guide.advance(rng.choice(guide.allowed_tokens().tolist()))
     assert len(guide.tokens) <= 300 and is_valid(arguments_of(guide))
+
+
+@pytest.mark.parametrize("form", ["qwen3_coder", "gemma_4", "llama4"])
+def test_a_budget_can_be_filled_and_gets_past_a_repeated_key(form):
+    index = compiled(form, {"properties": {"s": STRING}})
+    tokens = tokens_of(written(form, ("f", {"s": "x" * 150})), TEXT)
+    assert index.guide(max_tokens=len(tokens) + 2).validate_tokens(tokens) == len(tokens)
+    text = with_keys(form, ["z", "z"])
+    start = TEXT.encode(text[: text.rindex("z") + 1])
+    for spare in (90, 120):
+        guide = index.guide(max_tokens=len(start) + spare)
+        for token in start:
+            guide.advance(token)
+        while not guide.is_finished:
+            guide.advance(guide.allowed_tokens()[-1])
+        assert len(guide.tokens) <= len(start) + spare and len(arguments_of(guide)) > 1
+
+
+@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("form", ["glm_4_7", "gemma_4", "llama4"])
+def test_generated_conditions(monkeypatch, form, key_order):
+    monkeypatch.setattr("fsm_guide.schema.objects._MAX_MULTIPLIED", 1)
+    n_valid = 0
+    for seed in range(8):
+        schema, names = random_object(rng := random.Random(seed), 4)
+        is_valid = jsonschema.Draft202012Validator(schema).is_valid
+        try:
+            index = compiled(form, schema, key_order=key_order)
+        except fg.UnsatisfiableError:
+            continue
+        guide = index.guide(max_tokens=400 if form == "glm_4_7" else 99)
+        while not guide.is_finished:
+            guide.advance(rng.choice(guide.allowed_tokens().tolist()))
+        jsonschema.validate(value := arguments_of(guide), schema)
+        for name, new in itertools.product([*names, "z"], (1, 2, None, ...)):
+            order = [*names, "z"]
+            order = rng.sample(order, len(order)) if key_order == "any" else order
+            changed = {**value, name: new}
+            changed = {key: changed[key] for key in order if changed.get(key, ...) is not ...}
+            n_valid += (expected := is_valid(changed))
+            assert takes(index, written(form, ("f", changed))) == expected, (schema, changed)
+    assert n_valid > 50

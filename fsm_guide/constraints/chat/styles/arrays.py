@@ -41,7 +41,7 @@ def build_array(site: Site, rule: ArrayRule, style: Style) -> int:
             if rule.unique is None or is_read:
                 item = site.act(CALL, site.value(node), afters[target])
             else:
-                item = _fresh_string(site, node, style, afters[target])
+                item = _fresh_string(site, node, style, afters[target], rule.may_need_more)
             ways.append(_if_room(site, rule, needs[target], _counted(site, rule, item)))
         firsts.append(items := site.either(*ways))
         if items:
@@ -68,7 +68,7 @@ def _looks_like_json(rule: ArrayRule, style: Style) -> bool:
     )
 
 
-def _fresh_string(site: Site, node: Node, style: Style, then: int) -> int:
+def _fresh_string(site: Site, node: Node, style: Style, then: int, is_demanded: bool) -> int:
     """Return a state that takes an item whose string no earlier one has."""
     allowance = site.context.builder.allowance
     texts = [
@@ -84,7 +84,7 @@ def _fresh_string(site: Site, node: Node, style: Style, then: int) -> int:
             "",
         )
     closing = site.texts.text(style.quote, site.texts.text(site.layout.closer, then))
-    strings = site.either(*(site.text(text, UTF8, closing, True) for text in texts))
+    strings = site.either(*(site.fresh_text(text, UTF8, closing, is_demanded) for text in texts))
     middle = site.layout.middle.replace("$type", style.types.get("string", ""))
     return site.texts.template(middle, site.texts.text(style.quote, strings))
 

@@ -83,7 +83,10 @@ class Parts:
 
     def written(self, name: str) -> bytes:
         key = self.site.layout.keys.write(name)
-        if self.site.layout.keys is not JSON_KEYS and (not key or self._stop[0] in key):
+        is_closer = key.startswith("/") and bool(self.site.layout.trailer)  # As in </key>.
+        if self.site.layout.keys is not JSON_KEYS and (
+            is_closer or not key or self._stop[0] in key
+        ):
             raise UnsupportedError(f"this style cannot write the key {name!r:.60}. Rename it", "")
         return key.encode(errors="surrogatepass")
 
@@ -121,8 +124,7 @@ class Parts:
         spelling = JSON_CANONICAL if self.site.layout.keys is JSON_KEYS else UTF8
         for names, node in self.extras:
             names = names if is_base else self._undeclared(names)
-            # If some name could not be made longer, refusing its repeat would trap the model.
-            entries.append(self.site.text(names, spelling, member(node), is_endless(names)))
+            entries.append(self.site.fresh_text(names, spelling, member(node)))
         if not is_base:
             return 0, self.site.either(*entries)
         base = entries[0]

@@ -92,7 +92,8 @@ def _pattern(template: str, **groups: str) -> str:
 @functools.cache
 def _member_start(layout: Layout, is_first: bool) -> re.Pattern[str]:
     closing = layout.closing.replace(GAP, "") or ")"  # Python's arguments end in the call's text.
-    key = r'(?:[^"\\]|\\.)*' if layout.keys is JSON_KEYS else f"(?!/)[^{layout.middle[:1] or ' '}]+"
+    bare = "(?!/)" * bool(layout.trailer) + f"[^{layout.middle[:1] or ' '}]+"
+    key = r'(?:[^"\\]|\\.)*' if layout.keys is JSON_KEYS else bare
     start = _pattern(layout.member.partition("$value")[0], key=key, type=r"\w+")
     return re.compile(
         (f"(?!{re.escape(closing)})" if is_first else _pattern(layout.separator)) + start

@@ -9,6 +9,7 @@ from fsm_guide.constraints.chat.markers import Markers
 from fsm_guide.constraints.chat.styles.descriptions import GAP, Layout
 from fsm_guide.schema.form import Node
 from fsm_guide.tables.layout import FRESH_KEY, HASHED, JUMP
+from fsm_guide.text.analysis import is_endless
 from fsm_guide.text.dfa import START, CharDfa
 
 
@@ -55,11 +56,18 @@ class Site:
     def either(self, *states: int) -> int:
         return self.context.builder.either(self.module, states)
 
-    def text(self, dfa: CharDfa, spelling: int, then: int, is_fresh: bool) -> int:
-        """Return a state that takes a text. If it `is_fresh`, no other such text here equals it."""
-        builder = self.context.builder
+    def fresh_text(self, dfa: CharDfa, spelling: int, then: int, is_demanded: bool = False) -> int:
+        """Return a state that takes a text which no earlier one in this container equals.
+
+        That holds only if each text can be made longer, since a refusal would else be a trap.
+        `is_demanded` says that the container may need several before it can close.
+        """
+        builder, is_hashed = self.context.builder, is_endless(dfa)
         fragment = encode(dfa, spelling, builder.allowance)
-        shift = builder.fragment(self.module, fragment, HASHED if is_fresh else 0)
+        shift = builder.fragment(self.module, fragment, HASHED if is_hashed else 0)
         for state in fragment.accepting.tolist():
-            builder.link(state + shift, FRESH_KEY if is_fresh else JUMP, then)
+            if is_hashed:
+                builder.link(state + shift, FRESH_KEY, then, 0, int(not is_demanded))
+            else:
+                builder.link(state + shift, JUMP, then)
         return START + shift

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from fsm_guide.automaton.kernels.encode import JSON_CANONICAL, UTF8
-from fsm_guide.constraints.base import Context, build_states, fields_of
+from fsm_guide.constraints.base import Context
 from fsm_guide.constraints.chat.bounded_text import closed_text
 from fsm_guide.constraints.chat.styles.arrays import build_array, build_unique_array
 from fsm_guide.constraints.chat.styles.conditional import build_conditional_object
@@ -18,11 +18,10 @@ from fsm_guide.constraints.chat.styles.objects import (
     may_be_empty,
 )
 from fsm_guide.constraints.chat.styles.site import Site, Templates
-from fsm_guide.constraints.json_schema import JsonSchema, registry_of
-from fsm_guide.errors import UnsupportedError
+from fsm_guide.constraints.json_schema import JsonSchema, root_of, values_of
+from fsm_guide.errors import UnsatisfiableError, UnsupportedError
 from fsm_guide.schema.form import ArrayRule, Node, ObjectRule, StringRule, UniqueArrayRule
 from fsm_guide.schema.json.values import Values
-from fsm_guide.schema.normalize import normalize
 from fsm_guide.tables.layout import CALL, EXIT, JUMP
 from fsm_guide.text.algebra import any_text, from_strings, subtract
 from fsm_guide.text.regex import python_regex
@@ -37,35 +36,31 @@ def build_styled(
     excludes: Sequence[str] = (),
     has_gaps: bool = True,
     root: Node | None = None,
+    only_objects: bool = False,
 ) -> int:
     """Like `build_states`, in a style, and with no string or key that holds one of `excludes`.
 
     A `root` stands in for the schema's own values.
     """
-    if style == "json" and not excludes:
-        return build_states(schema, context, module, then)
-    fields, allowance = fields_of(schema), context.builder.allowance
-    any_order = fields["key_order"] == "any"
-    if root is None:
-        options = {name: fields[name] for name in ("extra_keys", "defer")}
-        options["registry"] = registry_of(schema)
-        form = normalize(schema.schema, allowance, any_order=any_order, **options)
-        context.deferred += form.deferred
-        context.narrowed += form.narrowed
-        root = form.root
+    root = root or root_of(schema, context)
+    if only_objects:  # Before draft 2019-09, a "type" beside "$ref" says nothing.
+        if not root.objects:
+            raise UnsatisfiableError('arguments are an object, so write "type": "object"', "/type")
+        root = Node(objects=root.objects)
 
     def kept(key: Hashable, make: Callable[[], Any]) -> Any:
         return context.memo.get(key) or context.memo.setdefault(key, make())
 
-    spacing = any_order, fields["whitespace"], fields["max_indent"]
-    values: Values = kept((Values, spacing), lambda: Values(context.builder, *spacing))
+    values, allowance = values_of(schema, context), context.builder.allowance
+    if style == "json" and not excludes:
+        return values.document(module, root, then)
     banned = (*excludes, *(STYLES[style].banned if style in STYLES else ()))
     exclusions: Exclusions = kept((Exclusions, banned), lambda: Exclusions(banned, allowance))
     if style == "json":
         return values.document(module, exclusions.apply(root), then)
     styled: _Styled = kept(
-        (style, spacing, banned, has_gaps),
-        lambda: _Styled(context, STYLES[style], values, exclusions, any_order, has_gaps),
+        (style, values, banned, has_gaps),
+        lambda: _Styled(context, STYLES[style], values, exclusions, has_gaps),
     )
     return styled.document(module, exclusions.apply(root), then)
 
@@ -77,12 +72,11 @@ class _Styled:
         style: Style,
         json_values: Values,
         exclusions: Exclusions,
-        any_order: bool,
         has_gaps: bool,
     ) -> None:
         self._context, self._builder, self._style = context, context.builder, style
         self._json, self._free, self._has_gaps = json_values, exclusions.free, has_gaps
-        self._is_ordered = not any_order
+        self._is_ordered = not json_values.any_order
         self._modules: dict[Hashable, int] = {}
         self._unbuilt: list[tuple[Callable[[int], int], int, int]] = []
 
