@@ -16,6 +16,10 @@ print(get("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.tx
     ignore_patterns="*/*"))')
 export ENGINES_MODEL HF_HUB_OFFLINE=1
 
+# Only this environment has Triton and the mcp package, without which some of these tests skip.
+[ "$engine" != vllm ] || [ $# != 0 ] ||
+    "$python" -m pytest tests/runtime/test_triton_kernel.py tests/constraints/chat/test_nothing_is_dropped.py
+
 set -- "$python" -m pytest "tests/engines/test_$engine.py" "$@"
 case $engine in
 sglang | vllm)
