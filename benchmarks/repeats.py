@@ -24,8 +24,8 @@ from benchmarks.workloads.everyday import record, text
 def cases(vocabulary: fg.Vocabulary, n: int) -> dict[str, tuple[Any, list[Any]]]:
     """Return by name the schema of an item, and `n` different items."""
     rng = random.Random(0)
-    known = {t[1:].decode() for t in vocabulary.tokens if t and t[:1] == b" " and t[1:].islower()
-             and t[1:].isalpha()}  # fmt: skip
+    spaced = (token[1:] for token in vocabulary.tokens if token and token.startswith(b" "))
+    known = {word.decode() for word in spaced if word.isalpha() and word.islower()}
     words = rng.sample(sorted(known), n)
     short = rng.sample(sorted(word for word in known if len(word) <= 10), n)
     phrases = [" ".join([*rng.sample(words, 5), word]).capitalize() + "." for word in words]

@@ -32,10 +32,9 @@ def forget_returns(returns: dict[int, Ending], n_kept: int) -> None:
 
 
 def _demands_hashes(code: Int32s) -> bool:
-    actions = code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT]].reshape(
-        -1, layout.ACTION_SIZE
-    )
-    return not actions[actions[:, layout.OP] == layout.FRESH_KEY, layout.B].all()
+    actions = code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT]]
+    ops, operands = (actions[field :: layout.ACTION_SIZE] for field in (layout.OP, layout.B))
+    return not operands[ops == layout.FRESH_KEY].all()
 
 
 class Planner:
@@ -79,9 +78,8 @@ class Planner:
         for record in filter(None, waiting):
             if (seen := words[record + records.SEEN]) and words[seen + records.HASHES]:
                 return True
-            waiting += (
-                new := {words[record + records.CALLERS], words[record + records.NEXT]} - known
-            )
+            new = {words[record + records.CALLERS], words[record + records.NEXT]} - known
+            waiting += new
             known |= new
         return False
 
@@ -177,11 +175,8 @@ class Planner:
         code, words, found = self._endings.moves.code, heap_of(guide).data, []
         while record:
             state, count, seen, callers, following = words[record : record + records.NEXT + 1]
-            marked, used_keys, cell = (
-                0,
-                [],
-                words[seen + records.HASHES] if seen and with_hashes else 0,
-            )
+            marked, used_keys = 0, []
+            cell = words[seen + records.HASHES] if seen and with_hashes else 0
             for i in range(words[seen + records.N_SET_WORDS] if seen else 0):
                 marked |= (words[seen + records.SET_WORDS + i] & 0xFFFFFFFF) << 32 * i
             while cell:

@@ -84,9 +84,8 @@ class Parts:
     def written(self, name: str) -> bytes:
         key = self.site.layout.keys.write(name)
         is_closer = key.startswith("/") and bool(self.site.layout.trailer)  # As in </key>.
-        if self.site.layout.keys is not JSON_KEYS and (
-            is_closer or not key or self._stop[0] in key
-        ):
+        is_misread = is_closer or not key or self._stop[0] in key
+        if is_misread and self.site.layout.keys is not JSON_KEYS:
             raise UnsupportedError(f"this style cannot write the key {name!r:.60}. Rename it", "")
         return key.encode(errors="surrogatepass")
 
@@ -110,9 +109,8 @@ class Parts:
         site, builder, (base, beside), others = self.site, self.builder, extras, []
         for each, members, then in keys:
             if base and self.looks_extra(each):
-                base = self.lay(
-                    each.name, site.act(ANY_UNSEEN, then, builder.bitset(members)), base
-                )
+                unseen = site.act(ANY_UNSEEN, then, builder.bitset(members))
+                base = self.lay(each.name, unseen, base)
             else:
                 others.append((self.written(each.name), members, then))
         return site.either(base, beside, unseen_trie(builder, site.module, others) if others else 0)
