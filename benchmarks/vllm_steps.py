@@ -72,7 +72,7 @@ def is_taken(manager: Any, backend: str, text: Text) -> bool:
 
 
 def time_calls(manager: Any, requests: list[Any], tokens: list[list[int]]) -> int:
-    """The lists are made beforehand: for one request, that takes as long as a whole fill."""
+    """The lists are made beforehand, since that is no work of a backend's."""
     bitmask, grammars = manager._grammar_bitmask, [grammar_of(request) for request in requests]
     rows, steps = list(enumerate(grammars)), list(zip(grammars, tokens, strict=True))
     are_taken, start = True, time.perf_counter_ns()

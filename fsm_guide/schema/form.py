@@ -27,6 +27,11 @@ class Node:
     arrays: tuple[ArrayRule | UniqueArrayRule, ...] = ()
     objects: tuple[ObjectRule, ...] = ()
 
+    @property
+    def has_only_strings(self) -> bool:
+        """Whether all its values come from rules of strings."""
+        return not (self.literals or self.numbers or self.arrays or self.objects)
+
 
 @dataclass(slots=True, eq=False)
 class NumberRule:

@@ -45,7 +45,7 @@ def _horizon(text: CharDfa, most: int, allowance: Allowance) -> int:
         if np.array_equal(before, endings):
             break
     depths = np.full(n, _MOST_ROUNDS)  # [state] -> no prefix that leads there is shorter
-    depths[DEAD], states = most, np.array([START])
+    states = np.array([START])
     for depth in range(_MOST_ROUNDS):
         depths[states] = depth
         states = np.unique(targets[states])

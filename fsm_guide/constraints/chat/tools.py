@@ -25,12 +25,14 @@ from fsm_guide.constraints.chat.tool_choice import read_choice
 from fsm_guide.constraints.chat.tool_definitions import Definition, read_tools
 from fsm_guide.constraints.chat.tool_formats import HARMONY, ToolFormat, format_data, read_format
 from fsm_guide.constraints.chat.wrappers import unwrapped
-from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.constraints.json_schema import JsonSchema, root_of
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError, ValidationError
+from fsm_guide.schema.form import Node
 from fsm_guide.tables.layout import JUMP
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 _ID_LENGTH = 9  # Mistral's chat templates take no other length, and only letters and digits.
+_NO_OBJECT = 'arguments are an object, so write "type": "object"'
 _SORTED_STYLES = ("gemma", "function_gemma")  # Their chat templates sort the keys.
 
 
@@ -126,8 +128,12 @@ class ToolCalls(Constraint):
         with placed(context, pointer, f"in {name!r}, "):
             if grammar is not None:
                 return build_input(grammar, context, module, then, self._format.style)
-            schema, style = self._schema(definition), self._format.style
-            return build_styled(schema, context, module, then, style, only_objects=True)
+            schema = self._schema(definition)
+            # Before draft 2019-09, a "type" beside "$ref" says nothing.
+            if not (objects := root_of(schema, context).objects):
+                raise UnsatisfiableError(_NO_OBJECT, "/type")
+            root = Node(objects=objects)
+            return build_styled(schema, context, module, then, self._format.style, root=root)
 
     def _schema(self, tool: Definition) -> JsonSchema:
         """Each tool's schema is a document of its own, so its references reach no other tool."""
@@ -136,7 +142,7 @@ class ToolCalls(Constraint):
         schema = unwrapped(tool, "function")[0]
         types = schema.get("type") or "object"
         if "object" not in (types if isinstance(types, list) else [types]):
-            raise UnsatisfiableError('arguments are an object, so write "type": "object"', "/type")
+            raise UnsatisfiableError(_NO_OBJECT, "/type")
         order: dict[str, Any] = {"key_order": "any"} if self._format.style in _SORTED_STYLES else {}
         return JsonSchema({**schema, "type": "object"}, **self._options | order)
 

@@ -99,9 +99,8 @@ def new_thread(heap: Words, state: int, count: int, seen: int, callers: Frame) -
 @inline
 def copy_thread(heap: Words, thread: Thread) -> Thread:
     """Return a copy that is alone in its list."""
-    at = allocate(heap, THREAD_SIZE)
-    for field in range(THREAD_SIZE):
-        heap[at + field] = 0 if field == NEXT else heap[thread + field]
+    at = copy_record(heap, thread, THREAD_SIZE)
+    heap[at + NEXT] = 0
     return at
 
 

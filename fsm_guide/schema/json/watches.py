@@ -12,9 +12,8 @@ def item_operands(rule: ArrayRule, allowance: Allowance) -> tuple[int, int]:
     census, nodes = Census(allowance), rule.item_nodes
     supply, horizon = min(map(census.values, nodes)), item_horizon(nodes, allowance)
     strings = min(census.strings(node) or UNBOUNDED for node in nodes)
-    has_others = any(node.literals or node.numbers or node.arrays or node.objects for node in nodes)
     grade = AFTER_COMMA
-    if not has_others and horizon >= layout.LEAST_HORIZON:
+    if all(node.has_only_strings for node in nodes) and horizon >= layout.LEAST_HORIZON:
         grade = AMPLE
     elif strings >= PLENTY:
         supply, grade = min(supply, strings), AFTER_QUOTE

@@ -76,8 +76,11 @@ def _fresh_string(site: Site, node: Node, style: Style, then: int, is_demanded: 
         for rule in node.strings
         if rule.max_length is None
     ]
-    has_others = node.literals or node.numbers or node.arrays or node.objects
-    if has_others or len(texts) < len(node.strings) or not all(map(is_endless, texts)):
+    if (
+        not node.has_only_strings
+        or len(texts) < len(node.strings)
+        or not all(map(is_endless, texts))
+    ):
         raise UnsupportedError(
             'in this style, "uniqueItems" needs items from an "enum", or strings that can always '
             "be made longer. Change the items, or pass defer=True to check it after generation",

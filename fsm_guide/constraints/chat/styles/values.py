@@ -19,7 +19,7 @@ from fsm_guide.constraints.chat.styles.objects import (
 )
 from fsm_guide.constraints.chat.styles.site import Site, Templates
 from fsm_guide.constraints.json_schema import JsonSchema, root_of, values_of
-from fsm_guide.errors import UnsatisfiableError, UnsupportedError
+from fsm_guide.errors import UnsupportedError
 from fsm_guide.schema.form import ArrayRule, Node, ObjectRule, StringRule, UniqueArrayRule
 from fsm_guide.schema.json.values import Values
 from fsm_guide.tables.layout import CALL, EXIT, JUMP
@@ -36,24 +36,17 @@ def build_styled(
     excludes: Sequence[str] = (),
     has_gaps: bool = True,
     root: Node | None = None,
-    only_objects: bool = False,
 ) -> int:
     """Like `build_states`, in a style, and with no string or key that holds one of `excludes`.
 
     A `root` stands in for the schema's own values.
     """
     root = root or root_of(schema, context)
-    if only_objects:  # Before draft 2019-09, a "type" beside "$ref" says nothing.
-        if not root.objects:
-            raise UnsatisfiableError('arguments are an object, so write "type": "object"', "/type")
-        root = Node(objects=root.objects)
 
     def kept(key: Hashable, make: Callable[[], Any]) -> Any:
         return context.memo.get(key) or context.memo.setdefault(key, make())
 
     values, allowance = values_of(schema, context), context.builder.allowance
-    if style == "json" and not excludes:
-        return values.document(module, root, then)
     banned = (*excludes, *(STYLES[style].banned if style in STYLES else ()))
     exclusions: Exclusions = kept((Exclusions, banned), lambda: Exclusions(banned, allowance))
     if style == "json":
