@@ -23,7 +23,7 @@ test-quick: kernels $(VENV)/.peers
 test-bounds: $(READY)
 	NUMBA_BOUNDSCHECK=1 $(BIN)/fsm-guide warm-up
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(SPREAD) -m "not model" tests/masks tests/runtime \
-		tests/storage/test_index_file.py tests/text/test_char_dfa.py tests/workers/test_bundles.py
+		tests/storage/test_index_file.py tests/regex/test_char_dfa.py tests/workers/test_bundles.py
 
 test-versions: $(READY)
 	UV=$(BIN)/uv sh tests/versions.sh $(OLDEST_PYTHON) lowest-direct

@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from fsm_guide import errors
+from fsm_guide._util.processes import fork_guard as _fork_guard
 from fsm_guide.errors import *  # noqa: F403
-from fsm_guide.processes import fork_guard as _fork_guard
 
 # Each name is imported on first use, so that a process loads only what it calls.
 if TYPE_CHECKING:
@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from fsm_guide.advice.lint import check_schema as check_schema
     from fsm_guide.advice.prompts import instructions as instructions
     from fsm_guide.bundle import Bundle as Bundle
+    from fsm_guide.chat.reasoning import Reasoning as Reasoning
+    from fsm_guide.chat.requests import from_request as from_request
+    from fsm_guide.chat.tags import StructuralTag as StructuralTag
+    from fsm_guide.chat.tool_formats import ToolFormat as ToolFormat
+    from fsm_guide.chat.tools import ToolCalls as ToolCalls
     from fsm_guide.compiler import compile as compile
     from fsm_guide.constraints.base import Constraint as Constraint
-    from fsm_guide.constraints.chat.reasoning import Reasoning as Reasoning
-    from fsm_guide.constraints.chat.requests import from_request as from_request
-    from fsm_guide.constraints.chat.tags import StructuralTag as StructuralTag
-    from fsm_guide.constraints.chat.tool_formats import ToolFormat as ToolFormat
-    from fsm_guide.constraints.chat.tools import ToolCalls as ToolCalls
     from fsm_guide.constraints.grammar import Grammar as Grammar
     from fsm_guide.constraints.json_schema import JsonSchema as JsonSchema
     from fsm_guide.constraints.text import Choice as Choice
@@ -45,11 +45,11 @@ else:
         "bundle": "Bundle",
         "compiler": "compile",
         "constraints.base": "Constraint",
-        "constraints.chat.reasoning": "Reasoning",
-        "constraints.chat.requests": "from_request",
-        "constraints.chat.tags": "StructuralTag",
-        "constraints.chat.tool_formats": "ToolFormat",
-        "constraints.chat.tools": "ToolCalls",
+        "chat.reasoning": "Reasoning",
+        "chat.requests": "from_request",
+        "chat.tags": "StructuralTag",
+        "chat.tool_formats": "ToolFormat",
+        "chat.tools": "ToolCalls",
         "constraints.grammar": "Grammar",
         "constraints.json_schema": "JsonSchema",
         "constraints.text": "Choice Fsm Regex Substring",

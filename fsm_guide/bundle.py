@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
+from fsm_guide._util.paths import checked_path
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
 from fsm_guide.constraints.differences import nearest
 from fsm_guide.constraints.former import former_source
 from fsm_guide.errors import ConstraintError, IndexFileError, UsageError
 from fsm_guide.index import Index, contents_of
-from fsm_guide.paths import checked_path
 from fsm_guide.storage import index_file
 from fsm_guide.storage.bundle_file import BundleFile, key_of
 from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary

@@ -8,9 +8,9 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from fsm_guide.arguments import whole_number
+from fsm_guide._util.arguments import whole_number
+from fsm_guide._util.paths import checked_path, write_whole
 from fsm_guide.errors import FsmGuideError, IndexFileError, UsageError
-from fsm_guide.paths import checked_path, write_whole
 from fsm_guide.runtime.capped import CappedGuide
 from fsm_guide.runtime.counted import CountingGuide, Rules, rules_of
 from fsm_guide.runtime.flat import TokenFsm
@@ -101,7 +101,7 @@ class Index(Compiled):
     def constraint(self) -> Constraint:
         """What was compiled. A Python type comes back from a file as its schema."""
         if self._constraint is None:
-            from fsm_guide.constraints.kinds import from_data
+            from fsm_guide.storage.kinds import from_data
 
             try:
                 self._constraint = from_data(json.loads(self._contents.source))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fsm_guide.text.dfa import DEAD, START
+from fsm_guide.regex.dfa import DEAD, START
 
 
 def random_texts(dfa, rng, count, patience=60):

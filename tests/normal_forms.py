@@ -5,11 +5,11 @@ import json
 import numpy as np
 
 from fsm_guide.limits import Allowance
+from fsm_guide.regex import algebra, analysis
+from fsm_guide.regex.dfa import DEAD, START
 from fsm_guide.schema.finite import identity
 from fsm_guide.schema.form import UniqueArrayRule
 from fsm_guide.schema.normalize import normalize
-from fsm_guide.text import algebra, analysis
-from fsm_guide.text.dfa import DEAD, START
 
 
 def form_of(schema, **options):

@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 
 import fsm_guide as fg
-from fsm_guide.sources import sources_of
+from fsm_guide._util.sources import sources_of
 
 TREES = {name: ast.parse(text) for name, text in sources_of("fsm_guide").items()}
 ON_TOP = ("fsm_guide.cli", "fsm_guide.integrations", "fsm_guide.__")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import fsm_guide as fg
-from fsm_guide.sources import sources_of
+from fsm_guide._util.sources import sources_of
 
 PACKAGE = Path(fg.__file__).parent
 

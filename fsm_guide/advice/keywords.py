@@ -6,10 +6,10 @@ import difflib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from fsm_guide.regex.formats import FORMATS
 from fsm_guide.schema import dialects, sloppy
 from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
 from fsm_guide.schema.documents import HOLD_SCHEMAS, Place, inner_schemas
-from fsm_guide.text.formats import FORMATS
 
 _ANNOTATIONS = frozenset(
     {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}

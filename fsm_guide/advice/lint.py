@@ -12,12 +12,12 @@ from fsm_guide.constraints.base import fields_of
 from fsm_guide.constraints.json_schema import JsonSchema, registry_of
 from fsm_guide.errors import LimitError, UnsatisfiableError, UnsupportedError, UsageError
 from fsm_guide.limits import Allowance
+from fsm_guide.regex import analysis
 from fsm_guide.schema.dialects import WAIVER
 from fsm_guide.schema.documents import pointer_to
 from fsm_guide.schema.finite import list_members
 from fsm_guide.schema.normalize import normalize
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, StringShape
-from fsm_guide.text import analysis
 
 RULES = (
     *("no-way-out", "unbounded-string", "unbounded-array", "answer-before-reasoning"),

@@ -8,7 +8,7 @@ from fsm_guide.automaton.kernels.encode import Encoding, spell
 from fsm_guide.automaton.kernels.nodes import EDGE_SIZE
 from fsm_guide.limits import Allowance
 from fsm_guide.native import Int32s
-from fsm_guide.text.dfa import CharDfa
+from fsm_guide.regex.dfa import CharDfa
 
 
 @dataclass(slots=True, eq=False)

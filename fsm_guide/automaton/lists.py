@@ -6,8 +6,8 @@ import numpy as np
 
 from fsm_guide.automaton.encode import Fragment
 from fsm_guide.limits import Allowance
-from fsm_guide.text.dfa import START
-from fsm_guide.text.lists import list_edges
+from fsm_guide.regex.dfa import START
+from fsm_guide.regex.lists import list_edges
 
 
 def list_fragment(texts: Sequence[bytes], allowance: Allowance) -> Fragment:

@@ -5,6 +5,9 @@ import numpy as np
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.facts import UNSIZED
+from fsm_guide.regex.counting import Outline
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.runs import Run
 from fsm_guide.tables.layout import (
     BOUNDARY,
     CALL,
@@ -15,9 +18,6 @@ from fsm_guide.tables.layout import (
     METERED,
     UNBOUNDED,
 )
-from fsm_guide.text.counting import Outline
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.runs import Run
 
 
 def call_runs(

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
+from fsm_guide._util.printing import printable
 from fsm_guide.cli import options
 from fsm_guide.cli.reporting import FAILED, fail, reporting
-from fsm_guide.printing import printable
 from fsm_guide.storage import cached
 from fsm_guide.storage.store import Store, open_store, parse_size
 

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 import typer
 
 import fsm_guide as fg
+from fsm_guide._util.printing import printable
+from fsm_guide.chat.wrappers import unwrapped
 from fsm_guide.cli import options
 from fsm_guide.cli.files.inputs import Inputs
 from fsm_guide.cli.reporting import FAILED, reporting, say, with_flags
-from fsm_guide.constraints.chat.wrappers import unwrapped
-from fsm_guide.printing import printable
 
 _UNCHECKED = 2
 

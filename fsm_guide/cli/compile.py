@@ -10,10 +10,10 @@ import typer
 from rich.filesize import decimal
 
 import fsm_guide as fg
+from fsm_guide._util.printing import printable
 from fsm_guide.bundle import open_file
 from fsm_guide.cli import options
 from fsm_guide.cli.reporting import FAILED, fail, reporting, say, warn, with_flags
-from fsm_guide.printing import printable
 from fsm_guide.storage.bundle_file import Refusal
 from fsm_guide.storage.store import CacheLocation, open_store
 from fsm_guide.workers.many import Job, listed

@@ -10,16 +10,16 @@ import typer
 from rich.filesize import decimal
 
 import fsm_guide as fg
+from fsm_guide._util.printing import printable
 from fsm_guide.bundle import open_file
 from fsm_guide.cli import files, options
 from fsm_guide.cli.inspection.drawing import graph_of, shape_of
 from fsm_guide.cli.inspection.verdict import TextChecker
 from fsm_guide.cli.reporting import FAILED, fail, reporting, with_flags
-from fsm_guide.constraints.kinds import from_data
 from fsm_guide.index import contents_of
-from fsm_guide.printing import printable
 from fsm_guide.storage import index_file
 from fsm_guide.storage.bundle_file import BundleFile
+from fsm_guide.storage.kinds import from_data
 
 _MOST_PRINTED_NODES = 60
 _MOST_DOT_NODES = 1000

@@ -11,9 +11,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from fsm_guide._util.printing import printable
 from fsm_guide.cli import options
 from fsm_guide.cli.reporting import fail, reporting
-from fsm_guide.printing import printable
 from fsm_guide.results import page
 from fsm_guide.results.report import COLUMNS, Report
 

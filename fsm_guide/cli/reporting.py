@@ -10,8 +10,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from fsm_guide._util.printing import printable
 from fsm_guide.errors import FsmGuideError, FsmGuideWarning
-from fsm_guide.printing import printable
 
 FAILED = 1
 CUT_OFF = 3  # 2 is a wrong use of the command line.

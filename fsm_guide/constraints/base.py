@@ -3,6 +3,7 @@
 import abc
 import functools
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -78,6 +79,11 @@ def build_states(constraint: Constraint, context: Context, module: int, then: in
 def fields_of(constraint: Constraint) -> dict[str, Any]:
     """Return, as JSON data, the arguments that it was made from."""
     return constraint._fields()
+
+
+def from_fields(kinds: Iterable[type[Constraint]], kind: str, fields: dict[str, Any]) -> Constraint:
+    """Undo `fields_of`, with the class among `kinds` that is stored as `kind`."""
+    return {each._kind: each for each in kinds}[kind]._from_fields(fields)
 
 
 def data_of(constraint: Constraint) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fsm_guide.pointers import escaped
+from fsm_guide._util.pointers import escaped
 
 _MOST_COMPARED = 64
 _MOST_LISTED = 3

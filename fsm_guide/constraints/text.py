@@ -14,13 +14,13 @@ from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError
 from fsm_guide.limits import Allowance
+from fsm_guide.regex.algebra import from_interegular, from_table
+from fsm_guide.regex.charset import is_writable
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.patterns import python_outline
+from fsm_guide.regex.substring import UNITS, quotes
 from fsm_guide.schema.dialects import QUOTE_OF, QUOTE_UNIT
 from fsm_guide.tables.layout import JUMP
-from fsm_guide.text.algebra import from_interegular, from_table
-from fsm_guide.text.charset import is_writable
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.regex import python_outline
-from fsm_guide.text.substring import UNITS, quotes
 
 
 class Regular(Constraint):

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from fsm_guide.grammar.network import Network
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import concatenate, from_strings, subtract
-from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.regex.algebra import concatenate, from_strings, subtract
+from fsm_guide.regex.dfa import START, CharDfa
 
 
 def trim_blanks(network: Network, allowance: Allowance) -> None:

@@ -11,13 +11,13 @@ from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import capped
 from fsm_guide.grammar.network import Counted
 from fsm_guide.limits import Allowance
+from fsm_guide.regex.algebra import any_text, concatenate, intersect
+from fsm_guide.regex.analysis import longest
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.runs import run_of_units
+from fsm_guide.regex.translate import tree_to_dfa
+from fsm_guide.regex.tree import Concat, Node, Repeat
 from fsm_guide.tables.layout import UNBOUNDED
-from fsm_guide.text.algebra import any_text, concatenate, intersect
-from fsm_guide.text.analysis import longest
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.runs import run_of_units
-from fsm_guide.text.translate import tree_to_dfa
-from fsm_guide.text.tree import Concat, Node, Repeat
 
 MOST_UNROLLED = 32
 

@@ -14,8 +14,8 @@ from fsm_guide.grammar.machine import Machine, finishing, from_edges, skip, subs
 from fsm_guide.grammar.neighbours import Neighbours
 from fsm_guide.grammar.network import ROOT, Network
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import ends_of
-from fsm_guide.text.charset import (
+from fsm_guide.regex.algebra import ends_of
+from fsm_guide.regex.charset import (
     CODE_POINTS,
     CharSet,
     from_chars,

@@ -15,7 +15,7 @@ from fsm_guide.grammar.rules import (
     Text,
 )
 from fsm_guide.limits import Allowance
-from fsm_guide.text.charset import EVERYTHING, from_chars, from_ranges, invert, unite
+from fsm_guide.regex.charset import EVERYTHING, from_chars, from_ranges, invert, unite
 
 _NAME = re.compile(r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)*")
 _HEAD = re.compile(rf"({_NAME.pattern})\s*::=")

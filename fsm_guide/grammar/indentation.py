@@ -17,10 +17,10 @@ from fsm_guide.grammar.neighbours import Neighbours
 from fsm_guide.grammar.network import ROOT, Network, Terminal, Veto
 from fsm_guide.grammar.rules import DEDENT, INDENT, Rules
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import class_sets, from_strings, from_table, intersect
-from fsm_guide.text.charset import from_chars, unite
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.regex import python_regex
+from fsm_guide.regex.algebra import class_sets, from_strings, from_table, intersect
+from fsm_guide.regex.charset import from_chars, unite
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.patterns import python_regex
 
 MAX_LEVELS = 12
 

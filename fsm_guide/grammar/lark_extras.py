@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import from_table
-from fsm_guide.text.dfa import START, CharDfa
+from fsm_guide.regex.algebra import from_table
+from fsm_guide.regex.dfa import START, CharDfa
 
 _WORDS = re.compile(r"\w+|\s+|[^\w\s]+")
 _UTF8_STARTS = np.array([0, 0x80, 0x800, 0x10000])  # Of the characters with 1 to 4 bytes.

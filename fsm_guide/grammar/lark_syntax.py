@@ -31,8 +31,8 @@ from fsm_guide.grammar.rules import (
     Text,
 )
 from fsm_guide.limits import Allowance
-from fsm_guide.text.substring import substring_language
-from fsm_guide.text.tree import Automaton
+from fsm_guide.regex.substring import substring_language
+from fsm_guide.regex.tree import Automaton
 
 Budget = tuple[int, int]  # A number of tokens, and its offset in the source.
 

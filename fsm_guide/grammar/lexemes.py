@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from fsm_guide.grammar.network import Network, Terminal
 from fsm_guide.limits import Allowance
 from fsm_guide.native import Int32s
-from fsm_guide.text.algebra import class_sets, edges_of
-from fsm_guide.text.charset import partition
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.minimise import Table
+from fsm_guide.regex.algebra import class_sets, edges_of
+from fsm_guide.regex.charset import partition
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.minimise import Table
 
 # A set of classes has two bits for each, `n_classes` apart. Class 0 stands for a special token and
 # for the end of the text. A ban is the classes that may not come next: those that are vetoed with

@@ -9,11 +9,11 @@ import numpy as np
 
 from fsm_guide.grammar.network import Network, Terminal, Veto
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import class_sets, intersect, subtract
-from fsm_guide.text.charset import CharSet, unite
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.translate import tree_to_dfa
-from fsm_guide.text.tree import Automaton, Either
+from fsm_guide.regex.algebra import class_sets, intersect, subtract
+from fsm_guide.regex.charset import CharSet, unite
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.translate import tree_to_dfa
+from fsm_guide.regex.tree import Automaton, Either
 
 
 def split_as_a_lexer(network: Network, symbols: set[int], allowance: Allowance) -> None:

@@ -10,13 +10,13 @@ import numpy as np
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance, Limits
 from fsm_guide.native import packed
-from fsm_guide.text.algebra import edges_of, reduce
-from fsm_guide.text.dfa import START
-from fsm_guide.text.kernels.subsets import FREE
-from fsm_guide.text.memo import remembered
-from fsm_guide.text.subsets import Nfa
-from fsm_guide.text.translate import over_leaves
-from fsm_guide.text.tree import Chars, Concat, Node
+from fsm_guide.regex.algebra import edges_of, reduce
+from fsm_guide.regex.dfa import START
+from fsm_guide.regex.kernels.subsets import FREE
+from fsm_guide.regex.memo import remembered
+from fsm_guide.regex.subsets import Nfa
+from fsm_guide.regex.translate import over_leaves
+from fsm_guide.regex.tree import Chars, Concat, Node
 
 Edge = tuple[int, int, int]  # Source, symbol, target.
 LooseEdge = tuple[int, int | None, int]  # An edge that may read nothing.

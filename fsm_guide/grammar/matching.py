@@ -11,12 +11,12 @@ import numpy as np
 
 from fsm_guide.grammar.network import Terminal, Veto
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import class_sets, no_text
-from fsm_guide.text.charset import CODE_POINTS, CharSet, from_ranges, partition
-from fsm_guide.text.dfa import DEAD, START, CharDfa
-from fsm_guide.text.minimise import minimise, to_dfa
-from fsm_guide.text.translate import tree_to_dfa
-from fsm_guide.text.tree import (
+from fsm_guide.regex.algebra import class_sets, no_text
+from fsm_guide.regex.charset import CODE_POINTS, CharSet, from_ranges, partition
+from fsm_guide.regex.dfa import DEAD, START, CharDfa
+from fsm_guide.regex.minimise import minimise, to_dfa
+from fsm_guide.regex.translate import tree_to_dfa
+from fsm_guide.regex.tree import (
     ANY_CHAR,
     Assertion,
     Automaton,

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from fsm_guide.grammar.machine import Machine
 from fsm_guide.grammar.rules import Json, Token
-from fsm_guide.text.charset import CharSet
-from fsm_guide.text.dfa import CharDfa
-from fsm_guide.text.runs import Run
+from fsm_guide.regex.charset import CharSet
+from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.runs import Run
 
 ROOT = 0  # The rule that stands for the whole text. No rule uses it.
 

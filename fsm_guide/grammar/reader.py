@@ -17,8 +17,8 @@ from fsm_guide.grammar.rules import (
     Token,
 )
 from fsm_guide.limits import Allowance
-from fsm_guide.text.charset import CODE_POINTS
-from fsm_guide.text.python_syntax import at_text_end, parse_python
+from fsm_guide.regex.charset import CODE_POINTS
+from fsm_guide.regex.python_syntax import at_text_end, parse_python
 
 Bounds = tuple[int, int | None]
 

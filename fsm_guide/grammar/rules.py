@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from fsm_guide.errors import ConstraintError
-from fsm_guide.text.charset import CharSet
-from fsm_guide.text.tree import Node
+from fsm_guide.regex.charset import CharSet
+from fsm_guide.regex.tree import Node
 
 INDENT, DEDENT = "_INDENT", "_DEDENT"  # The terminals that may be declared.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fsm_guide.grammar.machine import Machine
 from fsm_guide.grammar.network import Network, Terminal
-from fsm_guide.text.charset import contains
+from fsm_guide.regex.charset import contains
 
 _MAX_COPIES = 6
 _LARGE = 40  # States, as a name has that must be no keyword.

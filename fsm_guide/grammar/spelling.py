@@ -11,11 +11,11 @@ from fsm_guide.grammar.machine import capped, identity
 from fsm_guide.grammar.seams import Place, Seams, Step
 from fsm_guide.limits import Allowance
 from fsm_guide.native import Int32s
-from fsm_guide.text.algebra import edges_of, reduce
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.kernels.subsets import FREE
-from fsm_guide.text.minimise import Table
-from fsm_guide.text.subsets import Nfa
+from fsm_guide.regex.algebra import edges_of, reduce
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.kernels.subsets import FREE
+from fsm_guide.regex.minimise import Table
+from fsm_guide.regex.subsets import Nfa
 
 _WHAT = "The automaton of a rule"
 

@@ -30,12 +30,12 @@ from fsm_guide.grammar.rules import (
 )
 from fsm_guide.grammar.terminals import Terminals
 from fsm_guide.limits import Allowance
-from fsm_guide.text.algebra import any_text, complement, with_length
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.runs import run_of_length
-from fsm_guide.text.tallies import tallied
-from fsm_guide.text.translate import tree_to_dfa
-from fsm_guide.text.tree import EMPTY, Concat, Either, Node, Repeat, literal
+from fsm_guide.regex.algebra import any_text, complement, with_length
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.runs import run_of_length
+from fsm_guide.regex.tallies import tallied
+from fsm_guide.regex.translate import tree_to_dfa
+from fsm_guide.regex.tree import EMPTY, Concat, Either, Node, Repeat, literal
 
 # What a token comes to: the ids of special tokens, and the texts of ordinary ones.
 TokenLookup = Callable[[Token], tuple[list[int], list[str]]]

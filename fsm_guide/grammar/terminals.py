@@ -27,7 +27,7 @@ from fsm_guide.grammar.rules import (
 )
 from fsm_guide.limits import Allowance
 from fsm_guide.native import packed
-from fsm_guide.text.algebra import (
+from fsm_guide.regex.algebra import (
     any_text,
     complement,
     concatenate,
@@ -36,9 +36,9 @@ from fsm_guide.text.algebra import (
     intersect,
     subtract,
 )
-from fsm_guide.text.dfa import DEAD, START, CharDfa
-from fsm_guide.text.translate import tree_to_dfa
-from fsm_guide.text.tree import (
+from fsm_guide.regex.dfa import DEAD, START, CharDfa
+from fsm_guide.regex.translate import tree_to_dfa
+from fsm_guide.regex.tree import (
     ANY_CHAR,
     Assertion,
     Automaton,
@@ -49,7 +49,7 @@ from fsm_guide.text.tree import (
     Repeat,
     literal,
 )
-from fsm_guide.text.unicode import fold_case
+from fsm_guide.regex.unicode import fold_case
 
 _LAZY, _LOOKS_AROUND, _NESTED = 1, 2, 4  # The last: one lookaround holds another.
 _MOST_WRITTEN_OUT = 100  # Leaves and characters.

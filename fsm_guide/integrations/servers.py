@@ -14,7 +14,7 @@ from fsm_guide import (
     StructuralTag,
     Vocabulary,
 )
-from fsm_guide.constraints.chat.wrappers import ANY_OBJECT
+from fsm_guide.chat.wrappers import ANY_OBJECT
 from fsm_guide.errors import IndexFileError, UsageError
 
 _WARM_UP = JsonSchema({"properties": {"a": {"pattern": "^a+$", "maxLength": 9, "minimum": 1}}})

@@ -10,11 +10,11 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, compiler_lock, types
 
+from fsm_guide._util.sources import digest_of
 from fsm_guide.native import files, lowering, processors
 from fsm_guide.native.kernel import ROLES, Object
 from fsm_guide.native.library import PREFIX, SYMBOLS
 from fsm_guide.native.lowering import LONG, call_python, symbol_address
-from fsm_guide.sources import digest_of
 
 
 def main() -> None:

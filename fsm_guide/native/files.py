@@ -13,10 +13,10 @@ import sys
 import warnings
 from collections.abc import Iterator
 
+from fsm_guide._util.paths import default_cache_folder, write_whole
+from fsm_guide._util.sources import digest_of, sources_of
 from fsm_guide.errors import FsmGuideWarning
 from fsm_guide.native import processors
-from fsm_guide.paths import default_cache_folder, write_whole
-from fsm_guide.sources import digest_of, sources_of
 
 _HERE = os.path.dirname(__file__)
 _SHIPPED = os.path.join(_HERE, "built")  # Filled when a wheel is built.

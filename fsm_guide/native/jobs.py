@@ -10,9 +10,9 @@ import sys
 import time
 from collections.abc import Iterator
 
+from fsm_guide._util.processes import fork_guard, n_processors, python_command
+from fsm_guide._util.sources import digest_of
 from fsm_guide.errors import FsmGuideError
-from fsm_guide.processes import fork_guard, n_processors, python_command
-from fsm_guide.sources import digest_of
 
 _MOST_PROCESSES = 6  # Each takes a few hundred megabytes.
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fsm_guide._util.processes import fork_guard
 from fsm_guide.native import files, processors
-from fsm_guide.processes import fork_guard
 
 _PYTHON_FUNCTIONS = """
 PyErr_Clear PyErr_Occurred PyErr_SetString PyEval_RestoreThread PyEval_SaveThread PyGILState_Ensure

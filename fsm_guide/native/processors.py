@@ -5,7 +5,7 @@ import functools
 import os
 from typing import Any
 
-from fsm_guide.processes import fork_guard
+from fsm_guide._util.processes import fork_guard
 
 # The levels of x86-64, by LLVM's names, each with the features that it adds to the one before.
 _X86_LEVELS = {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from fsm_guide.constraints.chat.tool_formats import BLANK, HARMONY, ToolFormat, read_format
+from fsm_guide.chat.tool_formats import BLANK, HARMONY, ToolFormat, read_format
 
 
 class Lead(NamedTuple):

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from fsm_guide._util.pointers import escaped
 from fsm_guide.advice.outline import is_way_out
 from fsm_guide.constraints.base import Constraint, data_of, source_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import TruncatedError, UsageError
-from fsm_guide.pointers import escaped
 from fsm_guide.results.result import Field, Result, refusal_of, tools_called
 
 FORMAT = 1

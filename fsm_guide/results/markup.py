@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fsm_guide.constraints.chat.styles.descriptions import GAP, STYLES
-from fsm_guide.pointers import escaped
+from fsm_guide._util.pointers import escaped
+from fsm_guide.chat.styles.descriptions import GAP, STYLES
 
 _HOLES = {GAP: r"\s*", "$key": "(?P<key>.*?)", "$type": r"\w+"}
 

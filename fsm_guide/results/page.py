@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any
 
-from fsm_guide.printing import printable
+from fsm_guide._util.printing import printable
 from fsm_guide.results.report import COLUMNS, Report, SchemaSummary
 
 _HEAD = """<!doctype html>

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.arguments import as_index, whole_number
+from fsm_guide._util.arguments import as_index, whole_number
 from fsm_guide.errors import BitmaskError
 from fsm_guide.native import Int32s
 from fsm_guide.runtime import devices

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fsm_guide.arguments import as_index
+from fsm_guide._util.arguments import as_index
 from fsm_guide.errors import LimitError, TokenError
 from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import allow_only, keep_only, writable_rows

@@ -7,7 +7,7 @@ import codecs
 import re
 from typing import Any
 
-from fsm_guide.arguments import as_index
+from fsm_guide._util.arguments import as_index
 from fsm_guide.errors import TokenError
 from fsm_guide.runtime.counted import CountingGuide, Rules, character_ends
 from fsm_guide.runtime.kernels.records import FORBIDDEN, N_TAKEN, OK

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsm_guide.arguments import as_index
+from fsm_guide._util.arguments import as_index
 from fsm_guide.errors import VocabularyError
 from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import keep_only, writable_rows

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.arguments import whole_number
+from fsm_guide._util.arguments import whole_number
 from fsm_guide.errors import UsageError
 from fsm_guide.runtime.guide import Guide, heap_of
 from fsm_guide.runtime.kernels import records

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.arguments import as_index, whole_number
+from fsm_guide._util.arguments import as_index, whole_number
 from fsm_guide.errors import BitmaskError, LimitError, TokenError, UsageError
 from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import tensor_row, writable_rows

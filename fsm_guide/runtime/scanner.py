@@ -5,7 +5,7 @@ import enum
 import json
 from dataclasses import dataclass
 
-from fsm_guide.pointers import escaped
+from fsm_guide._util.pointers import escaped
 
 _QUOTE, _BACKSLASH, _COMMA = b'"\\,'
 _SEPARATORS = frozenset(b" \t\r\n:,")

@@ -10,6 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsm_guide.limits import Allowance
+from fsm_guide.regex import analysis
+from fsm_guide.regex.algebra import any_text, intersect
+from fsm_guide.regex.charset import CODE_POINTS
+from fsm_guide.regex.dfa import DEAD, START, CharDfa
+from fsm_guide.regex.memo import remembered
+from fsm_guide.regex.patterns import python_regex
 from fsm_guide.schema.finite import identity
 from fsm_guide.schema.form import (
     ArrayRule,
@@ -21,12 +27,6 @@ from fsm_guide.schema.form import (
     UniqueArrayRule,
 )
 from fsm_guide.tables.layout import UNBOUNDED
-from fsm_guide.text import analysis
-from fsm_guide.text.algebra import any_text, intersect
-from fsm_guide.text.charset import CODE_POINTS
-from fsm_guide.text.dfa import DEAD, START, CharDfa
-from fsm_guide.text.memo import remembered
-from fsm_guide.text.regex import python_regex
 
 _LONGEST_COUNTED = 4096  # Characters, or items.
 _MAX_NESTING = 32

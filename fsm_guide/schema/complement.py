@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.numbers import Bound
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.form import Scalar
 from fsm_guide.schema.keywords import has_names
@@ -24,8 +26,6 @@ from fsm_guide.schema.shapes import (
     requiring,
 )
 from fsm_guide.schema.terms import Sub, Terms
-from fsm_guide.text.dfa import CharDfa
-from fsm_guide.text.numbers import Bound
 
 
 class Complements:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urljoin
 
+from fsm_guide._util.pointers import escaped, keys_of
 from fsm_guide.errors import ConstraintError, UnsupportedError
-from fsm_guide.pointers import escaped, keys_of
 from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
 
 # () is the root, and (place, step, ...) lies below `place`. A pointer is spelt only for a message.

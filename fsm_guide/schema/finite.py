@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
+from fsm_guide.regex import analysis
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.scalars import list_numbers
 from fsm_guide.schema.shapes import NOTHING, ArrayShape, ObjectShape, StringShape, Term, lowest
 from fsm_guide.schema.solver import Solver
-from fsm_guide.text import analysis
 
 MAX_LISTED = 1024  # Values of one range, pattern or container. An `enum` may have any number.
 _MAX_NESTING = 16

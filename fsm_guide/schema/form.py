@@ -11,8 +11,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.schema.documents import Place
-from fsm_guide.text.dfa import CharDfa
 
 Scalar = None | bool | int | float | str
 

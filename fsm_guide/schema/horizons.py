@@ -8,12 +8,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from fsm_guide.limits import Allowance
+from fsm_guide.regex import analysis
+from fsm_guide.regex.dfa import DEAD, START, CharDfa
+from fsm_guide.regex.memo import remembered
 from fsm_guide.schema.census import class_sizes
 from fsm_guide.schema.form import Node, nodes_within
 from fsm_guide.tables.layout import NO_HORIZON
-from fsm_guide.text import analysis
-from fsm_guide.text.dfa import DEAD, START, CharDfa
-from fsm_guide.text.memo import remembered
 
 PLENTY = 2**16
 _MOST_ROUNDS = 40  # Characters that are looked ahead, and behind.

@@ -8,6 +8,11 @@ from typing import Any, TypeVar
 
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
 from fsm_guide.limits import Allowance
+from fsm_guide.regex import analysis, formats, substring
+from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.memo import remembered
+from fsm_guide.regex.numbers import Bound
+from fsm_guide.regex.patterns import SEARCHES, ecma_search
 from fsm_guide.schema import dialects
 from fsm_guide.schema.documents import Place, malformed, pointer_to
 from fsm_guide.schema.form import Scalar
@@ -35,10 +40,6 @@ from fsm_guide.schema.shapes import (
     lowest,
 )
 from fsm_guide.schema.terms import Sub, Terms
-from fsm_guide.text import analysis, formats, regex, substring
-from fsm_guide.text.dfa import CharDfa
-from fsm_guide.text.memo import remembered
-from fsm_guide.text.numbers import Bound
 
 _T = TypeVar("_T")
 
@@ -137,7 +138,7 @@ class Keywords:
     def pattern_properties(self, sub: Sub) -> tuple[list[tuple[CharDfa, Term]], tuple[Flaw, ...]]:
         found, flaws = [], []
         for pattern, raw in _mapping(sub, "patternProperties").items():
-            names = self._pattern(regex.ecma_search, pattern, sub, "patternProperties", pattern)
+            names = self._pattern(ecma_search, pattern, sub, "patternProperties", pattern)
             if isinstance(names, Flaw):
                 flaws.append(names)
             else:
@@ -168,7 +169,7 @@ class Keywords:
         texts: tuple[Text, ...] = ()
         flaws: tuple[Flaw, ...] = ()
         if "pattern" in sub.keywords:
-            search = regex.SEARCHES[syntax_of(sub)]
+            search = SEARCHES[syntax_of(sub)]
             found = self._pattern(search, sub.raw["pattern"], sub, "pattern")
             if isinstance(found, Flaw):
                 flaws = (found,)
@@ -279,7 +280,7 @@ class Keywords:
 def syntax_of(sub: Sub) -> str:
     """Return the syntax of the sub-schema's `pattern`."""
     syntax = sub.raw.get(dialects.PATTERN_SYNTAX, "ecma")
-    if not isinstance(syntax, str) or syntax not in regex.SEARCHES:
+    if not isinstance(syntax, str) or syntax not in SEARCHES:
         raise malformed((sub.place, dialects.PATTERN_SYNTAX), syntax, '"ecma", "python" or "rust"')
     return syntax
 

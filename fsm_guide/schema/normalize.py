@@ -12,6 +12,8 @@ from typing import Any
 
 from fsm_guide.errors import LimitError, UnsupportedError
 from fsm_guide.limits import Allowance
+from fsm_guide.regex.charset import is_writable
+from fsm_guide.regex.numbers import number_spellings, shared_name
 from fsm_guide.schema.arrays import plan_array
 from fsm_guide.schema.census import Census
 from fsm_guide.schema.documents import Place, pointer_to
@@ -31,8 +33,6 @@ from fsm_guide.schema.reasons import unsatisfiable
 from fsm_guide.schema.scalars import FREE_STRING, sparse_numbers
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, Flaw, Term, Values, literals_of
 from fsm_guide.schema.solver import Solver
-from fsm_guide.text.charset import is_writable
-from fsm_guide.text.numbers import number_spellings, shared_name
 
 _TOO_FEW_VALUES = (
     "earlier items could use up all the values that a required later one may have. Allow that "

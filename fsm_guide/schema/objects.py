@@ -6,6 +6,9 @@ import math
 from collections.abc import Callable, Container, Iterator
 from itertools import combinations
 
+from fsm_guide.regex import analysis
+from fsm_guide.regex.charset import is_writable
+from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.schema.census import count_strings
 from fsm_guide.schema.choices import groups_of
 from fsm_guide.schema.conditional import ConditionalPlan, Group
@@ -17,9 +20,6 @@ from fsm_guide.schema.sets import miscounted
 from fsm_guide.schema.shapes import ANY_OBJECT, ANYTHING, NOTHING, Flaw, ObjectShape, Region, Term
 from fsm_guide.schema.solver import Solver
 from fsm_guide.tables.layout import UNBOUNDED
-from fsm_guide.text import analysis
-from fsm_guide.text.charset import is_writable
-from fsm_guide.text.dfa import CharDfa
 
 _MAX_NAMED_EXTRAS = 1024  # So few possible extra keys are named, where they have to be counted.
 _MAX_SPLIT_KEYS = 3  # Optional keys whose subsets each get a rule, where an extra key must follow.

@@ -9,10 +9,10 @@ from pydantic_core import core_schema
 
 from fsm_guide.errors import ConstraintError
 from fsm_guide.limits import Allowance
+from fsm_guide.regex.algebra import subtract
+from fsm_guide.regex.patterns import SEARCHES, ecma_search
+from fsm_guide.regex.substring import is_quote
 from fsm_guide.schema.dialects import IN_WORDS, PATTERN_SYNTAX, QUOTE_OF, WAIVER
-from fsm_guide.text.algebra import subtract
-from fsm_guide.text.regex import SEARCHES, ecma_search
-from fsm_guide.text.substring import is_quote
 
 Schema = dict[str, Any]
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
+from fsm_guide.regex import algebra, analysis, formats, substring
+from fsm_guide.regex.charset import is_writable
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.memo import remembered
+from fsm_guide.regex.numbers import Bound, number_spellings, shared_name
 from fsm_guide.schema.form import NumberRule, StringRule
 from fsm_guide.schema.shapes import ANY_STRING, NumberShape, StringShape, Text, lowest
-from fsm_guide.text import algebra, analysis, formats, substring
-from fsm_guide.text.charset import is_writable
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.memo import remembered
-from fsm_guide.text.numbers import Bound, number_spellings, shared_name
 
 FREE_STRING = StringRule()
 

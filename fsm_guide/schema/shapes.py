@@ -10,10 +10,10 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.numbers import Bound
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.form import Scalar
-from fsm_guide.text.dfa import CharDfa
-from fsm_guide.text.numbers import Bound
 
 EVERY = sys.maxsize  # As a count of items: all of them.
 

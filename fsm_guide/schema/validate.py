@@ -15,6 +15,10 @@ from typing import Any, NamedTuple
 
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
 from fsm_guide.limits import Allowance
+from fsm_guide.regex import formats, substring
+from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.memo import remembered
+from fsm_guide.regex.patterns import SEARCHES
 from fsm_guide.schema.dialects import QUOTE_OF, REFERENCES
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.finite import identity
@@ -22,9 +26,6 @@ from fsm_guide.schema.keywords import Keywords, quote_of, syntax_of
 from fsm_guide.schema.scalars import Scalars, decimal, has_format
 from fsm_guide.schema.shapes import ANYTHING, ArrayShape, NumberShape, Term, Values
 from fsm_guide.schema.terms import Sub, Terms, reference_loop
-from fsm_guide.text import formats, regex, substring
-from fsm_guide.text.dfa import CharDfa
-from fsm_guide.text.memo import remembered
 
 
 class _Fault(NamedTuple):
@@ -163,7 +164,7 @@ class _Validator:
     def _search(self, pattern: str, text: str, sub: Sub, syntax: str = "ecma") -> bool:
         if (source := (pattern, syntax)) not in self._patterns:
             try:
-                search = regex.SEARCHES[syntax]
+                search = SEARCHES[syntax]
                 self._patterns[source] = remembered(search, (pattern,), self._allowance)
             except (UnsupportedError, LimitError):
                 self._patterns[source] = _backtracker(pattern, syntax, sub.place)

@@ -4,8 +4,8 @@ import functools
 import hashlib
 import unicodedata
 
+from fsm_guide._util.sources import digest_of, sources_of
 from fsm_guide.errors import IndexFileError
-from fsm_guide.sources import digest_of, sources_of
 from fsm_guide.storage import index_file
 from fsm_guide.storage.store import Store
 from fsm_guide.tables.program import SharedPool

@@ -14,8 +14,8 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, TypeAlias, TypeVar
 
+from fsm_guide._util.paths import default_cache_folder
 from fsm_guide.errors import FsmGuideWarning, UsageError
-from fsm_guide.paths import default_cache_folder
 
 if TYPE_CHECKING:
     from fsm_guide.storage.database import Database

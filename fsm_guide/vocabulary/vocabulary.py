@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.arguments import as_index
+from fsm_guide._util.arguments import as_index
 from fsm_guide.errors import TokenError, UsageError, VocabularyError
 from fsm_guide.vocabulary.tables import TokenTables, make_tables
 from fsm_guide.vocabulary.trie import Trie

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Generator
 from typing import Any
 
-from fsm_guide.arguments import whole_number
+from fsm_guide._util.arguments import whole_number
 from fsm_guide.bundle import BundleLocation, find_in, open_bundle
 from fsm_guide.compiler import warn_if_narrowed
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of

@@ -6,10 +6,10 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor, Future
 from typing import Any, TypeAlias
 
-from fsm_guide.arguments import whole_number
+from fsm_guide._util.arguments import whole_number
+from fsm_guide._util.processes import n_processors
 from fsm_guide.errors import FsmGuideError, LimitError, UsageError
 from fsm_guide.limits import Limits
-from fsm_guide.processes import n_processors
 from fsm_guide.storage.bundle_file import Refusal
 from fsm_guide.storage.index_file import Contents
 from fsm_guide.vocabulary.vocabulary import Vocabulary

@@ -10,11 +10,11 @@ import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import IO, Any, TypeAlias
 
+from fsm_guide._util.paths import checked_path, write_whole
 from fsm_guide.bundle import Bundle, from_bytes, open_file
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
 from fsm_guide.errors import FsmGuideWarning, IndexFileError, UsageError
 from fsm_guide.limits import DEFAULT_LIMITS, Limits, check_limits
-from fsm_guide.paths import checked_path, write_whole
 from fsm_guide.storage import cached, index_file
 from fsm_guide.storage.bundle_file import BundleFile, BundleWriter, Refusal, key_of
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, Store, open_store

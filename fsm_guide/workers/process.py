@@ -14,9 +14,9 @@ import warnings
 from collections.abc import Sequence
 from typing import IO
 
+from fsm_guide._util.processes import fork_guard, python_command
 from fsm_guide.errors import FsmGuideError, FsmGuideWarning
 from fsm_guide.native import library
-from fsm_guide.processes import fork_guard, python_command
 from fsm_guide.workers import tasks
 
 

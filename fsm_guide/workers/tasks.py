@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fsm_guide import compiler, errors
-from fsm_guide.constraints.kinds import from_data
 from fsm_guide.limits import Limits
 from fsm_guide.native import Int32s
 from fsm_guide.storage import index_file
+from fsm_guide.storage.kinds import from_data
 from fsm_guide.storage.store import Store, open_store
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 

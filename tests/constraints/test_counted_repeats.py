@@ -9,9 +9,9 @@ import pytest
 from naive import accepts, assert_mask_is_walk, check_every_configuration, toy_vocabulary
 
 import fsm_guide as fg
+from fsm_guide.regex import counting, patterns, tallies
 from fsm_guide.tables import layout
 from fsm_guide.tables.program import program_of
-from fsm_guide.text import counting, regex, tallies
 
 SINGLES = [bytes([byte]) for byte in dict.fromkeys('ab-@\n"\\éèu0n9ce8'.encode())]
 TOKENS = ["aa", "aaa", "ab-", "a@a", "-a", "--", "é-", 'a"', '"aa', "\\n", "a\n", b"a\xc3", "aaaaa"]
@@ -55,7 +55,7 @@ def always(monkeypatch):
     monkeypatch.setattr(counting, "_WORTHWHILE", 0)
     monkeypatch.setattr(counting, "_WORTHWHILE_BEFORE_WORDS", 0)
     monkeypatch.setattr(tallies, "MOST_UNROLLED", 2)
-    monkeypatch.setattr("fsm_guide.text.memo._MAX_ENTRY_BYTES", 0)
+    monkeypatch.setattr("fsm_guide.regex.memo._MAX_ENTRY_BYTES", 0)
 
 
 def has_meter(index):
@@ -172,8 +172,8 @@ def test_other_keywords_still_apply():
 
 
 def test_random_repeats_of_words_allow_what_re_does(always, monkeypatch):
-    monkeypatch.setattr(regex, "_FEWEST_LIFTED", 0)
-    monkeypatch.setattr(regex, "_MAX_UNROLLED", 0)
+    monkeypatch.setattr(patterns, "_FEWEST_LIFTED", 0)
+    monkeypatch.setattr(patterns, "_MAX_UNROLLED", 0)
     rng, n_counted = random.Random(0), 0
     atoms = ["a", "-", "[ab]", "[^-]", "a+", "[^-]+", "-+", "-?", "b*", "(?:a|-b)", "é", ".", ""]
     texts = ["".join(chars) for n in range(7) for chars in itertools.product("ab-", repeat=n)]

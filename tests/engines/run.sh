@@ -18,7 +18,7 @@ export ENGINES_MODEL HF_HUB_OFFLINE=1
 
 # Only this environment has Triton and the mcp package, without which some of these tests skip.
 [ "$engine" != vllm ] || [ $# != 0 ] ||
-    "$python" -m pytest tests/runtime/test_triton_kernel.py tests/constraints/chat/test_nothing_is_dropped.py
+    "$python" -m pytest tests/runtime/test_triton_kernel.py tests/chat/test_nothing_is_dropped.py
 
 set -- "$python" -m pytest "tests/engines/test_$engine.py" "$@"
 case $engine in

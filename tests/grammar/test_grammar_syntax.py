@@ -12,7 +12,7 @@ import fsm_guide as fg
 from benchmarks.workloads import everyday
 from fsm_guide.grammar.lark_syntax import _COMMON
 from fsm_guide.limits import Allowance
-from fsm_guide.text.regex import python_regex
+from fsm_guide.regex.patterns import python_regex
 
 WORDS = toy_vocabulary(
     "<a>",

@@ -10,9 +10,9 @@ from naive import after, assert_mask_is_walk, toy_vocabulary
 
 import fsm_guide as fg
 from fsm_guide.limits import Allowance, Limits
+from fsm_guide.regex.patterns import python_regex
 from fsm_guide.schema import horizons
 from fsm_guide.tables.layout import NO_HORIZON
-from fsm_guide.text.regex import python_regex
 
 RUNS = ["a" * n + end for n in (1, 2, 5, 9, 11, 12, 25, 26) for end in ("", "b", '"', 'b"')]
 VOCABULARY = toy_vocabulary(*RUNS[1:], *('"' + run for run in RUNS), *('","' + run for run in RUNS))

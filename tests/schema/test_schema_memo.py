@@ -6,7 +6,7 @@ from naive import accepts, assert_mask_is_walk, toy_vocabulary
 
 import fsm_guide as fg
 from fsm_guide.limits import Allowance
-from fsm_guide.text import memo
+from fsm_guide.regex import memo
 
 VOCABULARY = toy_vocabulary('{"', '":', '": 1', '-a":', "x-", 'é"', '1":"', "12", "\\n")
 SCHEMA = {

@@ -185,7 +185,7 @@ def test_a_killed_writer_keeps_the_old_file(tmp_path):
     (tmp_path / "a").write_bytes(b"old")
     script = f"""
 import os, sys
-from fsm_guide.paths import write_whole
+from fsm_guide._util.paths import write_whole
 def chunks():
     yield bytes(10**6)
     os.kill(os.getpid(), {int(signal.SIGKILL)})

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fsm_guide.chat.requests import from_request
 from fsm_guide.cli.files import openapi
 from fsm_guide.cli.files.json_text import parse_json
 from fsm_guide.cli.files.schemas import (
@@ -23,7 +24,6 @@ from fsm_guide.cli.files.schemas import (
 from fsm_guide.cli.files.siblings import Siblings
 from fsm_guide.cli.files.text import Malformed, read_grammar, read_regex, read_text
 from fsm_guide.constraints.base import Constraint
-from fsm_guide.constraints.chat.requests import from_request
 from fsm_guide.constraints.grammar import Grammar
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.constraints.text import Regex

@@ -4,7 +4,7 @@ import urllib.parse
 from collections.abc import Iterator
 from typing import Any
 
-from fsm_guide.pointers import keys_of
+from fsm_guide._util.pointers import keys_of
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fsm_guide.chat.wrappers import WRAPPER_TYPES, unwrapped
 from fsm_guide.cli.files.json_text import parse_json
 from fsm_guide.cli.files.text import FilePath, Malformed, name_of, read_text
 from fsm_guide.cli.files.yaml_text import YamlReader
-from fsm_guide.constraints.chat.wrappers import WRAPPER_TYPES, unwrapped
 from fsm_guide.errors import FsmGuideWarning, LimitError
 from fsm_guide.limits import Allowance, Limits
 from fsm_guide.schema.dialects import DEFAULT

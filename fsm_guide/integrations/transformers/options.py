@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fsm_guide.arguments import whole_number
+from fsm_guide._util.arguments import whole_number
 from fsm_guide.bundle import BundleLocation
 from fsm_guide.errors import UsageError
 from fsm_guide.limits import Limits

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, overload
 import torch
 
 import fsm_guide as fg
+from fsm_guide._util.arguments import whole_number
 from fsm_guide.advice.outline import outline
-from fsm_guide.arguments import whole_number
 from fsm_guide.errors import UsageError, VocabularyError
 from fsm_guide.integrations.transformers import prompts
 from fsm_guide.integrations.transformers.network import Network

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from fsm_guide.automaton.encode import Fragment
 from fsm_guide.automaton.kernels.encode import JSON_PLAIN_ASCII
+from fsm_guide.regex.algebra import any_text, from_strings, subtract
+from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.schema.form import ObjectRule, StringRule
 from fsm_guide.schema.json.open_keys import open_keys
 from fsm_guide.schema.json.scalars import fragment_of, quoted, string_module
 from fsm_guide.schema.json.site import Site
 from fsm_guide.tables.layout import CALL, EXIT
-from fsm_guide.text.algebra import any_text, from_strings, subtract
-from fsm_guide.text.dfa import CharDfa
 
 _PLAIN = re.compile(r"[ !#-\[\]-~]*")  # What a key can spell in one way only.
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fsm_guide.limits import Allowance
+from fsm_guide.regex.charset import CODE_POINTS, SURROGATES
+from fsm_guide.regex.dfa import START, CharDfa
+from fsm_guide.regex.memo import remembered
 from fsm_guide.schema.json.scalars import QUOTE, key_body_module
 from fsm_guide.schema.json.site import Site
 from fsm_guide.tables.layout import CALL
-from fsm_guide.text.charset import CODE_POINTS, SURROGATES
-from fsm_guide.text.dfa import START, CharDfa
-from fsm_guide.text.memo import remembered
 
 _BACKSLASH = 92
 _PLAIN = [byte for byte in range(0x20, 0x80) if byte not in (QUOTE, _BACKSLASH)]

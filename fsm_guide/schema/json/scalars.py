@@ -14,13 +14,13 @@ from fsm_guide.automaton.kernels.encode import JSON_ANY, JSON_PLAIN_ASCII, UTF8
 from fsm_guide.automaton.lists import list_fragment
 from fsm_guide.automaton.runs import call_runs
 from fsm_guide.limits import Allowance
+from fsm_guide.regex.algebra import any_text
+from fsm_guide.regex.analysis import distances
+from fsm_guide.regex.counting import Outline, OutlinedDfa
+from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.memo import remembered
 from fsm_guide.schema.form import NumberRule, Scalar, StringRule
 from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, METERED, UNBOUNDED
-from fsm_guide.text.algebra import any_text
-from fsm_guide.text.analysis import distances
-from fsm_guide.text.counting import Outline, OutlinedDfa
-from fsm_guide.text.dfa import CharDfa
-from fsm_guide.text.memo import remembered
 
 QUOTE = 34
 _LONG_LIST = 4096  # Bytes of literals, from which it pays to merge their endings too.

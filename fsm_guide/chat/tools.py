@@ -1,0 +1,197 @@
+"""Tool calls, alone or inside free text."""
+
+import copy
+import functools
+import json
+import secrets
+import string
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fsm_guide.chat.call_reader import Call, CallReader
+from fsm_guide.chat.call_states import CallStates
+from fsm_guide.chat.custom_tools import TEXT_INPUT, build_input
+from fsm_guide.chat.docstrings import describe_parameters
+from fsm_guide.chat.documents import as_data
+from fsm_guide.chat.harmony import build_turn, read_turn
+from fsm_guide.chat.markers import Markers, stop_names
+from fsm_guide.chat.options import SchemaOptions, placed
+from fsm_guide.chat.outputs import Output, text_of
+from fsm_guide.chat.reasoning import check_answer
+from fsm_guide.chat.styles.reader import as_json
+from fsm_guide.chat.styles.values import build_styled
+from fsm_guide.chat.tool_choice import read_choice
+from fsm_guide.chat.tool_definitions import Definition, read_tools
+from fsm_guide.chat.tool_formats import HARMONY, ToolFormat, format_data, read_format
+from fsm_guide.chat.wrappers import unwrapped
+from fsm_guide.constraints.base import Constraint, Context, build_states, data_of, types_of
+from fsm_guide.constraints.json_schema import JsonSchema, root_of
+from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError, ValidationError
+from fsm_guide.schema.form import Node
+from fsm_guide.tables.layout import JUMP
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+_ID_LENGTH = 9  # Mistral's chat templates take no other length, and only letters and digits.
+_NO_OBJECT = 'arguments are an object, so write "type": "object"'
+_SORTED_STYLES = ("gemma", "function_gemma")  # Their chat templates sort the keys.
+
+
+class ToolCalls(Constraint):
+    """An assistant's turn in which it can call tools.
+
+    `tools` holds definitions as OpenAI, Anthropic or an MCP server writes them, typed Python
+    functions or Pydantic models, and `tool_choice` is as in those APIs. `format` is a `ToolFormat`
+    or the name of one. Without `parallel`, the output ends after one call. With an `answer`, there
+    is no free text: a turn that calls no tool satisfies it. The other options are `JsonSchema`'s.
+    """
+
+    _kind = "tool_calls"
+
+    def __init__(
+        self,
+        tools: Iterable[Any],
+        *,
+        tool_choice: Any = "auto",
+        parallel: bool = True,
+        format: str | ToolFormat = "hermes",
+        answer: Constraint | None = None,
+        key_order: str = "declared",
+        whitespace: str | int = "flexible",
+        extra_keys: bool = True,
+        defer: bool = False,
+        registry: Mapping[str, Any] | None = None,
+    ) -> None:
+        form = read_format(format)
+        if not isinstance(parallel, bool):
+            raise UsageError(f"parallel is {parallel!r}, but must be True or False")
+        self._options = SchemaOptions(key_order, whitespace, extra_keys, defer, registry).checked()
+        toolbox = read_tools(tools)
+        self._tools, self._choice = toolbox.by_name, as_data([tool_choice], "tool_choice")[0]
+        self._mode, self._callable, may_be_parallel = read_choice(self._choice, toolbox)
+        self._format, self._parallel = form, parallel and may_be_parallel
+        self._answer = None if answer is None else check_answer(answer)
+        self._types = (*toolbox.types, *(types_of(self._answer) if self._answer else ()))
+        for middle in filter(None, (m for middles in form._heads().values() for m in middles)):
+            for name in self._tools:
+                if (name + middle).find(middle) < len(name):
+                    raise ConstraintError(
+                        f"In this format, {middle!r} would end the name {name!r}."
+                    )
+
+    @property
+    def definitions(self) -> list[Definition]:
+        """The tools as the Chat Completions API and chat templates take them."""
+        definitions = [copy.deepcopy(tool.definition) for tool in self._tools.values()]
+        for definition, tool in zip(definitions, self._tools.values(), strict=True):
+            if tool.is_python:
+                describe_parameters(definition["function"])
+        return definitions
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "tools": [tool.definition for tool in self._tools.values()],
+            "tool_choice": self._choice,
+            "parallel": self._parallel,
+            "format": format_data(self._format),
+            "answer": self._answer and data_of(self._answer),
+            "key_order": "declared",
+            **self._options,
+        }
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> "ToolCalls":
+        return cls(**{**fields, "format": ToolFormat(**fields["format"])})
+
+    def _build(self, context: Context, module: int, then: int) -> int:
+        markers, form = Markers(context, module), self._format
+        arguments = functools.partial(self._arguments, context)
+        calls = CallStates(context, module, form, self._callable, arguments)
+        many, may_answer = self._parallel and self._mode != "one", self._mode in ("none", "auto")
+        answer = None
+        if may_answer and self._answer:
+            answer = functools.partial(build_states, self._answer, context, module)
+        if form == HARMONY:
+            return build_turn(context, module, then, calls.groups(then, False), may_answer, answer)
+        if answer or not may_answer:
+            ways = markers.one_of(calls.groups(then, many)), answer(then) if answer else 0
+            return context.builder.either(module, ways)
+        again = context.builder.state(module)
+        starts = calls.groups(again if many else then, many, in_free_text=True)
+        begins, bodies = [begin for begin, _ in starts], [body for _, body in starts]
+        entry = markers.free_text(then, form._triggers([*self._tools]), begins, lambda _: bodies)
+        context.builder.link(again, JUMP, entry)
+        return entry
+
+    def _arguments(self, context: Context, name: str, module: int, then: int) -> int:
+        definition, pointer, _ = self._tools[name]
+        grammar = definition.get("custom", {}).get("format", {}).get("grammar")
+        with placed(context, pointer, f"in {name!r}, "):
+            if grammar is not None:
+                return build_input(grammar, context, module, then, self._format.style)
+            schema = self._schema(definition)
+            # Before draft 2019-09, a "type" beside "$ref" says nothing.
+            if not (objects := root_of(schema, context).objects):
+                raise UnsatisfiableError(_NO_OBJECT, "/type")
+            root = Node(objects=objects)
+            return build_styled(schema, context, module, then, self._format.style, root=root)
+
+    def _schema(self, tool: Definition) -> JsonSchema:
+        """Each tool's schema is a document of its own, so its references reach no other tool."""
+        if "custom" in tool:
+            return JsonSchema(TEXT_INPUT, **self._options)
+        schema = unwrapped(tool, "function")[0]
+        types = schema.get("type") or "object"
+        if "object" not in (types if isinstance(types, list) else [types]):
+            raise UnsatisfiableError(_NO_OBJECT, "/type")
+        order: dict[str, Any] = {"key_order": "any"} if self._format.style in _SORTED_STYLES else {}
+        return JsonSchema({**schema, "type": "object"}, **self._options | order)
+
+    def parse(self, output: Output, vocabulary: Vocabulary | None = None) -> dict[str, Any]:
+        """Return the output as an assistant's message of the Chat Completions API.
+
+        `output` is token ids with their `vocabulary`, or a text that still holds the names of
+        special tokens. A call that is cut off or breaks its schema raises `ValidationError`.
+        """
+        text, form = text_of(output, vocabulary), self._format
+        # The last marker may have been an EOS, which is no part of the text.
+        stops = stop_names(vocabulary) if isinstance(vocabulary, Vocabulary) else ("<|call|>",)
+        endings = tuple(form._tail() + group.closing for group in form._groups())
+        stop = next((name for name in stops if any(e.endswith(name) for e in endings)), "")
+        try:
+            content, calls, thought = self._read(text)
+        except ValidationError:
+            if not stop:
+                raise
+            content, calls, thought = self._read(text + stop)
+        message = {"role": "assistant", "content": content} | (
+            {"reasoning": thought} if thought else {}
+        )
+        if not calls:
+            return message
+        parsed = list(map(self._parsed, calls))
+        return {**message, "content": content.strip() or None, "tool_calls": parsed}
+
+    def _read(self, text: str) -> tuple[str, list[Call], str]:
+        """Return the content, the calls and any thought that the format sets apart."""
+        reader, thought = CallReader(self._format, self._callable, [*self._tools]), ""
+        if self._format == HARMONY:
+            content, calls, thought = read_turn(text, reader)
+        elif self._answer is None:
+            content, calls = reader.split(text)
+        else:
+            calls, end = reader.group(text, 0) or ([], 0)
+            content, calls = ("", calls) if end == len(text) else (text, [])
+        if not calls and self._mode in ("required", "one"):
+            raise ValidationError(f"a tool call is required, but {text[:60]!r} holds none")
+        return content, calls, thought
+
+    def _parsed(self, call: Call) -> dict[str, Any]:
+        tool = self._tools[call.name].definition
+        try:
+            text = as_json(call.arguments, self._schema(tool).parse)
+        except ValidationError as error:
+            raise ValidationError(f"in the arguments of {call.name!r}, {error}") from None
+        kind, letters = tool["type"], string.ascii_letters + string.digits
+        body = {"input": json.loads(text)["input"]} if kind == "custom" else {"arguments": text}
+        call_id = call.call_id or "".join(secrets.choice(letters) for _ in range(_ID_LENGTH))
+        return {"id": call_id, "type": kind, kind: {"name": call.name, **body}}

@@ -1,0 +1,47 @@
+"""Trimming, Hopcroft's minimisation, and the merging of equal character classes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fsm_guide.limits import Allowance
+from fsm_guide.native import Int32s
+from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.kernels.minimise import Merging, Partition, merge_classes, refine, write_table
+
+
+class Table(NamedTuple):
+    """The states of a `CharDfa`, over symbols that may include markers."""
+
+    targets: Int32s
+    accepting: NDArray[np.bool_]
+
+
+def minimise(
+    edges: Int32s, accepting: NDArray[np.bool_], n_symbols: int, allowance: Allowance
+) -> Table:
+    """Return the minimal table for deterministic edges, all reachable from state 0."""
+    work = Partition(edges=np.ascontiguousarray(edges), accepting=accepting)
+    n, n_edges = len(accepting) + 2, len(edges)
+    work.zeros(
+        incoming_at=n, order=n, place=n, block_of=n, row_of=n, low=n, high=n, marked=n, touched=n,
+        sources=n_edges, symbols=n_edges, next_edge=n_edges, first_edge=n_symbols, used=n_symbols,
+    )  # fmt: skip
+    if (n_rows := refine(work)) > allowance.limits.max_memory // (4 * n_symbols):
+        raise allowance.exceeded("max_memory", "The table of a pattern or a set of strings")
+    table = Table(np.zeros((n_rows, n_symbols), np.int32), np.zeros(n_rows, np.bool_))
+    work.out_targets, work.out_accepting = table
+    write_table(work)
+    return table
+
+
+def to_dfa(starts: Int32s, classes: Int32s, table: Table) -> CharDfa:
+    """Merge equal classes, drop unused ones, and join neighbouring intervals of one class."""
+    starts, classes, n = starts.astype(np.int32), classes.astype(np.int32), table.targets.shape[1]
+    work = Merging(starts=starts, classes=classes, targets=np.ascontiguousarray(table.targets))
+    work.zeros(digests=n, renamed=n, kept=n)
+    targets = table.targets.take(work.table("kept")[: merge_classes(work)], axis=1)
+    return CharDfa(
+        starts[: work.n_intervals], classes[: work.n_intervals], targets, table.accepting
+    )

@@ -1,0 +1,120 @@
+"""The texts that can be quoted from a document.
+
+A suffix automaton (Blumer and others, 1985) over n chunks accepts each run of them, and has fewer
+than 2n states. All edges into one of its states read the same chunk, so that chunk is spelt out
+once, as a chain of characters that ends in the state.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from fsm_guide.limits import Allowance
+from fsm_guide.regex.algebra import from_edges
+from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.lists import code_points
+
+UNITS = ("word", "character")
+
+_WHAT = "The automaton of a document's quotes"
+_JOINERS = "\u200c\u200d"  # They stand inside Persian and Indic words.
+
+
+def quotes(document: str, unit: str, allowance: Allowance) -> CharDfa:
+    """Return the non-empty runs of a document's characters, or of its whole words.
+
+    A run of words may begin or end with punctuation, but not with white space.
+    """
+    if unit == "character":
+        return _runs(document, bool, allowance)
+    chunks = re.findall(rf"{_word_char(document)}+|\s+|.", document)
+    return _runs(chunks, lambda chunk: bool(chunk.strip()), allowance)
+
+
+def is_quote(text: str, document: str, unit: str) -> bool:
+    """Return whether `quotes` would accept `text`, without building anything."""
+    if not text or unit == "character":
+        return bool(text) and text in document
+    word = _word_char(document)
+    edge = f"(?!(?<={word}){word})"
+    return text == text.strip() and bool(re.search(edge + re.escape(text) + edge, document))
+
+
+def _word_char(document: str) -> str:
+    """Return a class for what words are made of. Python's `\\w` lacks accents and vowel signs."""
+    marks = sorted(char for char in set(document) if unicodedata.category(char)[0] == "M")
+    return rf"[\w{_JOINERS}{''.join(marks)}]"
+
+
+def substring_language(
+    chunks: Sequence[str], allowance: Allowance, *, allow_empty: bool
+) -> CharDfa:
+    """Return the texts that are the concatenation of a contiguous run of `chunks`."""
+    return _runs([chunk for chunk in chunks if chunk], bool, allowance, allow_empty)
+
+
+def _runs(
+    chunks: Sequence[str],
+    may_be_outermost: Callable[[str], bool],
+    allowance: Allowance,
+    allow_empty: bool = False,
+) -> CharDfa:
+    if sum(map(len, chunks)) > allowance.limits.max_states:
+        raise allowance.exceeded("max_states", _WHAT)
+    moves, last_chunks = _suffix_automaton(chunks, allowance)
+    moves[0] = {chunk: state for chunk, state in moves[0].items() if may_be_outermost(chunk)}
+
+    # Lay each state's chunk end to end. Character i of that text leads to state i + 1.
+    codes = code_points("".join(last_chunks))
+    lengths = np.fromiter(map(len, last_chunks), np.int32, len(moves))
+    ends = lengths.cumsum(dtype=np.int32)
+    accepting = np.zeros(len(codes) + 1, np.uint8)
+    accepting[ends] = 1
+    inside = np.flatnonzero(accepting == 0)
+    accepting[ends] = list(map(may_be_outermost, last_chunks))
+    accepting[0] = allow_empty
+
+    sources = ends.repeat(np.fromiter(map(len, moves), np.int32, len(moves)))
+    targets = np.fromiter(chain.from_iterable(map(dict.values, moves)), np.int32, len(sources))
+    read = np.concatenate(((ends - lengths)[targets], inside))
+    edges = np.column_stack((np.concatenate((sources, inside)), codes[read], read + 1))
+    return from_edges(edges.astype(np.int32), accepting, allowance)
+
+
+def _suffix_automaton(
+    chunks: Sequence[str], allowance: Allowance
+) -> tuple[list[dict[str, int]], list[str]]:
+    """Return each state's edges, and the chunk that leads into it. State 0 is the start."""
+    moves: list[dict[str, int]] = [{}]
+    last_chunks = [""]
+    depths = [0]  # [state] -> the chunks of its longest run
+    links = [-1]  # [state] -> the state of the longest suffix that ends in more places
+    whole = 0
+    for i, chunk in enumerate(chunks):
+        if not i % 4096:
+            allowance.check_time(_WHAT)
+        state, whole = whole, len(moves)
+        moves.append({})
+        last_chunks.append(chunk)
+        depths.append(i + 1)
+        links.append(0)
+        while state >= 0 and chunk not in moves[state]:
+            moves[state][chunk] = whole
+            state = links[state]
+        if state < 0:
+            continue
+        old = links[whole] = moves[state][chunk]
+        if depths[old] > depths[state] + 1:  # Only its shorter runs end here too: split them off.
+            shorter = len(moves)
+            moves.append(moves[old].copy())
+            last_chunks.append(chunk)
+            depths.append(depths[state] + 1)
+            links.append(links[old])
+            links[old] = links[whole] = shorter
+            while state >= 0 and moves[state][chunk] == old:
+                moves[state][chunk] = shorter
+                state = links[state]
+    return moves, last_chunks

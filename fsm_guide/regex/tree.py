@@ -1,0 +1,125 @@
+"""The syntax tree of a regular language. Nodes are never changed, and may be shared.
+
+They are not frozen only because that would make them three times as slow to build.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fsm_guide.regex.charset import EVERYTHING, CharSet, invert
+from fsm_guide.regex.dfa import CharDfa
+
+
+@dataclass(slots=True, eq=False)
+class Chars:
+    """One character out of a set."""
+
+    chars: CharSet
+
+
+@dataclass(slots=True, eq=False)
+class Concat:
+    """Each part in turn; with no parts, the empty string."""
+
+    parts: tuple[Node, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Either:
+    """Any one of the options; with no options, nothing."""
+
+    options: tuple[Node, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Repeat:
+    """`part`, from `minimum` to `maximum` times; None is no bound, else `minimum <= maximum`."""
+
+    part: Node
+    minimum: int
+    maximum: int | None
+    lazy: bool = False  # It matches the same texts, but a lexer ends such a match early.
+
+
+class Position(enum.Enum):
+    """A place in the text. It matches no character."""
+
+    START = enum.auto()
+    END = enum.auto()
+    HERE = enum.auto()  # Where the innermost enclosing `Assertion` stands.
+
+
+@dataclass(slots=True, eq=False)
+class Assertion:
+    """Matches no character, where `context` matches around it (or, if negated, does not).
+
+    Every path through `context` passes `Position.HERE` exactly once.
+    """
+
+    context: Node
+    negated: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Automaton:
+    """What `dfa` accepts."""
+
+    dfa: CharDfa
+
+
+@dataclass(slots=True, eq=False)
+class Marker(Chars):
+    """One symbol beyond all characters, which stands for a part that is compiled apart."""
+
+    chars: CharSet = ()
+
+
+Node = Chars | Concat | Either | Repeat | Position | Assertion | Automaton
+
+EMPTY = Concat(())
+ANY_CHAR = Chars(EVERYTHING)
+
+
+def literal(text: str) -> Node:
+    return concat([Chars((code, code + 1)) for code in map(ord, text)])
+
+
+def children_of(node: Node) -> tuple[Node, ...]:
+    if isinstance(node, Repeat):
+        return (node.part,)
+    return (
+        node.parts if isinstance(node, Concat) else node.options if isinstance(node, Either) else ()
+    )
+
+
+def concat(parts: Sequence[Node]) -> Node:
+    """Like `Concat`, but flat."""
+    flat: list[Node] = []
+    for part in parts:
+        if isinstance(part, Concat):
+            flat += part.parts
+        else:
+            flat.append(part)
+    return flat[0] if len(flat) == 1 else Concat(tuple(flat))
+
+
+def either(options: Sequence[Node]) -> Node:
+    return options[0] if len(options) == 1 else Either(tuple(options))
+
+
+def lookahead(part: Node, negated: bool = False) -> Assertion:
+    return Assertion(concat((Position.HERE, part)), negated)
+
+
+def lookbehind(part: Node, negated: bool = False) -> Assertion:
+    return Assertion(concat((part, Position.HERE)), negated)
+
+
+def word_boundary(word: CharSet, negated: bool) -> Assertion:
+    inside, outside = Chars(word), Chars(invert(word))
+    opening = Concat((Either((Position.START, outside)), Position.HERE, inside))
+    closing = Concat((inside, Position.HERE, Either((Position.END, outside))))
+    return Assertion(Either((opening, closing)), negated)
