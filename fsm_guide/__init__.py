@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from fsm_guide.advice.lint import Finding as Finding
     from fsm_guide.advice.lint import check_schema as check_schema
     from fsm_guide.advice.prompts import instructions as instructions
+    from fsm_guide.api import compile as compile
     from fsm_guide.bundle import Bundle as Bundle
     from fsm_guide.chat.reasoning import Reasoning as Reasoning
     from fsm_guide.chat.requests import from_request as from_request
     from fsm_guide.chat.tags import StructuralTag as StructuralTag
     from fsm_guide.chat.tool_formats import ToolFormat as ToolFormat
     from fsm_guide.chat.tools import ToolCalls as ToolCalls
-    from fsm_guide.compiler import compile as compile
     from fsm_guide.constraints.base import Constraint as Constraint
     from fsm_guide.constraints.grammar import Grammar as Grammar
     from fsm_guide.constraints.json_schema import JsonSchema as JsonSchema
@@ -43,7 +43,7 @@ else:
         "advice.lint": "Finding check_schema",
         "advice.prompts": "instructions",
         "bundle": "Bundle",
-        "compiler": "compile",
+        "api": "compile",
         "constraints.base": "Constraint",
         "chat.reasoning": "Reasoning",
         "chat.requests": "from_request",

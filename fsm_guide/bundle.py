@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import difflib
 import functools
-import mmap
 import os
+import weakref
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -13,19 +14,22 @@ from typing import Any, TypeAlias
 from fsm_guide._util.paths import checked_path
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
 from fsm_guide.constraints.differences import nearest
-from fsm_guide.constraints.former import former_source
 from fsm_guide.errors import ConstraintError, IndexFileError, UsageError
-from fsm_guide.index import Index, contents_of
+from fsm_guide.index import Index, with_constraint
 from fsm_guide.storage import index_file
-from fsm_guide.storage.bundle_file import BundleFile, key_of
+from fsm_guide.storage.bundle_file import BundleFile, OpenFile, key_of
+from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, open_store
 from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
+
+_MOST_IDLE = 256  # Indexes that stay in memory though nothing uses them.
 
 
 class Bundle(Mapping[str, Index]):
     """Indexes by name, from a file that `compile_many` made. Safe to share between threads.
 
-    The file is memory-mapped, so processes share it, and each index is checked when it is first
-    used. With `mapped=False` it is read whole, and nothing that later happens to it matters.
+    Each index is read and checked when it is asked for, and is then a private copy. With
+    `mapped=False` the file is read whole at once, and nothing that later happens to it matters.
+    The indexes of an older format are compiled again from their stored constraints.
     """
 
     def __init__(
@@ -39,7 +43,10 @@ class Bundle(Mapping[str, Index]):
     def _use(self, stored: BundleFile, vocabulary: Vocabulary) -> None:
         index_file.check_fingerprint(stored.fingerprint, stored.n_tokens, vocabulary, stored.label)
         self._file, self._vocabulary = stored, vocabulary
-        self._opened: dict[str, Index] = {}
+        self._opened: weakref.WeakValueDictionary[str, Index] = weakref.WeakValueDictionary()
+        # What took a compile is kept for good. Neither container needs a lock, so forks are safe.
+        self._newest = collections.deque[Index](maxlen=None if stored.is_older else _MOST_IDLE)
+        self._upgraded: dict[str, str] | None = None
         self._names = {name: key for name, key in stored.keys.items() if key not in stored.refusals}
 
     @property
@@ -60,26 +67,35 @@ class Bundle(Mapping[str, Index]):
     def find(self, constraint: Constraint) -> Index | None:
         """Return the index of an equal constraint, whatever its name, or None."""
         check_constraint(constraint, "constraint")
-        found = self._open(key_of(source_of(constraint)))
-        if not found and (former := former_source(constraint)):
-            found = self._open(key_of(former))
-        return found and Index(contents_of(found), self._vocabulary, constraint, from_cache=True)
+        return find_in(self, constraint, False, DEFAULT_CACHE)
 
-    def _open(self, key: str) -> Index | None:
-        if key not in self._opened and (contents := self._file.read(key, self._vocabulary)):
-            self._opened.setdefault(key, Index(contents, self._vocabulary, from_cache=True))
-        return self._opened.get(key)
+    def _open(self, key: str, cache: CacheLocation = DEFAULT_CACHE) -> Index:
+        if (index := self._opened.get(key)) is None:
+            if self._file.is_older:
+                from fsm_guide.migration import recompiled
+
+                contents = recompiled(self._file.source(key), self._vocabulary, open_store(cache))
+            else:
+                contents = self._file.read(key, self._vocabulary)
+            index = self._opened.setdefault(key, Index(contents, self._vocabulary, from_cache=True))
+            self._newest.append(index)
+        return index
+
+    def _sources(self, key: str) -> list[str]:
+        """Return the sources, as this release writes them, of the constraints that find `key`."""
+        if not self._file.is_older:
+            return [self._file.source(key)]
+        from fsm_guide.migration import readings
+
+        return [source_of(constraint) for constraint in readings(self._file.source(key))]
 
     @functools.cached_property
-    def _sources(self) -> dict[str, memoryview]:
-        return {
-            name: index_file.split(self._file.member(key), self._file.label)[1][-1]
-            for name, key in self._names.items()
-        }
+    def _sizes(self) -> dict[str, int]:
+        return {name: len(self._file.source(key)) for name, key in self._names.items()}
 
     def __getitem__(self, name: str) -> Index:
-        if name in self._names and (index := self._open(self._names[name])):
-            return index
+        if name in self._names:
+            return self._open(self._names[name])
         if name in self.refused:
             raise _Absent(f"{name!r} was refused when the bundle was made: {self.refused[name]}")
         close = difflib.get_close_matches(str(name), self._names, 1)
@@ -99,7 +115,7 @@ class Bundle(Mapping[str, Index]):
         return len(self._names)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Let a bundle travel to a worker process, which maps the same file."""
+        """Let a bundle travel to a worker process, which opens the same file."""
         if self._path is None:
             return from_bytes, (self._file.data, self._vocabulary)
         return Bundle, (self._path, self._vocabulary)
@@ -118,20 +134,56 @@ class _Absent(UsageError, KeyError):
 BundleLocation: TypeAlias = Bundle | str | os.PathLike[str] | None
 
 
-def find_in(bundle: Bundle | None, constraint: Constraint, only: bool) -> Index | None:
+def find_in(
+    bundle: Bundle | None, constraint: Constraint, only: bool, cache: CacheLocation
+) -> Index | None:
     """Like `bundle.find`. If `only` the bundle may serve, a miss is a `ConstraintError`."""
-    if bundle is None:
+    if bundle is None or (key := _key_in(bundle, constraint, only)) is None:
         return None
-    if (index := bundle.find(constraint)) or not only:
-        return index
-    if refusal := bundle._file.refusals.get(key_of(source_of(constraint))):
+    return with_constraint(bundle._open(key, cache), constraint)
+
+
+def older_source_in(bundle: Bundle, constraint: Constraint, only: bool) -> str | None:
+    """Like `find_in` for an older bundle, but return the stored source and compile nothing."""
+    key = _key_in(bundle, constraint, only)
+    return key and bundle._file.source(key)
+
+
+def upgraded_keys(bundle: Bundle) -> dict[str, str] | None:
+    """For an older bundle, map each constraint's key in this release to its key in the file.
+
+    The first call reads every source. For a bundle of the current version, return None.
+    """
+    if bundle._file.is_older and bundle._upgraded is None:
+        found: dict[str, str] = {}
+        for key in dict.fromkeys(bundle._names.values()):
+            best, *others = map(key_of, bundle._sources(key))
+            found[best] = key
+            for other in others:
+                found.setdefault(other, key)
+        bundle._upgraded = found
+    return bundle._upgraded
+
+
+def _key_in(bundle: Bundle, constraint: Constraint, only: bool) -> str | None:
+    source, stored = source_of(constraint), bundle._file
+    key, upgraded = key_of(source), upgraded_keys(bundle)
+    found = (key if key in stored else None) if upgraded is None else upgraded.get(key)
+    if found or not only:
+        return found
+    if refusal := stored.refusals.get(key):
         raise ConstraintError(f"the bundle lists this constraint as refused: {refusal.message}")
+    advice = "Add it with `fsm-guide compile`."
+    if stored.is_older:
+        advice = (
+            "The bundle is from an earlier release, and the defaults have changed since, so a "
+            "bundle that is looked up by constraint must be built again with `fsm-guide compile`."
+        )
     hint = "Its options and the order of its keys must match too."
-    if near := nearest(source_of(constraint), bundle._sources):
+    if near := nearest(source, bundle._sizes, lambda name: bundle._sources(stored.keys[name])[0]):
         hint = "The nearest entry is {!r}: {}.".format(*near)
     raise ConstraintError(
-        "the constraint is not in the bundle, and compiling is switched off. Add it with "
-        f"`fsm-guide compile`. {hint}"
+        f"the constraint is not in the bundle, and compiling is switched off. {advice} {hint}"
     )
 
 
@@ -146,16 +198,11 @@ def from_bytes(data: bytes, vocabulary: Vocabulary) -> Bundle:
 def open_file(path: str, mapped: bool = True) -> BundleFile:
     """Read a bundle's catalogue, which needs no vocabulary."""
     try:
-        with open(path, "rb", buffering=0) as stream:
-            data: bytes | mmap.mmap = stream.read(len(index_file.BUNDLE_MAGIC))
-            if data == index_file.BUNDLE_MAGIC and mapped:
-                data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            elif data == index_file.BUNDLE_MAGIC:
-                stream.seek(0)
-                data = stream.read()
+        data = OpenFile(path)
     except OSError as error:
         raise IndexFileError(f"cannot read {path}: {error.strerror}") from error
-    return BundleFile(data, path)
+    stored = BundleFile(data, path)
+    return stored if mapped else BundleFile(data[:], path)
 
 
 def open_bundle(bundle: BundleLocation, vocabulary: Vocabulary, only: bool) -> Bundle | None:

@@ -1,53 +1,22 @@
-"""From a constraint to an index: through the cache, or through every stage."""
-
-import warnings
+"""From a constraint to the contents of an index: through the cache, or through every stage."""
 
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.automaton.link import Automaton, link
-from fsm_guide.bundle import BundleLocation, find_in, open_bundle
 from fsm_guide.constraints.base import (
     Constraint,
     Context,
     build_states,
     cap_of,
-    check_constraint,
     source_of,
 )
-from fsm_guide.errors import FsmGuideWarning
-from fsm_guide.index import Index
-from fsm_guide.limits import Allowance, Limits, check_limits
+from fsm_guide.limits import Allowance, Limits
 from fsm_guide.masks.shared import Shelf, with_masks
 from fsm_guide.storage import cached
 from fsm_guide.storage.index_file import Contents
 from fsm_guide.storage.presets import Presets
-from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, Store, open_store
+from fsm_guide.storage.store import Store
 from fsm_guide.tables.layout import EXIT
-from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
-
-
-def compile(
-    constraint: Constraint,
-    vocabulary: Vocabulary,
-    *,
-    cache: CacheLocation = DEFAULT_CACHE,
-    limits: Limits | None = None,
-    bundle: BundleLocation = None,
-    bundle_only: bool = False,
-) -> Index:
-    """Compute every state's mask for `vocabulary`, or find the result in the cache.
-
-    `cache` is a folder, by default the user's; with None no index is read or stored. `bundle`, a
-    `Bundle` or its path, is asked first; with `bundle_only`, what it lacks is a `ConstraintError`.
-    """
-    check_constraint(constraint, "constraint")
-    check_vocabulary(vocabulary)
-    check_limits(limits)
-    store = open_store(cache)
-    if index := find_in(open_bundle(bundle, vocabulary, bundle_only), constraint, bundle_only):
-        return index  # Whoever made the bundle has had the warning below.
-    contents, found = find_or_build(constraint, vocabulary, store, limits)
-    warn_if_narrowed(contents)
-    return Index(contents, vocabulary, constraint, found)
+from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 
 def find_or_build(
@@ -60,18 +29,6 @@ def find_or_build(
     if store:
         cached.keep(store, contents)
     return contents, False
-
-
-def warn_if_narrowed(contents: Contents) -> None:
-    """Tell the caller's caller of valid output that an index leaves out."""
-    if contents.narrowed:
-        others = len(contents.narrowed) - 1
-        warnings.warn(
-            f"Some valid output is left out. {contents.narrowed[0]}."
-            + (f" index.narrowed lists {others} more." if others else ""),
-            FsmGuideWarning,
-            stacklevel=3,
-        )
 
 
 def build(

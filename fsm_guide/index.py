@@ -16,6 +16,7 @@ from fsm_guide.runtime.counted import CountingGuide, Rules, rules_of
 from fsm_guide.runtime.flat import TokenFsm
 from fsm_guide.runtime.guide import Guide
 from fsm_guide.storage import index_file
+from fsm_guide.storage.store import DEFAULT_CACHE, open_store
 from fsm_guide.tables.program import Compiled
 from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 
@@ -46,6 +47,7 @@ class Index(Compiled):
         super().__init__(contents.program)
         self._contents, self._vocabulary = contents, vocabulary
         self._constraint, self._from_cache = constraint, from_cache
+        self._original: Index | None = None  # See `with_constraint`.
 
     def guide(self, max_tokens: int | None = None) -> Guide:
         """Return a new guide at the start of the text.
@@ -157,7 +159,10 @@ class Index(Compiled):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], vocabulary: Vocabulary) -> Index:
-        """Read an index file that was compiled for `vocabulary`."""
+        """Read an index file that was compiled for `vocabulary`.
+
+        One of an older format is compiled again from its stored constraint, through the cache.
+        """
         name = checked_path(path)
         check_vocabulary(vocabulary)
         try:
@@ -166,7 +171,7 @@ class Index(Compiled):
                 data += stream.read() if data == index_file.MAGIC else b""
         except OSError as error:
             raise IndexFileError(f"cannot read {name}: {error.strerror}") from error
-        return cls(index_file.decode(data, vocabulary, name), vocabulary)
+        return cls(_opened(data, vocabulary, name), vocabulary)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Let an index travel to a worker process, as a file that is checked on arrival."""
@@ -184,5 +189,24 @@ def contents_of(index: Index) -> index_file.Contents:
     return index._contents
 
 
+def with_constraint(index: Index, constraint: Constraint) -> Index:
+    """Return the index under an equal constraint, which may know its Python type.
+
+    The original stays alive meanwhile, so that its bundle need not read it a second time.
+    """
+    found = Index(index._contents, index._vocabulary, constraint, index._from_cache)
+    found._original = index
+    return found
+
+
+def _opened(data: bytes, vocabulary: Vocabulary, name: str) -> index_file.Contents:
+    if not index_file.is_older(data):
+        return index_file.decode(data, vocabulary, name)
+    from fsm_guide.migration import recompiled
+
+    source = index_file.source_in(data, vocabulary, name)
+    return recompiled(source, vocabulary, open_store(DEFAULT_CACHE))
+
+
 def _received(data: bytes, vocabulary: Vocabulary) -> Index:
-    return Index(index_file.decode(data, vocabulary, "the index"), vocabulary)
+    return Index(_opened(data, vocabulary, "the index"), vocabulary)

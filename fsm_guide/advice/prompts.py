@@ -11,7 +11,7 @@ from typing import Any
 
 from fsm_guide.advice.describe import describe, shown
 from fsm_guide.advice.outline import Field, as_constraint, is_way_out, outline, words
-from fsm_guide.compiler import compile
+from fsm_guide.api import compile
 from fsm_guide.constraints.base import fields_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import FsmGuideWarning, LimitError, UsageError, ValidationError

@@ -1,7 +1,6 @@
 """Reads the JSON that clients send: requests, tool definitions and structural tags."""
 
 import dataclasses
-import functools
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -19,15 +18,14 @@ _TYPE_NAMES = {
 }
 
 
-def as_data(value: object, what: str, models: list[Any] | None = None) -> Any:
+def as_data(value: object, what: str) -> Any:
     """Return a copy as plain JSON data. JSON text is parsed, and a Pydantic object is dumped.
 
-    A Pydantic model becomes its schema, and is added to `models`.
+    A Pydantic model becomes its schema.
     """
     check_sharing(value, what)
     try:
-        dumped = functools.partial(_dumped, [] if models is None else models)
-        text = value if isinstance(value, str | bytes) else json.dumps(value, default=dumped)
+        text = value if isinstance(value, str | bytes) else json.dumps(value, default=_dumped)
         return json.loads(text)
     except RecursionError:
         raise LimitError(f"{what} is nested too deeply for Python's recursion limit.") from None
@@ -35,13 +33,12 @@ def as_data(value: object, what: str, models: list[Any] | None = None) -> Any:
         raise ConstraintError(f"{what} is not JSON: {error}.") from None
 
 
-def _dumped(models: list[Any], value: Any) -> object:
+def _dumped(value: Any) -> object:
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, type) and hasattr(value, "model_json_schema"):
         from fsm_guide.schema.python_types import schema_of
 
-        models.append(value)
         return schema_of(value)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True, exclude_unset=False)

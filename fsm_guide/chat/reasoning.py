@@ -4,7 +4,7 @@ from typing import Any
 
 from fsm_guide.chat.markers import Markers
 from fsm_guide.chat.outputs import Output, text_of
-from fsm_guide.constraints.base import Constraint, Context, build_states, cap_of, data_of, types_of
+from fsm_guide.constraints.base import Constraint, Context, build_states, cap_of, data_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import ConstraintError, UsageError, ValidationError
 from fsm_guide.tables.layout import JUMP
@@ -39,7 +39,6 @@ class Reasoning(Constraint):
         if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 0):
             raise UsageError(f"max_tokens is {max_tokens!r}, but must be None or an integer from 0")
         self._answer = check_answer(answer)
-        self._types = types_of(self._answer)
         self._begin, self._end, self._max_tokens = begin, end, max_tokens
         self._cap = None if max_tokens is None else (max_tokens, end)
 

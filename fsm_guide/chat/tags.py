@@ -46,8 +46,7 @@ class StructuralTag(Constraint):
         registry: Mapping[str, Any] | None = None,
     ) -> None:
         self._options = SchemaOptions(key_order, whitespace, extra_keys, defer, registry).checked()
-        models: list[Any] = []
-        self._spec, self._types = as_data(spec, "The structural tag", models), tuple(models)
+        self._spec = as_data(spec, "The structural tag")
 
     def _fields(self) -> dict[str, Any]:
         return {"spec": self._spec, **self._options}

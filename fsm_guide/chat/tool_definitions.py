@@ -31,19 +31,13 @@ class Tool(NamedTuple):
 class Toolbox(NamedTuple):
     by_name: dict[str, Tool]
     hosted: list[str]  # The tools that a server runs by itself, such as "web_search".
-    types: list[Any]  # The functions and models that schemas were made of.
 
 
 def read_tools(tools: object, pointer: str = "/tools") -> Toolbox:
     if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
         raise UsageError(f"tools is a {type(tools).__name__}, but must be a list of tools")
-    given, toolbox = list(tools), Toolbox({}, [], [])
-    toolbox.types.extend(filter(callable, given))
-    listed = as_data(
-        [_from_function(tool) if callable(tool) else tool for tool in given],
-        "A tool",
-        toolbox.types,
-    )
+    given, toolbox = list(tools), Toolbox({}, [])
+    listed = as_data([_from_function(tool) if callable(tool) else tool for tool in given], "A tool")
     for number, data in enumerate(listed):
         tool = Fields(data, f"{pointer}/{number}")
         if tool.data.get("type") == "namespace":

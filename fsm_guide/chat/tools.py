@@ -24,7 +24,7 @@ from fsm_guide.chat.tool_choice import read_choice
 from fsm_guide.chat.tool_definitions import Definition, read_tools
 from fsm_guide.chat.tool_formats import HARMONY, ToolFormat, format_data, read_format
 from fsm_guide.chat.wrappers import unwrapped
-from fsm_guide.constraints.base import Constraint, Context, build_states, data_of, types_of
+from fsm_guide.constraints.base import Constraint, Context, build_states, data_of
 from fsm_guide.constraints.json_schema import JsonSchema, root_of
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError, ValidationError
 from fsm_guide.schema.form import Node
@@ -70,7 +70,6 @@ class ToolCalls(Constraint):
         self._mode, self._callable, may_be_parallel = read_choice(self._choice, toolbox)
         self._format, self._parallel = form, parallel and may_be_parallel
         self._answer = None if answer is None else check_answer(answer)
-        self._types = (*toolbox.types, *(types_of(self._answer) if self._answer else ()))
         for middle in filter(None, (m for middles in form._heads().values() for m in middles)):
             for name in self._tools:
                 if (name + middle).find(middle) < len(name):

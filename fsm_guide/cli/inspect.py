@@ -17,6 +17,7 @@ from fsm_guide.cli.inspection.drawing import graph_of, shape_of
 from fsm_guide.cli.inspection.verdict import TextChecker
 from fsm_guide.cli.reporting import FAILED, fail, reporting, with_flags
 from fsm_guide.index import contents_of
+from fsm_guide.migration import readings
 from fsm_guide.storage import index_file
 from fsm_guide.storage.bundle_file import BundleFile
 from fsm_guide.storage.kinds import from_data
@@ -155,9 +156,11 @@ def _list(bundle: BundleFile) -> None:
 
 
 def _constraint_in(stored: bytes, name: str) -> fg.Constraint:
-    _, sections = index_file.split(stored, name)
+    source = index_file.source_in(stored, None, name)
+    if index_file.is_older(stored):
+        return readings(source)[-1]
     try:
-        return from_data(json.loads(bytes(sections[-1])))
+        return from_data(json.loads(source))
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise index_file.damaged(name, f"its constraint is unreadable ({error})") from None
 

@@ -32,7 +32,6 @@ class Constraint(abc.ABC):
     """A set of texts. Immutable; two are equal if they were made from the same source."""
 
     _kind: ClassVar[str]  # Stored in index files, so it never changes.
-    _types: tuple[Any, ...] = ()  # See `types_of`.
     _cap: tuple[int, str] | None = None  # See `cap_of`.
 
     @abc.abstractmethod
@@ -94,11 +93,6 @@ def data_of(constraint: Constraint) -> dict[str, Any]:
 def source_of(constraint: Constraint) -> str:
     """Return its data as ASCII text, which keys the cache and bundles, and is kept in files."""
     return constraint._source
-
-
-def types_of(constraint: Constraint) -> tuple[Any, ...]:
-    """Return the Python types and functions whose schemas its source holds."""
-    return constraint._types
 
 
 def cap_of(constraint: Constraint) -> tuple[int, str] | None:

@@ -4,7 +4,7 @@ import collections
 import heapq
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fsm_guide._util.pointers import escaped
@@ -14,13 +14,16 @@ _MOST_LISTED = 3
 _WORD = re.compile(r"\w+")
 
 
-def nearest(source: str, others: Mapping[str, memoryview]) -> tuple[str, str] | None:
+def nearest(
+    source: str, sizes: Mapping[str, int], read: Callable[[str], str]
+) -> tuple[str, str] | None:
     """Return the name of the source that is most like `source`, and what differs, if any is like.
 
-    Only those nearest in length are read, so the work does not grow with their total size.
+    `sizes` has each name's length. Only those nearest in length are read, so the work does not
+    grow with their total size.
     """
-    names = heapq.nsmallest(_MOST_COMPARED, others, lambda n: abs(len(others[n]) - len(source)))
-    texts = {name: bytes(others[name]).decode(errors="replace") for name in names}
+    names = heapq.nsmallest(_MOST_COMPARED, sizes, lambda name: abs(sizes[name] - len(source)))
+    texts = {name: read(name) for name in names}
     words = collections.Counter(_WORD.findall(source))
 
     def likeness(name: str) -> float:

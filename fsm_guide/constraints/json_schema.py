@@ -69,7 +69,6 @@ class JsonSchema(Constraint):
                 )
         else:
             self._type, schema = schema, python_types.schema_of(schema)
-            self._types = (self._type,)
         self._key_order, self._whitespace, self._max_indent = key_order, whitespace, max_indent
         self._extra_keys, self._defer = extra_keys, defer
         # Kept as text, so that nothing the caller does later can change them.

@@ -29,14 +29,6 @@ def schema_of(python_type: Any) -> dict[str, Any]:
     return schema
 
 
-def first_schema_of(python_type: Any) -> dict[str, Any]:
-    """Return the schema that a type had in the first release."""
-    from fsm_guide.schema.pydantic_schemas import FirstSchemas
-
-    schema: dict[str, Any] = _adapter(python_type).json_schema(schema_generator=FirstSchemas)
-    return schema
-
-
 def parse(python_type: Any, text: str) -> Any:
     """Return `text` as a `python_type`, or raise `ValidationError`."""
     import pydantic

@@ -1,9 +1,12 @@
 """The bundle file format, which cache/README.md describes."""
 
+import contextlib
 import hashlib
 import json
-import mmap
+import os
 import struct
+import threading
+import weakref
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, NamedTuple
@@ -28,16 +31,66 @@ def key_of(source: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()
 
 
-class BundleFile:
-    """A bundle's catalogue, and the bytes that it lists. `label` names the file in errors."""
+class OpenFile:
+    """A file whose slices are read on demand, into private copies. Safe for threads and forks.
 
-    def __init__(self, data: bytes | mmap.mmap, label: str) -> None:
+    It is not memory-mapped: if a mapped file is overwritten, the tables change under the guides
+    that use them, and if it is cut short, the process is killed.
+    """
+
+    def __init__(self, path: str) -> None:
+        with open(path, "rb", buffering=0) as stream:
+            self._descriptor = os.dup(stream.fileno())
+        weakref.finalize(self, os.close, self._descriptor).atexit = False
+        self._path, self._lock = path, threading.Lock()
+        self._size, self._modified = self._status()
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, span: slice) -> bytes:
+        start, stop, _ = span.indices(self._size)
+        data = b""
+        try:
+            while start + len(data) < stop and (more := self._read(start + len(data), stop)):
+                data += more
+        except OSError as error:
+            raise IndexFileError(f"cannot read {self._path}: {error.strerror}") from error
+        return data
+
+    def _read(self, start: int, stop: int) -> bytes:
+        if hasattr(os, "pread"):  # It leaves alone the position, which forked processes share.
+            return os.pread(self._descriptor, min(stop - start, 2**30), start)
+        with self._lock:  # Windows, where nothing forks.
+            os.lseek(self._descriptor, start, os.SEEK_SET)
+            return os.read(self._descriptor, min(stop - start, 2**30))
+
+    def _status(self) -> tuple[int, int]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns
+
+    @property
+    def has_changed(self) -> bool:
+        with contextlib.suppress(OSError):
+            return self._status() != (self._size, self._modified)
+        return True
+
+
+class BundleFile:
+    """A bundle's catalogue, and the bytes that it lists. `label` names the file in errors.
+
+    Every part is checked against the catalogue as it is read, so the file may change meanwhile.
+    """
+
+    def __init__(self, data: bytes | OpenFile, label: str) -> None:
         self.label, self.data = label, data
-        view = memoryview(data)
-        index_file.check_start(view, index_file.BUNDLE_MAGIC, _PREAMBLE.size, label)
-        _, _, checksum, size = _PREAMBLE.unpack_from(view)
-        text, self._body = view[_PREAMBLE.size :][:size], view[_PREAMBLE.size :][size:]
-        if len(text) != size or zlib.crc32(text) != checksum:
+        self._view = memoryview(data) if isinstance(data, bytes) else data
+        preamble = memoryview(self._view[: _PREAMBLE.size])
+        index_file.check_start(preamble, index_file.BUNDLE_MAGIC, _PREAMBLE.size, label)
+        self.is_older = index_file.is_older(preamble)
+        _, _, checksum, size = _PREAMBLE.unpack(preamble)
+        end = _PREAMBLE.size + size
+        if end > len(data) or zlib.crc32(text := self._view[_PREAMBLE.size : end]) != checksum:
             raise index_file.damaged(label, "the checksum of its catalogue does not match")
         try:
             fields = json.loads(bytes(text))
@@ -50,48 +103,67 @@ class BundleFile:
                 key: Refusal(_typed(message, str), _typed(is_final, bool))
                 for key, (message, is_final) in fields["refusals"].items()
             }
-            self._shared, end = _spans(fields["shared"], 0)
+            self._shared, end = _spans(fields["shared"], end)
             self._indexes, end = _spans(fields["indexes"], end)
             if set(self.keys.values()) != self._indexes.keys() ^ self.refusals.keys():
                 raise ValueError
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
             raise index_file.damaged(label, "its catalogue is unreadable") from None
-        if end != len(self._body):
+        if end != len(data):
             raise index_file.damaged(label, "it is shorter or longer than its catalogue says")
 
-    def read(self, key: str, vocabulary: Vocabulary) -> index_file.Contents | None:
-        """Check and open one index, whose tables stay where they are in the file."""
-        if key not in self._indexes:
-            return None
-        contents = index_file.decode(self.member(key), vocabulary, self.label, self._shared_pool)
-        if key_of(contents.source) != key:
-            raise index_file.damaged(self.label, "an index is filed under another's constraint")
+    def __contains__(self, key: str) -> bool:
+        return key in self._indexes
+
+    def read(self, key: str, vocabulary: Vocabulary) -> index_file.Contents:
+        """Check and open one index of the current format version."""
+        with self._reading():
+            contents = index_file.decode(self.member(key), vocabulary, self.label, self._pool)
+            self._check_key(key, contents.source)
         return contents
 
-    def member(self, key: str) -> memoryview:
-        """Return one index as a file without its shared tables."""
-        self._check_size()
-        return self._body[self._indexes[key]]
+    def member(self, key: str) -> index_file.Buffer:
+        """Return one index as a file without its shared tables. It is not checked."""
+        return self._view[self._indexes[key]]
+
+    def source(self, key: str) -> str:
+        """Return the source of one index, without reading its tables."""
+        span = self._indexes[key]
+        with self._reading():
+            try:
+                at = span.start + index_file.PREAMBLE_SIZE
+                end = span.start + index_file.header_end(self._view[span.start : at])
+                size = json.loads(bytes(self._view[at : min(end, span.stop)]))["sections"][-1]
+                source = str(self._view[max(span.stop - size, at) : span.stop], "ascii")
+            except (ValueError, TypeError, LookupError, RecursionError, struct.error):
+                raise index_file.damaged(self.label, "an index is unreadable") from None
+            self._check_key(key, source)
+        return source
 
     def verify(self, vocabulary: Vocabulary) -> None:
-        """Raise `IndexFileError` if any part is damaged."""
-        for digest, span in self._shared.items():
-            if hashlib.sha256(self._body[span]).hexdigest() != digest:
+        """Raise `IndexFileError` if any part that this release uses is damaged."""
+        for digest, span in () if self.is_older else self._shared.items():
+            if hashlib.sha256(self._view[span]).hexdigest() != digest:
                 raise index_file.damaged(self.label, "a shared table is altered")
         for key in self._indexes:
-            self.read(key, vocabulary)
+            self.source(key) if self.is_older else self.read(key, vocabulary)
 
-    def _shared_pool(self, digest: str) -> memoryview | None:
-        return self._body[self._shared[digest]] if digest in self._shared else None
+    def _pool(self, digest: str) -> index_file.Buffer | None:
+        return self._view[self._shared[digest]] if digest in self._shared else None
 
-    def _check_size(self) -> None:
-        """Touching a mapped page that the file no longer has would end the process."""
+    def _check_key(self, key: str, source: str) -> None:
+        if key_of(source) != key:
+            raise index_file.damaged(self.label, "an index is filed under another's constraint")
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            if not isinstance(self.data, mmap.mmap) or self.data.size() == len(self.data):
-                return
-        except OSError:
-            pass
-        raise IndexFileError(f"{self.label} was overwritten while it was open. Open it again.")
+            yield
+        except IndexFileError:
+            if isinstance(self.data, bytes) or not self.data.has_changed:
+                raise
+            problem = "was overwritten while it was open. Open it again."
+            raise IndexFileError(f"{self.label} {problem}") from None
 
 
 def _typed(value: Any, kind: type) -> Any:

@@ -16,12 +16,12 @@ from fsm_guide.tables.program import Program, SharedPool
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary
 
 # Of index files and bundles. It covers the layouts of code and pools, and constraints' sources.
-# Version 2 only adds actions, so one reader serves both.
-FORMAT_VERSION = 2
+# Of an older file only the sources are used; see `migration.py`.
+FORMAT_VERSION = 3
 MAGIC, BUNDLE_MAGIC = b"FSMGUIDE", b"FSMGBNDL"
 _KINDS = {MAGIC: ("an index file", "Index.load"), BUNDLE_MAGIC: ("a bundle", "Bundle")}
 _PREAMBLE = struct.Struct("<8sIII")  # Magic, version, CRC-32 of the rest, the header's length.
-_CHECKED_FROM = 16
+PREAMBLE_SIZE, _CHECKED_FROM = _PREAMBLE.size, 16
 
 Buffer = bytes | memoryview
 
@@ -73,6 +73,8 @@ def decode(
     """Check and open a file's bytes, which must not change afterwards. `name` is for errors."""
     fields, sections = split(data, name)
     check_fingerprint(fields["vocabulary"], fields["n_tokens"], vocabulary, name)
+    if is_older(data):
+        raise damaged(name, "its tables are those of an earlier release")
     embedded = dict(zip(fields["shared"], sections[2:-1], strict=False))
     fetch = embedded.get if embedded else fetch_shared
     shared = [shared_pool(digest, fetch, vocabulary, name) for digest in fields["shared"]]
@@ -87,6 +89,24 @@ def decode(
         tuple(fields["narrowed"]),
         fields["plain_guides"],
     )
+
+
+def is_older(data: Buffer) -> bool:
+    """Return whether a file of either kind has an earlier format version."""
+    return int.from_bytes(data[len(MAGIC) : len(MAGIC) + 4], "little") < FORMAT_VERSION
+
+
+def source_in(data: Buffer, vocabulary: Vocabulary | None, name: str) -> str:
+    """Return the source that a file of any version stores. Its tables are not looked at."""
+    fields, sections = split(data, name)
+    if vocabulary is not None:
+        check_fingerprint(fields["vocabulary"], fields["n_tokens"], vocabulary, name)
+    return str(sections[-1], "ascii", "replace")
+
+
+def header_end(preamble: Buffer) -> int:
+    """Return where a file's header ends, given its first PREAMBLE_SIZE bytes."""
+    return int(PREAMBLE_SIZE + _PREAMBLE.unpack(preamble)[-1])
 
 
 def shared_pool(

@@ -6,6 +6,7 @@ A cache only saves time, so no fault of it is an error: it costs one warning and
 import atexit
 import contextlib
 import enum
+import functools
 import os
 import re
 import threading
@@ -162,6 +163,14 @@ def open_store(cache: CacheLocation) -> Store | None:
         max_bytes = parse_size(cap, "FSM_GUIDE_CACHE_SIZE") if cap else MAX_BYTES
         store = _stores.setdefault(folder, Store(folder, max_bytes))
     return store
+
+
+@functools.cache
+def silent(store: Store) -> Store:
+    """Return the same cache, for work that nobody asked for: its faults give no warning."""
+    twin = Store(store.folder, store.max_bytes)
+    twin.has_failed = True
+    return twin
 
 
 def parse_size(text: str, name: str) -> int:

@@ -10,8 +10,8 @@ from collections.abc import Generator
 from typing import Any
 
 from fsm_guide._util.arguments import whole_number
-from fsm_guide.bundle import BundleLocation, find_in, open_bundle
-from fsm_guide.compiler import warn_if_narrowed
+from fsm_guide.api import warn_if_narrowed
+from fsm_guide.bundle import BundleLocation, find_in, older_source_in, open_bundle, upgraded_keys
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
 from fsm_guide.errors import FsmGuideError, UsageError
 from fsm_guide.index import Index
@@ -40,7 +40,8 @@ class BackgroundCompiler:
 
     There are at most `workers` processes: one at first, and more when requests have to wait.
     The indexes in memory take at most `max_bytes`. The other arguments are those of `compile`;
-    with `bundle_only` no process is started.
+    with `bundle_only` no process is started. A bundle of an older format gets as many processes of
+    its own, which compile its indexes again while other requests go on.
     """
 
     def __init__(
@@ -58,13 +59,19 @@ class BackgroundCompiler:
         check_limits(limits)
         self._bundle, self._bundle_only = open_bundle(bundle, vocabulary, bundle_only), bundle_only
         memory = _Memory(whole_number(max_bytes, "max_bytes"))
-        workers, pool = whole_number(workers, "workers", 1), None
+        workers, store = whole_number(workers, "workers", 1), open_store(cache)
+        self._pool = self._migrating = None
         if self._bundle is not None:
             library.load()  # A request should not have to. Without a bundle, the pool does it.
+            if upgraded_keys(self._bundle) is not None:
+                self._migrating = Pool(tasks.Setting.of(vocabulary, None, store), workers)
         if not bundle_only:
-            setting = tasks.Setting.of(vocabulary, limits or DEFAULT_LIMITS, open_store(cache))
-            pool = Pool(setting, workers)
-        self._requests = _Requests(vocabulary, memory, pool)
+            self._pool = Pool(
+                tasks.Setting.of(vocabulary, limits or DEFAULT_LIMITS, store), workers
+            )
+        self._requests = _Requests(
+            vocabulary, memory, [*filter(None, (self._pool, self._migrating))]
+        )
         weakref.finalize(self, self._requests.retire).atexit = False
 
     def submit(self, constraint: Constraint) -> IndexFuture:
@@ -75,14 +82,16 @@ class BackgroundCompiler:
         """
         check_constraint(constraint, "constraint")
         self._requests.check()
-        future = IndexFuture()
+        future, older = IndexFuture(), None
         try:
-            if index := find_in(self._bundle, constraint, self._bundle_only):
+            if self._migrating and self._bundle is not None:
+                older = older_source_in(self._bundle, constraint, self._bundle_only)
+            elif index := find_in(self._bundle, constraint, self._bundle_only, None):
                 future.set_result(index)
         except FsmGuideError as error:
             future.set_exception(error)
-        if not future.done():
-            self._requests.add(future, constraint)
+        if not future.done() and (pool := self._migrating if older else self._pool):
+            self._requests.add(future, constraint, pool, older)
         return future
 
     @property
@@ -134,8 +143,8 @@ def _size(contents: Contents) -> int:
 class _Requests:
     """The futures that wait, by source. Those with one source share a compile in the pool."""
 
-    def __init__(self, vocabulary: Vocabulary, memory: _Memory, pool: Pool | None) -> None:
-        self.vocabulary, self.memory, self._pool = vocabulary, memory, pool
+    def __init__(self, vocabulary: Vocabulary, memory: _Memory, pools: list[Pool]) -> None:
+        self.vocabulary, self.memory, self._pools = vocabulary, memory, pools
         self._pid, self._is_open = os.getpid(), True
         self._lock = threading.RLock()  # Guards the memory, and all that follows.
         self._compiles: dict[str, concurrent.futures.Future[tasks.Reply]] = {}
@@ -147,7 +156,10 @@ class _Requests:
         if not self._is_open:
             raise UsageError("this BackgroundCompiler has been closed")
 
-    def add(self, future: IndexFuture, constraint: Constraint) -> None:
+    def add(
+        self, future: IndexFuture, constraint: Constraint, pool: Pool, older: str | None
+    ) -> None:
+        """Settle `future`, if need be through `pool`. `older` is its source in an older bundle."""
         source = source_of(constraint)
         with self._lock:
             self.check()
@@ -156,9 +168,10 @@ class _Requests:
                 return
             self._waiting.setdefault(source, []).append((future, constraint))
             future.add_done_callback(functools.partial(self._drop_if_unwanted, source))
-            if self._pool and source not in self._compiles:
-                self._compiles[source] = self._pool.submit([source])
-                self._compiles[source].add_done_callback(functools.partial(self._finish, source))
+            if source not in self._compiles:
+                finish = functools.partial(self._finish, source, not older)
+                self._compiles[source] = pool.submit([older or source])
+                self._compiles[source].add_done_callback(finish)
 
     def _drop_if_unwanted(self, source: str, _future: object) -> None:
         with self._lock:
@@ -167,10 +180,12 @@ class _Requests:
             ):
                 self._compiles[source].cancel()
 
-    def _finish(self, source: str, compiled: concurrent.futures.Future[tasks.Reply]) -> None:
+    def _finish(
+        self, source: str, may_warn: bool, compiled: concurrent.futures.Future[tasks.Reply]
+    ) -> None:
         try:
             (result,) = tasks.decoded(compiled.result(), self.vocabulary)
-            if not isinstance(result, Exception):
+            if may_warn and not isinstance(result, Exception):
                 warn_if_narrowed(result[0])
         except Exception as error:
             self._settle(source, error)
@@ -191,8 +206,8 @@ class _Requests:
                 future.set_result(Index(result[0], self.vocabulary, constraint, result[1] or i > 0))
 
     def retire(self) -> None:
-        if self._pool and os.getpid() == self._pid:
-            self._pool.retire()
+        for pool in self._pools if os.getpid() == self._pid else ():
+            pool.retire()
 
     def close(self) -> None:
         if os.getpid() != self._pid:
@@ -201,5 +216,5 @@ class _Requests:
             self._is_open, sources = False, list(self._waiting)
         for source in sources:
             self._settle(source, UsageError("the BackgroundCompiler was closed before it finished"))
-        if self._pool:
-            self._pool.close()
+        for pool in self._pools:
+            pool.close()

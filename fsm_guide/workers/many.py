@@ -183,7 +183,7 @@ class Job:
         if refusal := old.refusals.get(key):
             return refusal if refusal.is_final and old.limits == self._settings else None
         try:
-            return old.read(key, self._vocabulary)
+            return old.read(key, self._vocabulary) if key in old else None
         except IndexFileError:
             return None
 

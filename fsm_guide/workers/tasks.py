@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fsm_guide import compiler, errors
+from fsm_guide import compiler, errors, migration
 from fsm_guide.limits import Limits
 from fsm_guide.native import Int32s
 from fsm_guide.storage import index_file
@@ -29,24 +29,29 @@ class Setting(NamedTuple):
     options: bytes  # JSON.
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, limits: Limits, store: Store | None = None) -> "Setting":
+    def of(
+        cls, vocabulary: Vocabulary, limits: Limits | None, store: Store | None = None
+    ) -> "Setting":
+        """Without `limits`, the sources are those of an older file, which sets its own."""
         data, offsets = vocabulary.packed()
         traits = {
             "eos_token_ids": vocabulary.eos_token_ids,
             "special_tokens": dict(vocabulary.special_tokens),
             "strips_leading_space": vocabulary.strips_leading_space,
         }
-        options = json.dumps([traits, dataclasses.asdict(limits), store and store.folder])
+        options = json.dumps(
+            [traits, limits and dataclasses.asdict(limits), store and store.folder]
+        )
         return cls(data.tobytes(), index_file.pool_bytes(offsets), options.encode())
 
 
 @functools.lru_cache(maxsize=2)
-def unpacked(setting: Setting) -> tuple[Vocabulary, Store | None, Limits]:
+def unpacked(setting: Setting) -> tuple[Vocabulary, Store | None, Limits | None]:
     """Undo `Setting.of`."""
     traits, limits, cache = json.loads(setting.options)
     ends = np.frombuffer(setting.offsets, "<i4").tolist()
     tokens = map(setting.data.__getitem__, map(slice, ends, ends[1:]))
-    return Vocabulary(tokens, **traits), open_store(cache), Limits(**limits)
+    return Vocabulary(tokens, **traits), open_store(cache), limits and Limits(**limits)
 
 
 def compile_batch(sources: list[str], setting: Setting) -> Reply:
@@ -56,9 +61,7 @@ def compile_batch(sources: list[str], setting: Setting) -> Reply:
     pools: dict[str, Int32s] = {}
     for source in sources:
         try:
-            contents, found = compiler.find_or_build(
-                from_data(json.loads(source)), *unpacked(setting)
-            )
+            contents, found = _compiled(source, *unpacked(setting))
         except errors.FsmGuideError as error:
             kind = next(k for k in type(error).__mro__ if k.__module__ == errors.__name__)
             results.append([kind.__name__, *error.args])
@@ -70,6 +73,14 @@ def compile_batch(sources: list[str], setting: Setting) -> Reply:
             pools |= {pool.digest: pool.words for pool in contents.program.shared}
     header = json.dumps([results, list(pools)], default=str).encode()
     return [header, *files, *map(index_file.pool_bytes, pools.values())]
+
+
+def _compiled(
+    source: str, vocabulary: Vocabulary, store: Store | None, limits: Limits | None
+) -> tuple[index_file.Contents, bool]:
+    if limits is None:
+        return migration.recompiled(source, vocabulary, store), True
+    return compiler.find_or_build(from_data(json.loads(source)), vocabulary, store, limits)
 
 
 def decoded(reply: Reply, vocabulary: Vocabulary) -> list[Result]:

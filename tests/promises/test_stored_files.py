@@ -1,39 +1,46 @@
 """Files that were stored once must open, and mean the same, in every later release.
 
 The samples of a released version are never rewritten. If a test here fails, undo the change, or
-raise FORMAT_VERSION, keep a reader for the old files, and add samples with
+raise FORMAT_VERSION and let `migration.py` upgrade the old sources. This writes the samples of the
+current version, which is right only until that version is released:
 
     PYTHONPATH=tests python tests/promises/test_stored_files.py
 """
 
+import functools
 import hashlib
 import json
 import random
-from fractions import Fraction
 from pathlib import Path
-from unittest.mock import ANY
+from types import SimpleNamespace
 
 import forgery
-import pydantic
+import numpy as np
 import pytest
 import released_constraints
+import released_extras
+from naive import accepts
 
 import fsm_guide as fg
-from fsm_guide.storage.index_file import FORMAT_VERSION
+from fsm_guide.bundle import open_file
+from fsm_guide.results.report import Report
+from fsm_guide.storage.index_file import FORMAT_VERSION, split
 from fsm_guide.tables import layout, pools
 from fsm_guide.vocabulary.tables import special_token
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 VOCABULARY = forgery.vocabulary()
-VERSIONS = range(1, FORMAT_VERSION + 1)
+OLDER = range(1, FORMAT_VERSION)
+VERSIONS = OLDER
 TOOL = {"name": "f", "parameters": {"type": "object", "additionalProperties": False}}
+LAST_ACTION = {2: "SETTLE"}
 POOL_NAMES = (
     "OFFSET_BITS MAX_POOLS ROW FLIPS PROBE MASK KIND_BITS MASK_PROBE MASK_PARTS DELTA PART_ROW "
     "PART_FLIPS PART_SIZE PROBE_DEPTH PROBE_NODES EDGE SUBTREE N_TOKENS TOKENS"
 )
 
 
-def constraints(version=FORMAT_VERSION):
+def constraints(version, fg=fg):
     """One of each kind, since a bundle finds them by their stored source."""
     import interegular
 
@@ -46,6 +53,19 @@ def constraints(version=FORMAT_VERSION):
         "reasoning": fg.Reasoning(fg.Regex("ab"), max_tokens=3),
     }
     return made | (forgery.constraints_of_version_2() if version > 1 else {})
+
+
+@pytest.fixture
+def as_released(monkeypatch):
+    """Make the samples' constraints spell out the defaults of versions 1 and 2."""
+    options = {"key_order": "declared", "extra_keys": True}
+    names = {name: getattr(fg, name) for name in fg.__all__}
+    for name in ("JsonSchema", "ToolCalls", "StructuralTag", "from_request"):
+        names[name] = functools.partial(names[name], **options)
+    names["Substring"] = functools.partial(fg.Substring, unit="word")
+    for module in (forgery, released_constraints, released_extras):
+        monkeypatch.setattr(module, "fg", SimpleNamespace(**names))
+    return forgery.fg
 
 
 def layouts():
@@ -72,56 +92,94 @@ def expected(version):
     return json.loads((SAMPLES / f"v{version}.json").read_text())
 
 
-def test_the_format_version_covers_the_layouts():
-    assert layouts() == expected(FORMAT_VERSION)["layouts"]
-    for version in VERSIONS:  # One reader serves them all, so a later one may only add.
-        assert layouts() == expected(version)["layouts"] | {"code": ANY}
-        assert layouts()["code"].items() >= expected(version)["layouts"]["code"].items()
+def found_in(bundle, constraint):
+    return fg.compile(constraint, VOCABULARY, bundle=bundle, bundle_only=True)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_sample_index_file(version):
     index = fg.Index.load(SAMPLES / f"v{version}.index", VOCABULARY)
-    assert index.constraint == constraints()["schema"]
+    assert index.constraint == constraints(version)["schema"]
     assert behaviour(index) == expected(version)["behaviour"]["schema"]
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_the_sample_bundle(version):
-    bundle = fg.Bundle(SAMPLES / f"v{version}.bundle", VOCABULARY)
+@pytest.mark.parametrize("version", OLDER)
+def test_the_sample_bundle(version, as_released):
+    bundle, made = (
+        fg.Bundle(SAMPLES / f"v{version}.bundle", VOCABULARY),
+        constraints(version, as_released),
+    )
     assert {name: behaviour(bundle[name]) for name in bundle} == expected(version)["behaviour"]
     assert list(bundle.refused) == ["never"]
     for name, index in bundle.items():
-        constraint = constraints(version)[name]
-        assert index.constraint == constraint
-        assert fg.compile(constraint, VOCABULARY, bundle=bundle, bundle_only=True).from_cache
+        assert index.constraint == made[name] and found_in(bundle, made[name]).from_cache
 
 
-def test_every_way_to_make_a_constraint_still_finds_its_index():
+def test_every_way_to_make_a_constraint_still_finds_its_index(as_released):
     bundle = fg.Bundle(SAMPLES / "v1-sources.bundle", VOCABULARY)
     made = released_constraints.by_name()
-    assert [name for name, constraint in made.items() if bundle.find(constraint) is None] == []
-    assert [
-        name for name, constraint in made.items() if bundle[name].constraint != constraint
-    ] == []
-    found = {name: behaviour(bundle.find(constraint)) for name, constraint in made.items()}
+    assert {name: index.constraint for name, index in bundle.items()} == made
+    found = {name: behaviour(found_in(bundle, constraint)) for name, constraint in made.items()}
     assert found == json.loads((SAMPLES / "v1-sources.json").read_text())
 
 
-@pytest.mark.skipif(
-    "anyOf" not in pydantic.TypeAdapter(Fraction).json_schema(),
-    reason="this Pydantic writes another schema than the one that the sample was made with",
-)
-def test_a_python_type_finds_the_index_of_the_schema_that_it_had():
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.bundle")), ids=lambda path: path.name)
+def test_every_entry_is_found_by_name_and_by_its_own_constraint(path, tmp_path):
+    by_name, by_constraint = fg.Bundle(path, VOCABULARY), fg.Bundle(path, VOCABULARY)
+    for index in by_name.values():
+        assert by_constraint.find(index.constraint).n_states == index.n_states
+        index.save(tmp_path / "a")
+        assert fg.Index.load(tmp_path / "a", VOCABULARY).constraint == index.constraint
+
+
+@pytest.mark.parametrize("version", OLDER)
+def test_old_defaults_that_are_spelt_out_find_their_index(version, as_released):
+    bundle = fg.Bundle(SAMPLES / f"v{version}-extras.bundle", VOCABULARY)
+    made = released_extras.of_version_1() | (released_extras.of_version_2() if version > 1 else {})
+    missed = {name for name in made if bundle.find(made[name]) is None}
+    assert {name for name in missed if not name.startswith("quote")} == set()  # Those lack a unit.
+
+
+def test_a_type_whose_schema_is_now_tighter_is_not_served_its_old_index(as_released):
     bundle = fg.Bundle(SAMPLES / "v1-types.bundle", VOCABULARY)
-    for name, constraint in released_constraints.with_types().items():
-        index = fg.compile(constraint, VOCABULARY, bundle=bundle, bundle_only=True)
-        assert index.constraint is constraint and behaviour(index) == behaviour(bundle[name])
+    for constraint in released_constraints.with_types().values():
+        with pytest.raises(fg.ConstraintError, match="must be built again"):
+            found_in(bundle, constraint)
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_the_sample_of_a_vocabulary_with_gaps(version):
+    path = SAMPLES / f"v{version}-gaps.index"
+    index = fg.Index.load(path, released_extras.vocabulary_with_gaps())
+    assert accepts(index, "null") and not index.guide().validate_tokens([1 + ord("[")])
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_the_samples_cover_every_action(version):
+    then, files = expected(version), [(SAMPLES / f"v{version}-gaps.index").read_bytes()]
+    for path in SAMPLES.glob(f"v{version}*.bundle"):
+        stored = open_file(str(path))
+        files += (stored.member(key) for key in stored.keys.values() if key in stored)
+    names, found = then["layouts"]["code"], set()
+    for data in files:
+        code = np.frombuffer(split(data, "a sample")[1][0], "<i4")
+        actions = code[code[names["ACTIONS_AT"]] : code[names["BITSETS_AT"]]]
+        found.update(actions[names["OP"] :: names["ACTION_SIZE"]].tolist())
+    assert found == {*range(names[LAST_ACTION[version]] + 1)}
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_sample_log(version):
+    report = Report(n_samples=5)
+    report.read((SAMPLES / f"v{version}.log").read_text().splitlines())
+    summary = report.schemas["pair"]
+    assert (report.n_damaged, summary.statuses) == (0, {"complete": 2, "truncated": 1})
+    assert summary.fields["/b"].kept == [0.25, 0.25]
 
 
 if __name__ == "__main__":
     stem = SAMPLES / f"v{FORMAT_VERSION}"
-    entries = constraints() | {"never": fg.JsonSchema(False)}
+    entries = constraints(FORMAT_VERSION) | {"never": fg.JsonSchema(False)}
     made = fg.compile_many(entries, VOCABULARY, output=stem.with_suffix(".bundle"), cache=None)
     made["schema"].save(stem.with_suffix(".index"))
     facts = {"layouts": layouts(), "behaviour": {name: behaviour(made[name]) for name in made}}

@@ -1,11 +1,13 @@
 """`compile_many`, and the bundles that it makes."""
 
 import concurrent.futures
+import gc
 import multiprocessing
 import os
 import pickle
 import random
 import signal
+import weakref
 
 import forgery
 import pydantic
@@ -37,7 +39,7 @@ def make(constraints=ALL, output=None, **options):
 
 
 def bytes_of(bundle):
-    return bytes(bundle._file.data)
+    return bytes(bundle._file.data[:])
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +73,8 @@ def test_a_bundle_holds_what_compile_gives(path):
         bundle["regexp"]
 
 
-def test_tables_are_mapped_and_stored_once(path):
+def test_tables_are_stored_once(path):
     bundle = fg.Bundle(path, VOCABULARY)
-    assert not bundle["schema"]._program.code.flags.owndata
     assert not path.stat().st_mode & 0o222
     pool = bundle["open"]._program.shared[0]
     assert sum(pool in index._program.shared for index in bundle.values()) > 1
@@ -156,7 +157,7 @@ def test_a_rerun_does_only_what_changed(tmp_path, built, monkeypatch):
     changed = GOOD | BAD | {"regex": fg.Regex("new"), "renamed": GOOD["regex"]}
     second, compiled = rerun(changed)
     assert compiled == [fg.Regex("new")] and bytes_of(second) == bytes_of(make(changed))
-    assert accepts(first["regex"], "ab12")  # The file that it maps was replaced, not changed.
+    assert accepts(first["regex"], "ab12")  # The file that it reads was replaced, not changed.
     assert set(rerun(changed, limits=fg.Limits(max_depth=500))[1]) == set(BAD.values())
     monkeypatch.setattr(cached, "compiler_version", lambda: "another")
     assert len(rerun(changed)[1]) == len(changed)
@@ -215,13 +216,61 @@ def test_flipped_and_cut_bytes_never_give_a_wrong_index(tmp_path):
     assert n_noticed > 300
 
 
-def test_a_file_that_is_cut_while_open_is_an_error_and_no_crash(path, tmp_path):
+@pytest.mark.parametrize("how", ["empty", "cut", "noise", "another", "shifted", "same"])
+def test_a_file_that_is_overwritten_while_open_gives_errors_or_right_masks(path, tmp_path, how):
+    data = path.read_bytes()
+    (tmp_path / "a").write_bytes(data)
+    bundle, whole = fg.Bundle(tmp_path / "a", VOCABULARY), fg.Bundle(path, VOCABULARY, mapped=False)
+    guide = bundle["schema"].guide()
+    others = {name: fg.JsonSchema({"maxLength": 99, "format": "date"}) for name in ("n7", "n8")}
+    replacement = {
+        "empty": lambda: b"",
+        "cut": lambda: data[: len(data) // 2],
+        "noise": lambda: random.Random(0).randbytes(len(data)),
+        "another": lambda: bytes_of(make(ALL | others)),
+        "shifted": lambda: bytes(8) + data,
+        "same": lambda: data,
+    }
+    (tmp_path / "a").write_bytes(replacement[how]())  # In place, as `cp` does it.
+    n_errors = 0
+    for name in whole:
+        try:
+            found = bundle[name]
+        except fg.IndexFileError as error:
+            n_errors += 1
+            assert "overwritten while it was open" in str(error)
+        else:
+            assert index_file.encode(found._contents) == index_file.encode(whole[name]._contents)
+    assert (n_errors == 0) == (how == "same") and bundle["schema"] is guide.index
+    assert guide.allowed_tokens().tolist() == whole["schema"].guide().allowed_tokens().tolist()
+
+
+def test_a_private_copy_needs_its_file_no_more(path, tmp_path):
     (tmp_path / "a").write_bytes(path.read_bytes())
-    mapped, whole = (fg.Bundle(tmp_path / "a", VOCABULARY, mapped=m) for m in (True, False))
+    whole = fg.Bundle(tmp_path / "a", VOCABULARY, mapped=False)
     (tmp_path / "a").write_bytes(b"")
-    with pytest.raises(fg.IndexFileError, match="overwritten"):
-        mapped["regex"]
     assert accepts(whole["regex"], "ab12")
+
+
+def test_memory_follows_the_indexes_in_use(path, monkeypatch):
+    monkeypatch.setattr("fsm_guide.bundle._MOST_IDLE", 2)
+    bundle = fg.Bundle(path, VOCABULARY)
+    in_use = bundle.find(GOOD["schema"])
+    others = [weakref.ref(index) for name, index in bundle.items() if name != "schema"]
+    gc.collect()
+    assert sum(each() is not None for each in others) == 2
+    assert bundle["schema"]._contents is in_use._contents
+
+
+@pytest.mark.parametrize("has_pread", [True, False])
+def test_threads_share_a_bundle(path, monkeypatch, has_pread):
+    monkeypatch.setattr("fsm_guide.bundle._MOST_IDLE", 0)
+    if not has_pread:
+        monkeypatch.delattr(os, "pread")
+    bundle = fg.Bundle(path, VOCABULARY)
+    with concurrent.futures.ThreadPoolExecutor(8) as threads:
+        found = list(threads.map(lambda name: bundle[name].constraint, [*bundle] * 3))
+    assert found == [ALL[name] for name in bundle] * 3
 
 
 def takes_a_text(bundle):

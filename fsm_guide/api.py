@@ -1,0 +1,51 @@
+"""`compile`: looks for an index in a bundle and in the cache, and otherwise builds it."""
+
+import warnings
+
+from fsm_guide.bundle import BundleLocation, find_in, open_bundle
+from fsm_guide.compiler import find_or_build
+from fsm_guide.constraints.base import Constraint, check_constraint
+from fsm_guide.errors import FsmGuideWarning
+from fsm_guide.index import Index
+from fsm_guide.limits import Limits, check_limits
+from fsm_guide.storage.index_file import Contents
+from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, open_store
+from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
+
+
+def compile(
+    constraint: Constraint,
+    vocabulary: Vocabulary,
+    *,
+    cache: CacheLocation = DEFAULT_CACHE,
+    limits: Limits | None = None,
+    bundle: BundleLocation = None,
+    bundle_only: bool = False,
+) -> Index:
+    """Compute every state's mask for `vocabulary`, or find the result in the cache.
+
+    `cache` is a folder, by default the user's; with None no index is read or stored. `bundle`, a
+    `Bundle` or its path, is asked first; with `bundle_only`, what it lacks is a `ConstraintError`.
+    """
+    check_constraint(constraint, "constraint")
+    check_vocabulary(vocabulary)
+    check_limits(limits)
+    store = open_store(cache)
+    bundle = open_bundle(bundle, vocabulary, bundle_only)
+    if index := find_in(bundle, constraint, bundle_only, cache):
+        return index  # Whoever made the bundle has had the warning below.
+    contents, found = find_or_build(constraint, vocabulary, store, limits)
+    warn_if_narrowed(contents)
+    return Index(contents, vocabulary, constraint, found)
+
+
+def warn_if_narrowed(contents: Contents) -> None:
+    """Tell the caller's caller of valid output that an index leaves out."""
+    if contents.narrowed:
+        others = len(contents.narrowed) - 1
+        warnings.warn(
+            f"Some valid output is left out. {contents.narrowed[0]}."
+            + (f" index.narrowed lists {others} more." if others else ""),
+            FsmGuideWarning,
+            stacklevel=3,
+        )

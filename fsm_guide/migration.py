@@ -1,0 +1,128 @@
+"""Compiles the indexes of older files again, from the sources that they store.
+
+Format versions 1 and 2 have other bytecode, and their sources leave out options whose defaults
+have changed since. A stored constraint keeps the options that it was made with.
+"""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from fsm_guide.compiler import find_or_build
+from fsm_guide.constraints.base import Constraint
+from fsm_guide.errors import ConstraintError, IndexFileError, LimitError
+from fsm_guide.limits import Limits
+from fsm_guide.schema.dialects import DEFAULT, QUOTE_OF, QUOTE_UNIT
+from fsm_guide.schema.documents import inner_schemas
+from fsm_guide.storage import index_file
+from fsm_guide.storage.kinds import from_data
+from fsm_guide.storage.store import Store, silent
+from fsm_guide.vocabulary.vocabulary import Vocabulary
+
+_OLD_DEFAULTS = {"key_order": "declared", "extra_keys": True}
+_TOOL_FIELDS = {"function": ("name", "description", "parameters"), "custom": ("name", "format")}
+_KEYWORDS = DEFAULT.keywords | {"then", "else"}
+# A file does not say what limits it needed. The usual sizes come first, since parts of the
+# compiler give up a shortcut when it passes them.
+_USUAL = Limits(max_seconds=3600)
+_RAISED = Limits(2**40, 10**4, 2**28, 2**36, 3600)
+
+
+def recompiled(source: str, vocabulary: Vocabulary, store: Store | None) -> index_file.Contents:
+    """Return the index of an older file's source, from the cache if it is there."""
+    store, problem = store and silent(store), None
+    for constraint in readings(source):
+        try:
+            with contextlib.suppress(LimitError):
+                return find_or_build(constraint, vocabulary, store, _USUAL)[0]
+            return find_or_build(constraint, vocabulary, store, _RAISED)[0]
+        except ConstraintError as error:
+            problem = error
+    raise IndexFileError(
+        f"an index from an earlier release has to be compiled again, and that failed: {problem}"
+    )
+
+
+def readings(source: str) -> list[Constraint]:
+    """Return the constraints that an older file's source can stand for, the better one first.
+
+    The first is what the same arguments mean today. That may be refused, since it enforces what
+    earlier releases ignored, such as a misspelt keyword. The second goes on ignoring it.
+    """
+    found, problem = [], None
+    for is_lenient in (False, True):
+        try:
+            found.append(from_data(_upgraded(json.loads(source), is_lenient)))
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            problem = error
+    if not found:
+        raise index_file.damaged("an index", f"its constraint is unreadable ({problem})")
+    return list(dict.fromkeys(found))
+
+
+def _upgraded(data: dict[str, Any], is_lenient: bool) -> dict[str, Any]:
+    """Spell out the old defaults in a constraint's data, which is changed in place."""
+    if data["kind"] in ("tool_calls", "structural_tag"):
+        data = _OLD_DEFAULTS | data
+    if data.get("answer"):
+        data["answer"] = _upgraded(data["answer"], is_lenient)
+    for tool in data.get("tools", ()) if is_lenient else ():
+        kind = tool["type"]
+        tool[kind] = {key: each for key, each in tool[kind].items() if key in _TOOL_FIELDS[kind]}
+    for holder, key in _documents(data):
+        is_text = isinstance(holder[key], str)  # A tag may hold its schema as JSON text.
+        document = json.loads(holder[key]) if is_text else holder[key]
+        if _upgrade_schema(document, is_lenient):
+            holder[key] = document
+    return data
+
+
+def _documents(data: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yield the holder and the key of each whole schema in a constraint's data."""
+    yield from ((data["registry"], uri) for uri in data.get("registry") or ())
+    if "schema" in data:
+        yield data, "schema"
+    for tool in data.get("tools", ()):
+        if "parameters" in tool.get("function", ()):
+            yield tool["function"], "parameters"
+    pending = [data.get("spec")]
+    while pending:
+        if isinstance(node := pending.pop(), list):
+            pending += node
+        elif isinstance(node, dict):
+            for key, value in node.items():
+                if key in ("schema", "json_schema"):
+                    yield node, key
+                else:
+                    pending.append(value)
+
+
+def _upgrade_schema(document: Any, is_lenient: bool) -> bool:
+    """Rewrite a schema in place, keeping the order of its keys. Return whether it changed."""
+    pending, has_changed = [document], False
+    while pending:
+        if not isinstance(raw := pending.pop(), dict):
+            continue
+        members = {}
+        for key, value in raw.items():
+            members[f"_{key}" if is_lenient and _is_misspelt(key) else key] = value
+            if key == QUOTE_OF and QUOTE_UNIT not in raw:
+                members[QUOTE_UNIT] = "word"
+        if members.keys() != raw.keys():
+            has_changed = True
+            raw.clear()
+            raw.update(members)
+        pending += (inner for inner, _ in inner_schemas(raw, ()))
+    return has_changed
+
+
+def _letters(key: str) -> str:
+    return "".join(filter(str.isalpha, key.lower()))
+
+
+_SPELLINGS = {*map(_letters, _KEYWORDS), "propertyordering"}
+
+
+def _is_misspelt(key: str) -> bool:
+    return key not in _KEYWORDS and not key.startswith("_") and _letters(key) in _SPELLINGS
