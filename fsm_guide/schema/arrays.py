@@ -8,7 +8,7 @@ from fsm_guide.limits import Allowance
 from fsm_guide.schema.finite import list_members
 from fsm_guide.schema.form import ArrayRule, ArrayState, Node, UniqueArrayRule
 from fsm_guide.schema.plans import Plan, Rules
-from fsm_guide.schema.shapes import ANY_ARRAY, ANYTHING, NOTHING, ArrayShape, Flaw, Term, lowest
+from fsm_guide.schema.shapes import ANY_ARRAY, ANYTHING, NOTHING, ArrayShape, Term, lowest
 from fsm_guide.schema.solver import Solver
 
 # For each state, its edges and whether it is final. State 0 is the start.
@@ -18,11 +18,10 @@ _Position = tuple[int, tuple[int, ...], frozenset[int]]
 
 _MAX_UNIQUE_EDGES = 20_000  # Where a tuple or `contains` makes states remember the members used.
 _STATES_PER_ITEM = 8  # What its brackets, commas and gaps take in bytes, roughly.
-_DEFERRED = "items that cannot be listed are checked for repeats after generation"
 
 
 def plan_array(shape: ArrayShape, solver: Solver, defer: bool) -> Plan:
-    """With `defer`, only items that can be listed are kept from repeating."""
+    """With `defer`, no two `uniqueItems` share a rule, so each can be deferred under its pointer."""
     most = shape.max_items
     items = (*shape.prefix, shape.rest)
     if NOTHING in items:
@@ -39,20 +38,18 @@ def plan_array(shape: ArrayShape, solver: Solver, defer: bool) -> Plan:
         if members is not None and not shape.prefix and not shape.counts:
             return _UniquePlan([solver.terms.both(shape.rest, term) for term in members], shape)
         if members is not None and (graph := _explore(shape, members, solver)):
-            return _ItemsPlan(graph, shape._replace(unique=None), solver.allowance)
-        if defer:
-            shape = shape._replace(unique=None, flaws=(*shape.flaws, Flaw(shape.unique, _DEFERRED)))
+            return _ItemsPlan(graph, shape._replace(unique=None), solver.allowance, defer)
     if not shape.prefix and not shape.counts:
-        return _ListPlan(shape)
-    return _ItemsPlan(_explore(shape, None, solver), shape, solver.allowance)
+        return _ListPlan(shape, defer)
+    return _ItemsPlan(_explore(shape, None, solver), shape, solver.allowance, defer)
 
 
 class _ListPlan:
     """Items that are all alike."""
 
-    def __init__(self, shape: ArrayShape) -> None:
+    def __init__(self, shape: ArrayShape, defer: bool) -> None:
         self.terms = [shape.rest]
-        self._shape = shape
+        self._shape, self._defer = shape, defer
         self.flaws = shape.flaws
         self._least, self._most = shape.min_items, shape.max_items
 
@@ -68,7 +65,7 @@ class _ListPlan:
         if self.terms[0] not in live:
             return _rule([([], True)], 0, None, node, rules)
         graph = [([(self.terms[0], 0)], True)]
-        return _rule(graph, self._least, self._most, node, rules, self._shape)
+        return _rule(graph, self._least, self._most, node, rules, self._shape, self._defer)
 
 
 class _UniquePlan:
@@ -100,10 +97,10 @@ class _UniquePlan:
 class _ItemsPlan:
     """Items that depend on their index, or on those before them."""
 
-    def __init__(self, graph: _Graph, shape: ArrayShape, allowance: Allowance) -> None:
+    def __init__(self, graph: _Graph, shape: ArrayShape, allowance: Allowance, defer: bool) -> None:
         self.terms = _terms_of(graph)
         self.flaws = shape.flaws
-        self._graph, self._shape = graph, shape
+        self._graph, self._shape, self._defer = graph, shape, defer
         self._least, self._most = shape.min_items, shape.max_items
         self._allowance = allowance
 
@@ -118,7 +115,8 @@ class _ItemsPlan:
         # States are numbered as they were found, so a longest array has fewer items than states.
         acyclic = all(target > i for i, (edges, _) in enumerate(graph) for _, target in edges)
         needless = acyclic and self._most is not None and self._most >= len(graph) - 1
-        return _rule(graph, least, None if needless else self._most, node, rules, self._shape)
+        most = None if needless else self._most
+        return _rule(graph, least, most, node, rules, self._shape, self._defer)
 
     def _layout(self, live: Container[Term]) -> tuple[_Graph, int]:
         """Return the trimmed graph, and the minimum that is left for a register to enforce."""
@@ -255,6 +253,7 @@ def _rule(
     node: Callable[[Term], Node],
     rules: Rules,
     shape: ArrayShape = ANY_ARRAY,
+    defer: bool = False,
 ) -> ArrayRule:
     states = tuple([(tuple([(node(t), to) for t, to in edges]), end) for edges, end in graph])
     key: tuple[object, ...] = (states, least, most)
@@ -264,7 +263,7 @@ def _rule(
         plain = all(c.least <= 1 and c.most is None and not c.start for c in shape.counts)
         alike = plain and not shape.prefix and len(shape.counts) <= 1
         alike = alike and (least == shape.min_items or shape.min_items <= 1)
-        key += (alike,)
+        key += (alike, unique) if defer else (alike,)
     rule = rules.get(key)
     if not isinstance(rule, ArrayRule):
         rule = rules[key] = ArrayRule(

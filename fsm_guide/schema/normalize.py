@@ -134,9 +134,14 @@ class _Builder:
     def _check_supplies(self) -> None:
         census = Census(self._solver.allowance)
         for rule in self._rules.values():
-            if isinstance(rule, ArrayRule) and rule.unique is not None:
-                if not census.has_enough(rule):
-                    raise UnsupportedError(_TOO_FEW_VALUES, pointer_to(rule.unique))
+            if isinstance(rule, ArrayRule) and rule.unique and not census.has_enough(rule):
+                self._refuse_or_defer(Flaw(rule.unique, _TOO_FEW_VALUES))
+                rule.unique, rule.items_alike = None, False
+
+    def _refuse_or_defer(self, flaw: Flaw) -> None:
+        if not self._defer:
+            raise UnsupportedError(flaw.message, pointer_to(flaw.place))
+        self._deferred[pointer_to(flaw.place)] = None
 
     def _narrow(self, place: Place, message: str) -> None:
         self._narrowed[f"#{pointer_to(place)}: {message}"] = None
@@ -254,9 +259,7 @@ class _Builder:
                 objects = _distinct_but_for_order(objects)
             flaws += tuple([flaw for plan in draft.plans for flaw in plan.flaws])
         for flaw in flaws:
-            if not self._defer:
-                raise UnsupportedError(flaw.message, pointer_to(flaw.place))
-            self._deferred[pointer_to(flaw.place)] = None
+            self._refuse_or_defer(flaw)
         fields = (draft.literals, draft.numbers, draft.strings, arrays, objects)
         if node := self._nodes.get(term):
             node.literals, node.numbers, node.strings, node.arrays, node.objects = fields

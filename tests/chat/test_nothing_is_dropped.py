@@ -211,7 +211,8 @@ def test_an_errors_advice_can_be_taken():
 
 
 def test_what_is_deferred_is_listed_in_its_place_and_checked_by_parse():
-    schema = {"properties": {"x": {"type": "array", "uniqueItems": True}}}
+    crowded = {"uniqueItems": True, "prefixItems": [{}, {"const": 1}], "minItems": 2}
+    schema = {"properties": {"x": crowded}}
     tools = fg.from_request({"tools": [{"name": "f", "inputSchema": schema}]}, defer=True)
     index = fg.compile(tools, WORDS, cache=None)
     assert index.deferred == ("/tools/0/inputSchema/properties/x/uniqueItems",)

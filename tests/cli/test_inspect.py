@@ -153,7 +153,7 @@ def test_a_text_file_that_windows_saved_is_accepted(folder):
 
 
 def test_deferred_keywords_are_listed_and_checked(toy):
-    schema = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    schema = {"uniqueItems": True, "prefixItems": [{}, {"const": "a"}], "minItems": 2}
     fg.compile(fg.JsonSchema(schema, defer=True), toy).save("index")
     assert "deferred #/uniqueItems" in inspect("index")[1]
     status, output = inspect('index --text ["a","a"]')

@@ -98,7 +98,7 @@ def test_a_text_that_fits_is_still_cut_off_without_eos():
 
 
 def test_deferred_keywords_are_checked():
-    schema = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    schema = {"uniqueItems": True, "prefixItems": [{}, {"const": "a"}], "minItems": 2}
     guide = fg.compile(fg.JsonSchema(schema, defer=True), BYTES).guide()
     for token_id in [*b'["a","a"]', 256]:
         guide.advance(token_id)

@@ -251,3 +251,25 @@ def test_an_array_that_could_run_out_of_values_is_refused(schema):
         index_of(schema)
     assert caught.value.pointer == "/uniqueItems"
     assert index_of(schema, defer=True).deferred == ("/uniqueItems",)
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        (unique(STR), '["a", "b"]', '["a", "a"]'),
+        (unique(INT, minItems=2), "[1, 2]", "[1, 1]"),
+        (unique(), "[[], {}]", "[{}, {}]"),
+        (unique(prefixItems=[STR, STR]), '["a", "b"]', '["a", "a"]'),
+        (unique({"enum": [1, 2]}), "[2, 1]", "[2, 2]"),
+    ],
+)
+def test_what_can_be_enforced_is_not_deferred(schema, good, bad):
+    index = index_of(schema, defer=True)
+    assert not index.deferred and accepts(index, good) and not accepts(index, bad)
+
+
+def test_each_deferred_array_is_listed_and_the_others_are_enforced():
+    crowded = unique(prefixItems=[STR, {"const": "a"}], minItems=2)
+    index = index_of({"properties": {"a": crowded, "b": crowded, "c": unique(STR)}}, defer=True)
+    assert index.deferred == ("/properties/a/uniqueItems", "/properties/b/uniqueItems")
+    assert accepts(index, '{"b": ["a", "a"]}') and not accepts(index, '{"c": ["a", "a"]}')
