@@ -3,12 +3,12 @@
 import abc
 import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from fsm_guide.automaton.builder import Builder
-from fsm_guide.errors import UsageError
+from fsm_guide.errors import UnsupportedError, UsageError
 from fsm_guide.tables.layout import EXIT
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
@@ -26,6 +26,16 @@ class Context:
     def is_end(self, state: int) -> bool:
         """Return whether `state` is the one in which the whole text ends: the first to be made."""
         return self.builder.states[:3] == [state, 0, EXIT]
+
+
+class _OfInstances:
+    """A method that the class itself lacks, so Pydantic sees it on annotations and not on types."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return None if instance is None else functools.partial(self._method, instance)
 
 
 class Constraint(abc.ABC):
@@ -48,6 +58,25 @@ class Constraint(abc.ABC):
 
         Raise `UnsatisfiableError` if there is no such text.
         """
+
+    def _as_keywords(self) -> dict[str, Any]:
+        """Return the keywords that hold a JSON string to these texts, for `Annotated[str, ...]`."""
+        raise UnsupportedError(
+            f"a {type(self).__name__} cannot annotate a type. Use Regex, Choice or Substring on a "
+            "str, or give the field a type of its own"
+        )
+
+    @_OfInstances
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from fsm_guide.schema.annotated import core_schema_with
+
+        return core_schema_with(self._as_keywords(), type(self).__name__, source, handler)
+
+    @_OfInstances
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        from fsm_guide.schema.annotated import json_schema_with
+
+        return json_schema_with(self._as_keywords(), schema, handler)
 
     def _serialise(self) -> str:
         return json.dumps(data_of(self), separators=(",", ":"))

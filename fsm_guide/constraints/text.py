@@ -1,5 +1,7 @@
 """Regular constraints. Each compiles to one finite automaton, with a count for long repeats."""
 
+import contextlib
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,15 +14,17 @@ from fsm_guide.automaton.lists import list_fragment
 from fsm_guide.automaton.runs import call_runs
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
-from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError
+from fsm_guide.errors import ConstraintError, UnsatisfiableError, UnsupportedError, UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.regex.algebra import from_interegular, from_table
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.dfa import START, CharDfa
-from fsm_guide.regex.patterns import python_outline
-from fsm_guide.regex.substring import UNITS, quotes
-from fsm_guide.schema.dialects import QUOTE_OF, QUOTE_UNIT
+from fsm_guide.regex.patterns import parse_fullmatch, python_outline
+from fsm_guide.regex.substring import UNITS, UNITS_IN_WORDS, quotes
+from fsm_guide.schema.dialects import PATTERN_SYNTAX, QUOTE_OF, QUOTE_UNIT
 from fsm_guide.tables.layout import JUMP
+
+_GLOBAL_FLAGS = re.compile(r"\(\?[a-zA-Z]+\)")
 
 
 class Regular(Constraint):
@@ -41,7 +45,10 @@ def _copy_in(builder: Builder, fragment: Fragment, module: int, then: int) -> in
 
 
 class Regex(Regular):
-    r"""The texts that `re.fullmatch` matches; `\d \w \s \b` are ASCII unless `(?u)` is set."""
+    r"""The texts that `re.fullmatch` matches; `\d \w \s \b` are ASCII unless `(?u)` is set.
+
+    In a Python type, `Annotated[str, Regex(pattern)]` is a string that holds such a text.
+    """
 
     _kind = "regex"
 
@@ -67,9 +74,17 @@ class Regex(Regular):
         call_runs(builder, outline, start - START, UTF8, b"", then)
         return start
 
+    def _as_keywords(self) -> dict[str, Any]:
+        with contextlib.suppress(UnsupportedError):  # That is for the compile to refuse or defer.
+            parse_fullmatch(self._pattern, Allowance())
+        # The anchors are for other readers of the schema. Flags must stay in front.
+        has_flags = _GLOBAL_FLAGS.search(self._pattern)
+        pattern = self._pattern if has_flags else f"^(?:{self._pattern})$"
+        return {"pattern": pattern, PATTERN_SYNTAX: "fullmatch"}
+
 
 class Choice(Regular):
-    """Exactly one of some texts."""
+    """Exactly one of some texts. In a Python type, write `Annotated[str, Choice(texts)]`."""
 
     _kind = "choice"
 
@@ -103,22 +118,26 @@ class Choice(Regular):
         fragment = list_fragment([text.encode() for text in self._choices], builder.allowance)
         return _copy_in(builder, fragment, module, then)
 
+    def _as_keywords(self) -> dict[str, Any]:
+        return {"enum": list(dict.fromkeys(self._choices))}
+
 
 class Substring(Regular):
     """A non-empty run of the whole words of `document`, or with `unit="character"` any part of it.
 
+    By default, each character of a script without spaces counts as a word; not with `unit="word"`.
     In a Python type, `Annotated[str, Substring(document)]` is a string that holds such a quote.
     """
 
     _kind = "substring"
 
-    def __init__(self, document: str, *, unit: str = "word") -> None:
+    def __init__(self, document: str, *, unit: str = "auto") -> None:
         if not isinstance(document, str):
             raise ConstraintError(f"the document is a {type(document).__name__}, but must be a str")
         if unit not in UNITS:
-            raise UsageError(f'unit is {unit!r:.60}, but must be "word" or "character"')
-        if not (document.strip() if unit == "word" else document):
-            raise UnsatisfiableError(f"the document has no {unit} to quote. Give it some text.")
+            raise UsageError(f"unit is {unit!r:.60}, but must be {UNITS_IN_WORDS}")
+        if not (document if unit == "character" else document.strip()):
+            raise UnsatisfiableError("the document has no word to quote. Give it some text.")
         self._document, self._unit = document, unit
 
     def _fields(self) -> dict[str, Any]:
@@ -129,18 +148,9 @@ class Substring(Regular):
         dfa = quotes(self._document, self._unit, builder.allowance)
         return _copy_in(builder, self._spelt(dfa, builder.allowance), module, then)
 
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        from fsm_guide.schema.pydantic_strings import quoting
-
-        return quoting(handler(source), self._document, self._unit)
-
-    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
-        from fsm_guide.schema.pydantic_strings import both
-
-        quote = {QUOTE_OF: self._document} | (
-            {QUOTE_UNIT: self._unit} if self._unit != "word" else {}
-        )
-        return both(handler(schema), quote)
+    def _as_keywords(self) -> dict[str, Any]:
+        unit = {} if self._unit == "auto" else {QUOTE_UNIT: self._unit}
+        return {QUOTE_OF: self._document, **unit}
 
 
 class Fsm(Regular):

@@ -84,11 +84,21 @@ def _bounded_search(
     return dfa, minimum, maximum
 
 
+def parse_fullmatch(pattern: str, allowance: Allowance) -> Node:
+    """Return a tree that a search finds in just the texts of `python_regex`."""
+    try:
+        tree = at_text_end(parse_python(pattern, allowance))
+    except RecursionError:
+        raise too_deep() from None
+    return concat((Position.START, tree, Position.END))
+
+
 ecma_bounded = partial(_bounded_search, parse_ecma)
 SEARCHES = {  # By the name of a syntax.
     "ecma": ecma_bounded,
     "python": partial(_bounded_search, parse_as_re),
     "rust": partial(_bounded_search, parse_rust),
+    "fullmatch": partial(_bounded_search, parse_fullmatch),
 }
 
 

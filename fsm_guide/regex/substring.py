@@ -8,7 +8,7 @@ once, as a chain of characters that ends in the state.
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -17,10 +17,24 @@ from fsm_guide.regex.algebra import from_edges
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.lists import code_points
 
-UNITS = ("word", "character")
+UNITS = ("auto", "word", "character")
+UNITS_IN_WORDS = '"auto", "word" or "character"'
 
 _WHAT = "The automaton of a document's quotes"
 _JOINERS = "\u200c\u200d"  # They stand inside Persian and Indic words.
+# Letters that act as combining marks: a vowel of Thai and Lao, and the voicing of narrow kana.
+_LETTER_MARKS = "\u0e33\u0eb3\uff9e\uff9f"
+# The blocks of the scripts that put no spaces between words.
+_UNSPACED = re.compile(
+    "["
+    "\u0e00-\u109f\ua9e0-\ua9ff\uaa60-\uaadf"  # Thai, Lao, Tibetan, Myanmar, Tai Viet
+    "\u1780-\u17ff\u1950-\u1aaf"  # Khmer, the other Tai scripts, Buginese
+    "\u1b00-\u1b7f\ua980-\ua9df"  # Balinese, Javanese
+    "\u3000-\u312f\u3190-\u31ff\uff66-\uff9f\U0001aff0-\U0001b2ff"  # Kana, Bopomofo, Nushu
+    "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han
+    "\ua000-\ua4cf\U00017000-\U00018d7f"  # Yi, Tangut, Khitan
+    "]"
+)
 
 
 def quotes(document: str, unit: str, allowance: Allowance) -> CharDfa:
@@ -30,23 +44,34 @@ def quotes(document: str, unit: str, allowance: Allowance) -> CharDfa:
     """
     if unit == "character":
         return _runs(document, bool, allowance)
-    chunks = re.findall(rf"{_word_char(document)}+|\s+|.", document)
-    return _runs(chunks, lambda chunk: bool(chunk.strip()), allowance)
+    return _runs(_chunks(document, unit), lambda chunk: bool(chunk.strip()), allowance)
 
 
 def is_quote(text: str, document: str, unit: str) -> bool:
-    """Return whether `quotes` would accept `text`, without building anything."""
-    if not text or unit == "character":
-        return bool(text) and text in document
-    word = _word_char(document)
-    edge = f"(?!(?<={word}){word})"
-    return text == text.strip() and bool(re.search(edge + re.escape(text) + edge, document))
+    """Return whether `quotes` would accept `text`, without building an automaton."""
+    start = document.find(text) if text else -1
+    if start < 0 or unit == "character":
+        return start >= 0
+    cuts = {0, *accumulate(map(len, _chunks(document, unit)))}
+    while start >= 0 and not {start, start + len(text)} <= cuts:
+        start = document.find(text, start + 1)
+    return start >= 0 and text == text.strip()
 
 
-def _word_char(document: str) -> str:
-    """Return a class for what words are made of. Python's `\\w` lacks accents and vowel signs."""
-    marks = sorted(char for char in set(document) if unicodedata.category(char)[0] == "M")
-    return rf"[\w{_JOINERS}{''.join(marks)}]"
+def _chunks(document: str, unit: str) -> list[str]:
+    """Cut a document into words, runs of white space and single other characters.
+
+    With "auto", each letter of a script without spaces is a word, and no cut precedes a mark.
+    """
+    chars = sorted(set(document))
+    # Python's `\w` lacks accents and vowel signs.
+    marks = _JOINERS + "".join(char for char in chars if unicodedata.category(char)[0] == "M")
+    if unit == "word":
+        return re.findall(rf"[\w{marks}]+|\s+|.", document)
+    marks += _LETTER_MARKS
+    letters = [char for char in chars if char.isalnum() or char == "_"]
+    spaced = "".join(char for char in letters if char.isdecimal() or not _UNSPACED.match(char))
+    return re.findall(rf"[{spaced}{marks}]+|\s+|.[{marks}]*", document)
 
 
 def substring_language(

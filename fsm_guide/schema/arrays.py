@@ -21,7 +21,7 @@ _STATES_PER_ITEM = 8  # What its brackets, commas and gaps take in bytes, roughl
 
 
 def plan_array(shape: ArrayShape, solver: Solver, defer: bool) -> Plan:
-    """With `defer`, no two `uniqueItems` share a rule, so each can be deferred under its pointer."""
+    """With `defer`, no two `uniqueItems` share a rule, so each is deferred under its pointer."""
     most = shape.max_items
     items = (*shape.prefix, shape.rest)
     if NOTHING in items:

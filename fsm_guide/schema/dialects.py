@@ -17,7 +17,7 @@ NUMBER_KEYWORDS = frozenset(
     {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 )
 QUOTE_OF = "x-substring-of"  # The string is a quote from this document,
-QUOTE_UNIT = "x-substring-unit"  # by "word" or by "character".
+QUOTE_UNIT = "x-substring-unit"  # cut as `Substring` cuts it with this unit.
 PATTERN_SYNTAX = "x-pattern-syntax"  # How to read the `pattern` beside it.
 STRING_KEYWORDS = frozenset(
     {"minLength", "maxLength", "pattern", "format", QUOTE_OF, QUOTE_UNIT, PATTERN_SYNTAX}

@@ -281,15 +281,17 @@ def syntax_of(sub: Sub) -> str:
     """Return the syntax of the sub-schema's `pattern`."""
     syntax = sub.raw.get(dialects.PATTERN_SYNTAX, "ecma")
     if not isinstance(syntax, str) or syntax not in SEARCHES:
-        raise malformed((sub.place, dialects.PATTERN_SYNTAX), syntax, '"ecma", "python" or "rust"')
+        raise malformed(
+            (sub.place, dialects.PATTERN_SYNTAX), syntax, "one of " + ", ".join(SEARCHES)
+        )
     return syntax
 
 
 def quote_of(sub: Sub) -> tuple[str, str] | None:
     """Return the document from which a string must be quoted, and the unit of quoting."""
-    unit = sub.raw.get(dialects.QUOTE_UNIT, "word")
+    unit = sub.raw.get(dialects.QUOTE_UNIT, "auto")
     if unit not in substring.UNITS:
-        raise malformed((sub.place, dialects.QUOTE_UNIT), unit, '"word" or "character"')
+        raise malformed((sub.place, dialects.QUOTE_UNIT), unit, substring.UNITS_IN_WORDS)
     if dialects.QUOTE_OF not in sub.keywords:
         return None
     if not isinstance(document := sub.raw[dialects.QUOTE_OF], str):

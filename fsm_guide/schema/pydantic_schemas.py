@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import copy
 import json
+import math
 import re
+from collections.abc import Callable
+from datetime import datetime, time, timedelta
 from typing import Any
 
-from pydantic import EmailStr
+from pydantic import ByteSize, EmailStr
 from pydantic.json_schema import GenerateJsonSchema
 
 from fsm_guide.schema.dialects import IN_WORDS, PATTERN_SYNTAX
-from fsm_guide.schema.pydantic_strings import EMAIL, Schema, ascii_only, both, string, tightened
+from fsm_guide.schema.pydantic_strings import (
+    EMAIL,
+    Schema,
+    any_case,
+    ascii_only,
+    both,
+    string,
+    tightened,
+)
 
 _DATE = (
     r"(?!0000)\d{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)"
@@ -32,6 +43,8 @@ _AUTHORITY = (
     r"://(?![^/?#]*[xX][nN]--)(?:[a-zA-Z0-9][a-zA-Z0-9-]*\.)*[a-zA-Z][a-zA-Z0-9-]*"
     r"(?::(?:\d{1,4}|[1-5]\d{4}))?(?:[/?#]|$)"
 )
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_SUBNET = "such as 10.1.0.0/16"
 _KEYS = {
     "int": r"^(?:0|-?[1-9]\d{0,17})$",
     "float": r"^-?(?:0|[1-9]\d{0,15})(?:\.\d{1,16})?$",
@@ -59,6 +72,7 @@ _MORE_FORMATS = _FORMATS | {
         "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9_-]"), "in URL-safe Base64"
     ),
     "name-email": {"format": "email", **string(EMAIL, "(a dotted domain)")},
+    "ipv4interface": string(rf"^(?:{_OCTET}\.){{3}}{_OCTET}(?:/(?:[12]?\d|3[0-2]))?$", _SUBNET),
     "fraction": string(r"^-?\d{1,20}(?:/[1-9]\d{0,19}|\.\d{1,20})?$", "such as 3/4"),
 }
 _MOST_DIGITS = 20
@@ -121,11 +135,7 @@ class FirstSchemas(GenerateJsonSchema):
     def date_schema(self, schema: Any) -> Schema:
         found = super().date_schema(schema)
         bounds = [(name, schema[name]) for name in _BOUNDS if schema.get(name) is not None]
-        if bounds:
-            pattern = "^" + "".join(_day_bound(name, str(day)) for name, day in bounds)
-            words = {"gt": "after", "ge": "from", "lt": "before", "le": "up to"}
-            found |= string(pattern, " and ".join(f"{words[name]} {day}" for name, day in bounds))
-        return found
+        return found | _between([(name, str(day)) for name, day in bounds]) if bounds else found
 
     def datetime_schema(self, schema: Any) -> Schema:
         return _with_zone_or_without(super().datetime_schema(schema), schema)
@@ -178,6 +188,8 @@ class StrictSchemas(FirstSchemas):
         for form in (found, *found.get("anyOf", ())):
             if form.get("format") in _MORE_FORMATS:
                 form.update(copy.deepcopy(_MORE_FORMATS[form.pop("format")]))
+            elif form.get("format") == "ipv4network":
+                form.update(string(_networks(), _SUBNET))
         return found
 
     def str_schema(self, schema: Any) -> Schema:
@@ -187,6 +199,42 @@ class StrictSchemas(FirstSchemas):
         found = super().bytes_schema(schema)
         counts_bytes = "maxLength" in found and found["format"] == "binary"
         return both(found, ascii_only()) if counts_bytes else found
+
+    def dict_schema(self, schema: Any) -> Schema:
+        found = super().dict_schema(schema)
+        keys = self.generate_inner(schema.get("keys_schema", {"type": "any"}))
+        if "patternProperties" not in found and keys.get("type") != "string":
+            if names := self._as_key(keys):
+                found["propertyNames"] = names
+        return found
+
+    def _as_key(self, schema: Schema) -> Schema:
+        """Return the schema of the keys that Pydantic reads as the values of `schema`."""
+        if "$ref" in schema:
+            return self._as_key(self.resolve_ref_schema(schema) | _without(schema, "$ref"))
+        if members := [schema["const"]] if "const" in schema else schema.get("enum"):
+            return {"enum": [str(member) for member in members if member is not None]}
+        if "anyOf" in schema:
+            kinds = [self._as_key(kind) for kind in schema["anyOf"] if kind != {"type": "null"}]
+            return _without(schema, "anyOf") | ({"anyOf": kinds} if all(kinds) else {})
+        if schema.get("type") == "integer":
+            return {"pattern": f"^{_integer_bounds(schema)}{_KEYS['int'][1:]}"}
+        pattern = {"number": _KEYS["float"], "boolean": _KEYS["bool"]}.get(schema.get("type", ""))
+        return {"pattern": pattern} if pattern else _without(schema, "type", "title")
+
+    def datetime_schema(self, schema: Any) -> Schema:
+        return _within_bounds(super().datetime_schema(schema), schema)
+
+    def time_schema(self, schema: Any) -> Schema:
+        return _within_bounds(super().time_schema(schema), schema)
+
+    def timedelta_schema(self, schema: Any) -> Schema:
+        found = super().timedelta_schema(schema)
+        for name in ("gt", "ge"):
+            if isinstance(least := schema.get(name), timedelta) and least >= timedelta():
+                sign = "^P.*[1-9]" if least or name == "gt" else "^P"
+                found = both(found, string(sign, "that is not negative"))
+        return found
 
     def complex_schema(self, schema: Any) -> Schema:
         number = r"\d{1,16}(?:\.\d{1,16})?"
@@ -202,6 +250,10 @@ class StrictSchemas(FirstSchemas):
     def function_after_schema(self, schema: Any) -> Schema:
         found = super().function_after_schema(schema)
         owner = getattr(schema["function"]["function"], "__self__", None)
+        if owner is ByteSize:
+            units = "|".join(map(any_case, ByteSize.byte_sizes))
+            size = string(rf"^\d{{1,18}}(?:\.\d{{1,18}})? ?(?:{units})?$", "such as 1.5 MiB")
+            return {"anyOf": [size, {"type": "integer", "minimum": 0}]}
         is_email = isinstance(owner, type) and issubclass(owner, EmailStr)
         return both(found, string(EMAIL, "(a dotted domain)")) if is_email else found
 
@@ -221,14 +273,63 @@ def _with_zone_or_without(aware: Schema, schema: Any) -> Schema:
     return {"anyOf": [aware, naive]} if zone is None else naive if zone == "naive" else aware
 
 
-def _day_bound(name: str, day: str) -> str:
-    """Return a lookahead that compares an ISO date with `day`, digit by digit."""
-    options = [day] * name.endswith("e")
-    for i, char in enumerate(day):
+def _without(schema: Schema, *keywords: str) -> Schema:
+    return {keyword: value for keyword, value in schema.items() if keyword not in keywords}
+
+
+def _within_bounds(found: Schema, schema: Any) -> Schema:
+    """Add the bounds of a datetime or a time. Those with a time zone are left to `parse`."""
+    bounds = []
+    for name in _BOUNDS:
+        if isinstance(bound := schema.get(name), datetime | time) and bound.tzinfo is None:
+            name = {"ge": "gt", "lt": "le"}.get(name, name) if bound.microsecond else name
+            bounds.append((name, bound.isoformat(timespec="seconds")))
+    return both(found, _between(bounds)) if bounds else found
+
+
+def _between(bounds: list[tuple[str, str]]) -> Schema:
+    """Return the strings within some bounds, each a name such as "ge" and a text in ISO 8601."""
+    pattern = "^" + "".join(_compared(name, text) for name, text in bounds)
+    words = {"gt": "after", "ge": "from", "lt": "before", "le": "up to"}
+    return string(pattern, " and ".join(f"{words[name]} {text}" for name, text in bounds))
+
+
+def _compared(name: str, bound: str) -> str:
+    """Return a lookahead that compares a text of the same layout with `bound`, digit by digit."""
+    options = [bound + r"(?!\.0*[1-9])" * (name == "le" and ":" in bound)] * name.endswith("e")
+    for i, char in enumerate(bound):
         digits = "".join(d for d in "0123456789" if (d > char if name[0] == "g" else d < char))
-        if char != "-" and digits:
-            options.append(f"{day[:i]}[{digits}]")
-    return f"(?={'|'.join(options)})"
+        if char.isdigit() and digits:
+            options.append(f"{bound[:i]}[{digits}]")
+    return f"(?={'|'.join(options)})" if options else "(?!)"
+
+
+def _integer_bounds(schema: Schema) -> str:
+    """Return lookaheads that hold an integer's text to the bounds of `schema`."""
+
+    def at_least(n: int) -> str:
+        size = n if n > 0 else 1 - n
+        digits = len(str(size))
+        large = rf"(?:\d{{{digits + 1}}}|{_compared('ge', str(size))}\d{{{digits}}}$)"
+        return f"(?={large})" if n > 0 else f"(?!-{large})"
+
+    tests: dict[str, Callable[[float], str]] = {
+        "minimum": lambda n: at_least(math.ceil(n)),
+        "exclusiveMinimum": lambda n: at_least(math.floor(n) + 1),
+        "maximum": lambda n: f"(?!{at_least(math.floor(n) + 1)})",
+        "exclusiveMaximum": lambda n: f"(?!{at_least(math.ceil(n))})",
+    }
+    return "".join(test(schema[keyword]) for keyword, test in tests.items() if keyword in schema)
+
+
+def _networks() -> str:
+    """Return a pattern for the IPv4 networks: addresses whose bits after the prefix are zero."""
+    forms = [r"0\.0\.0\.0/0", rf"(?:{_OCTET}\.){{3}}{_OCTET}"]
+    for length in range(1, 33):
+        whole, bits = divmod(length - 1, 8)
+        last = "|".join(map(str, range(0, 256, 128 >> bits))) if bits < 7 else _OCTET
+        forms.append(rf"(?:{_OCTET}\.){{{whole}}}(?:{last})(?:\.0){{{3 - whole}}}/{length}")
+    return f"^(?:{'|'.join(forms)})$"
 
 
 def _decimal_number(before: int, after: int) -> Schema:

@@ -5,13 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from pydantic_core import core_schema
-
 from fsm_guide.errors import ConstraintError
 from fsm_guide.limits import Allowance
 from fsm_guide.regex.algebra import subtract
 from fsm_guide.regex.patterns import SEARCHES, ecma_search
-from fsm_guide.regex.substring import is_quote
 from fsm_guide.schema.dialects import IN_WORDS, PATTERN_SYNTAX, QUOTE_OF, WAIVER
 
 Schema = dict[str, Any]
@@ -22,13 +19,16 @@ _ITEM = re.compile(r"\[\^?\]?(?:[^\\\]]|\\.)*\]|\\.|\(\?(?:<?!|[ims]*[aux])", re
 _FOREIGN_ESCAPE = re.compile(r"\\(?:[ABDNPSUWZabpswz]|x\{)")
 _TRIMMED = r"^(?:[^\s\x85](?:[\s\S]*[^\s\x85])?)?$"
 
+
+def any_case(word: str) -> str:
+    """Return a pattern for a word of small ASCII letters, in any case."""
+    return "".join(f"[{char}{char.upper()}]" for char in word)
+
+
 # As the email-validator package has it: no quotes, a dotted domain, and no name that is reserved.
 _ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
 _LABEL = r"(?![^.]{2}--)[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
-_RESERVED = "|".join(
-    "".join(f"[{char}{char.upper()}]" for char in name)
-    for name in ("arpa", "invalid", "local", "localhost", "onion", "test")
-)
+_RESERVED = "|".join(map(any_case, ("arpa", "invalid", "local", "localhost", "onion", "test")))
 EMAIL = (
     rf"^(?=[^@]{{1,64}}@){_ATOM}(?:\.{_ATOM})*@(?:{_LABEL}\.)+(?!(?:{_RESERVED})$){_LABEL}"
     r"(?<=[A-Za-z])$"
@@ -97,32 +97,3 @@ def _reads_otherwise(pattern: str) -> bool:
         if item[0] == "[" and re.search(r"^\^?\]|\[|&&|--|~~", re.sub(r"\\.", "_", item[1:])):
             return True
     return False
-
-
-def quoting(inner: Any, document: str, unit: str) -> Any:
-    """Return the core schema `inner`, with a check that a string is a quote from `document`."""
-    kinds = _kinds(inner)
-    if kinds.isdisjoint({"str", "any"}):
-        raise TypeError(
-            f"Substring applies to a str, not to {' or '.join(sorted(kinds))}. Put it on the "
-            "string itself, as in list[Annotated[str, Substring(document)]]"
-        )
-
-    def check(value: object) -> object:
-        if isinstance(value, str) and not is_quote(value, document, unit):
-            raise ValueError(f"the text is no run of whole {unit}s of the document")
-        return value
-
-    return core_schema.no_info_after_validator_function(check, inner)
-
-
-def _kinds(schema: Any) -> set[str]:
-    """Return the types that a core schema reads, below its wrappers and unions."""
-    while "schema" in schema and schema["type"] not in ("model", "dataclass"):
-        schema = schema["schema"]
-    if schema["type"] == "chain":
-        return _kinds(schema["steps"][0])
-    if schema["type"] == "union":
-        choices = (each[0] if isinstance(each, tuple) else each for each in schema["choices"])
-        return set().union(*map(_kinds, choices))
-    return {schema["type"]}

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
 from fsm_guide.limits import Allowance
 from fsm_guide.regex import formats, substring
-from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.memo import remembered
 from fsm_guide.regex.patterns import SEARCHES
 from fsm_guide.schema.dialects import QUOTE_OF, REFERENCES
@@ -24,7 +23,7 @@ from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.finite import identity
 from fsm_guide.schema.keywords import Keywords, quote_of, syntax_of
 from fsm_guide.schema.scalars import Scalars, decimal, has_format
-from fsm_guide.schema.shapes import ANYTHING, ArrayShape, NumberShape, Term, Values
+from fsm_guide.schema.shapes import ANYTHING, ArrayShape, NumberShape, Term, Values, lowest
 from fsm_guide.schema.terms import Sub, Terms, reference_loop
 
 
@@ -72,7 +71,7 @@ class _Validator:
         self._read = Keywords(self._terms, scalars, self._allowance, with_quotes=False)
         self._local: dict[Sub, Values] = {}
         self._members: dict[tuple[Sub, str], set[object]] = {}
-        self._patterns: dict[tuple[str, str], Any] = {}
+        self._patterns: dict[tuple[str, str], Callable[[str], object]] = {}
 
     def run(self, value: object) -> _Fault | None:
         # By the value's id: every value asked about is a part of `value`, and so stays alive.
@@ -138,7 +137,7 @@ class _Validator:
             if (name := sub.raw.get("format")) in formats.FORMATS and not has_format(value, name):
                 yield "format", f"{_shown(value)} does not have the format {name}"
             if (quote := quote_of(sub)) and not substring.is_quote(value, *quote):
-                yield QUOTE_OF, f"{_shown(value)} is no run of whole {quote[1]}s of the document"
+                yield QUOTE_OF, f"{_shown(value)} is no quote from the document"
         elif isinstance(value, dict):
             yield from _size_faults(sub, value, "Properties", "keys")
             for name in sub.raw.get("required", ()):
@@ -162,18 +161,9 @@ class _Validator:
         return self._members[sub, keyword]
 
     def _search(self, pattern: str, text: str, sub: Sub, syntax: str = "ecma") -> bool:
-        if (source := (pattern, syntax)) not in self._patterns:
-            try:
-                search = SEARCHES[syntax]
-                self._patterns[source] = remembered(search, (pattern,), self._allowance)
-            except (UnsupportedError, LimitError):
-                self._patterns[source] = _backtracker(pattern, syntax, sub.place)
-        matcher = self._patterns[source]
-        if not isinstance(matcher, tuple):
-            return bool(matcher(text.encode(errors="replace").decode()))
-        language: CharDfa = matcher[0]
-        most = len(text) if matcher[2] is None else matcher[2]
-        return matcher[1] <= len(text) <= most and language.accepts(text)
+        if (pattern, syntax) not in self._patterns:
+            self._patterns[pattern, syntax] = matcher(pattern, syntax, self._allowance, sub.place)
+        return bool(self._patterns[pattern, syntax](text))
 
     def _object(self, sub: Sub, value: dict[str, Any], evaluated: set[str | int]) -> _Check:
         properties, patterns = sub.raw.get("properties", ()), sub.raw.get("patternProperties", {})
@@ -295,12 +285,28 @@ def _number_faults(sub: Sub, value: int | float, shape: NumberShape) -> Iterator
             yield "multipleOf", f"{_shown(value)} is not a multiple of {step}"
 
 
+def matcher(
+    pattern: str, syntax: str, allowance: Allowance, place: Place = ()
+) -> Callable[[str], object]:
+    """Return a test of whether a text matches a pattern, as the compiler reads it."""
+    try:
+        language, least, most = remembered(SEARCHES[syntax], (pattern,), allowance)
+    except (UnsupportedError, LimitError):
+        search = _backtracker(pattern, syntax, place)
+        return lambda text: search(text.encode(errors="replace").decode())
+    return lambda text: least <= len(text) == lowest(most, len(text)) and language.accepts(text)
+
+
 def _backtracker(pattern: str, syntax: str, place: Place) -> Callable[[str], object]:
     """Return the search of the syntax's own engine, for a pattern that has no automaton."""
     import regress
     from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-    if syntax == "ecma":
+    if syntax == "fullmatch":
+        is_unicode = re.search(r"\(\?[imsx]*u[imsx]*\)", pattern)
+        with contextlib.suppress(re.error):
+            return re.compile(pattern, 0 if is_unicode else re.ASCII).fullmatch
+    elif syntax == "ecma":
         for flags in ("u", ""):
             with contextlib.suppress(regress.RegressError, UnicodeError):
                 return regress.Regex(pattern, flags).find
@@ -309,7 +315,7 @@ def _backtracker(pattern: str, syntax: str, place: Place) -> Callable[[str], obj
         with contextlib.suppress(SchemaError, UnicodeError, re.error):
             schema = core_schema.str_schema(pattern=pattern, regex_engine=engine)
             return SchemaValidator(schema).isinstance_python
-    name = "an ECMA-262" if syntax == "ecma" else f"a {syntax.title()}"
+    name = {"ecma": "an ECMA-262", "rust": "a Rust"}.get(syntax, "a Python")
     message = f"{pattern!r:.200} is not {name} pattern. Correct it"
     raise ConstraintError(message, pointer_to(place))
 

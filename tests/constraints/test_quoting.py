@@ -35,7 +35,7 @@ def parses(constraint, value):
         return False
 
 
-@pytest.mark.parametrize("unit", ["word", "character"])
+@pytest.mark.parametrize("unit", ["auto", "word", "character"])
 def test_exactly_the_quotes_are_allowed(unit, tmp_path):
     index_of(constraint := fg.Substring(DOCUMENT, unit=unit)).save(tmp_path / "index")
     index = fg.Index.load(tmp_path / "index", TOY)
@@ -70,6 +70,36 @@ def test_words_keep_their_marks():
         )
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "据|报|道|，|华|为|在|2024|年|推|出|Mate60|手|机|。",
+        "ソ|ニ|ー|は|PlayStation5|を|１２|月|に|、|人|々|𠮷|ｶﾞ|か\u3099|葛\U000e0100",
+        "บ|ริ|ษั|ท|น้ำ|ดี|๒๕๖๗| |Apple",
+        "ນ້ຳ|ດີ| |ភា|សា| |မြ|န်|မာ| |བོ|ད",
+        "❤\ufe0f|cafe\u0301s| |Москва| |서울은| |हिन्दी_x",
+    ],
+)
+def test_scripts_without_spaces_are_cut_at_characters(words):
+    words = words.split("|")
+    text = "".join(words)
+    runs = {"".join(words[i:j]) for j in range(len(words) + 1) for i in range(j)}
+    parts = {text[i:j] for j in range(len(text) + 1) for i in range(j)}
+    wanted = {run for run in runs if run == run.strip()}
+    index = index_of(fg.Substring(text))
+    assert {part for part in parts if accepts(index, part)} == wanted
+    for source in ({"type": "string", "x-substring-of": text}, Annotated[str, fg.Substring(text)]):
+        index = index_of(constraint := fg.JsonSchema(source))
+        assert {part for part in parts if accepts(index, json.dumps(part))} == wanted
+        assert {part for part in parts if parses(constraint, part)} == wanted
+
+
+def test_the_unit_word_cuts_no_run_of_letters():
+    quote = fg.Substring("华为手机，好", unit="word")
+    assert accepts(index_of(quote), "华为手机") and not accepts(index_of(quote), "华为")
+    assert not parses(fg.JsonSchema(Annotated[str, quote]), "华为")
+
+
 def test_quotes_combine_with_logic_and_other_types():
     both = Annotated[str | None, fg.Substring("a b c"), fg.Substring("b c d")]
     index = index_of(fg.JsonSchema(both))
@@ -79,7 +109,7 @@ def test_quotes_combine_with_logic_and_other_types():
 
 
 def test_pydantic_checks_the_quote_too():
-    with pytest.raises(pydantic.ValidationError, match="whole words"):
+    with pytest.raises(pydantic.ValidationError, match="a quote from"):
         pydantic.TypeAdapter(Annotated[str, fg.Substring("to be")]).validate_python("o b")
 
 

@@ -122,6 +122,13 @@ CASES = [
     (pydantic.constr(strip_whitespace=True, min_length=2, max_length=3), "a b", '" a"'),
     (Annotated[bytes, Field(max_length=2)], b"ab", '"éé"'),
     (pydantic.PostgresDsn, pydantic.PostgresDsn("postgres://db.example/a"), '"db"'),
+    (pydantic.ByteSize, pydantic.ByteSize(3), '"3 apples"'),
+    (ipaddress.IPv4Interface, ipaddress.IPv4Interface("10.0.0.1/8"), '"10.0.0.1/33"'),
+    (ipaddress.IPv4Network, ipaddress.IPv4Network("10.1.64.0/18"), '"10.1.64.0/17"'),
+    (pydantic.conint(gt=0) | Annotated[dt.timedelta, Field(gt=dt.timedelta())], 1, '"PT0S"'),
+    (dict[dt.datetime, int], {dt.datetime(2024, 1, 1): 1}, '{"now": 1}'),
+    (dict[int | Literal["all"], int], {"all": 1}, '{"some": 1}'),
+    (tuple[Size, dict[Size, Size]], (Size.S, {Size.L: Size.S}), '[1, {"3": 1}]'),
     (Fraction, Fraction(3, 4), '"1/0"'),
     (complex, 1 + 2j, '"j1"'),
     (pydantic.HttpUrl, pydantic.HttpUrl("https://example.com/a?b"), '"mailto:a@example.com"'),
@@ -145,6 +152,38 @@ def test_round_trip(python_type, value, bad):
         except TooDeepError:
             continue
         constraint.parse(json.dumps(drawn))
+
+
+NOON = dt.datetime(2024, 5, 9, 12)
+MOMENTS = [
+    f"{day}T{clock}{zone}"
+    for day in ("2023-12-31", "2024-05-09", "2024-05-10")
+    for clock in ("11:59:59.9", "12:00:00", "12:00:01", "20:00:00")
+    for zone in ("", "Z", "-08:00")
+]
+
+
+@pytest.mark.parametrize("name", ["gt", "ge", "lt", "le"])
+def test_bounds_on_moments_and_on_keys(name):
+    def bounded(base, bound):
+        return Annotated[base, Field(**{name: bound})]
+
+    cases = [
+        (bounded(dt.datetime, NOON), MOMENTS),
+        (bounded(dt.datetime, NOON.replace(microsecond=5)), MOMENTS),
+        (bounded(dt.time, NOON.time()), [moment[11:] for moment in MOMENTS]),
+    ]
+    keys = [{str(n): 0} for n in (*range(-12, 13), *range(95, 125), -100, 1000)]
+    cases += [(dict[bounded(int, n), int], keys) for n in (-10, -1, 0, 1, 9, 99, 109)]
+    for python_type, values in cases:
+        index = fg.compile(fg.JsonSchema(python_type), VOCABULARY, cache=None)
+        adapter = pydantic.TypeAdapter(python_type)
+        for text in map(json.dumps, values):
+            try:
+                is_valid = adapter.validate_json(text) is not None
+            except pydantic.ValidationError:
+                is_valid = False
+            assert accepts(index, text) == is_valid, (python_type, text)
 
 
 PATTERNS = [
