@@ -25,15 +25,23 @@ def main() -> None:
         importlib.import_module(name)
     if digest_of(files.kernel_sources(job["package"])) != job["digest"]:
         sys.exit("The source files have changed since the program started. Start it again.")
-    entries = [f for f, role in ROLES.items() if "entry" in role and f.__module__ in job["modules"]]
-    with compiler_lock.global_compiler_lock, output:
-        unit = lowering.Unit(job["checks_bounds"])
+    assembly, names = translated(job["modules"], job["checks_bounds"])
+    machine = processors.target_machine(job["processor"])
+    with output:
+        output.write(machine.emit_object(optimised(assembly, names, machine)))
+    os._exit(0)  # Tearing numba down would take a second.
+
+
+def translated(modules: list[str], checks_bounds: bool) -> tuple[str, set[str]]:
+    """Return LLVM's assembly for the entry points of some imported modules, and their names."""
+    entries = [f for f, role in ROLES.items() if "entry" in role and f.__module__ in modules]
+    with compiler_lock.global_compiler_lock:
+        unit = lowering.Unit(checks_bounds)
         wrappers = unit.library.create_ir_module("wrappers")
         names = {_wrap(unit, wrappers, function) for function in entries}
         unit.library.add_ir_module(wrappers)
         unit.library.finalize()
-        output.write(_object_file(unit.library.get_llvm_str(), names, job["processor"]))
-    os._exit(0)  # Tearing numba down would take a second.
+        return unit.library.get_llvm_str(), names
 
 
 def _wrap(unit: lowering.Unit, module: ir.Module, function: Callable[..., Any]) -> str:
@@ -91,9 +99,14 @@ def _text(unit: lowering.Unit, builder: Any, text: str) -> Any:
     return builder.ptrtoint(unit.context.insert_const_string(builder.module, text), LONG)
 
 
-def _object_file(assembly: str, exported: set[str], processor: str) -> bytes:
-    llvm, machine = processors.llvm(), processors.target_machine(processor)
+def optimised(assembly: str, exported: set[str], machine: Any) -> Any:
+    """Return the module that `machine` can make an object file of."""
+    llvm = processors.llvm()
     module = llvm.parse_assembly(assembly)
+    # The optimiser turns loops into calls of whatever the module's system offers, such as macOS's
+    # memset_pattern16. It is always told Linux, so every system needs the same few functions.
+    module.triple = machine.triple.partition("-")[0] + "-unknown-linux-gnu"
+    module.data_layout = str(machine.target_data)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name not in exported:
             value.linkage = "internal"
@@ -103,4 +116,5 @@ def _object_file(assembly: str, exported: set[str], processor: str) -> bytes:
     for value in (*module.functions, *module.global_variables):
         if value.is_declaration and value.name not in known and value.name[:5] != "llvm.":
             sys.exit(f"A kernel needs {value.name}, which a process without numba does not have.")
-    return bytes(machine.emit_object(module))
+    module.triple = machine.triple
+    return module

@@ -77,15 +77,14 @@ def _paths(package: str) -> Iterator[str]:
         yield from (os.path.join(folder, name) for folder in _caches())
 
 
-def _caches() -> list[str]:
+def _caches() -> Iterator[str]:
     """As with numba's own cache, the package's folder comes before the user's."""
-    chosen, users = os.environ.get("NUMBA_CACHE_DIR"), default_cache_folder()
-    if chosen:
-        return [os.path.join(chosen, "fsm_guide")]
-    return [
-        os.path.join(_HERE, "__pycache__"),
-        *([os.path.join(users, "kernels")] if users else []),
-    ]
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        yield os.path.join(chosen, "fsm_guide")
+        return
+    yield os.path.join(_HERE, "__pycache__")
+    if users := default_cache_folder():
+        yield os.path.join(users, "kernels")
 
 
 def _name(package: str, processor: str, is_shipped: bool) -> str:

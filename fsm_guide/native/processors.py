@@ -53,9 +53,12 @@ def _features() -> dict[str, bool]:
     return {}
 
 
-def target_machine(processor: str) -> Any:
-    """Return LLVM's code generator for a processor, set up as numba sets up its own."""
-    target = llvm().Target.from_triple(llvm().get_process_triple())
+def target_machine(processor: str, system: str | None = None) -> Any:
+    """Return LLVM's code generator for a processor, set up as numba sets up its own.
+
+    `system` is a triple, by default this machine's.
+    """
+    target = llvm().Target.from_triple(system or llvm().get_process_triple())
     addressing = {"x86-64": "static", "ppc64le": "pic"}.get(target.name, "default")
     return target.create_target_machine(
         cpu=processor, opt=3, reloc=addressing, codemodel="jitdefault", jit=True

@@ -1,6 +1,7 @@
 """Finding, compiling, storing and loading machine code. A toy package keeps the compiles short."""
 
 import ast
+import json
 import os
 import shutil
 import subprocess
@@ -158,6 +159,22 @@ def test_only_code_that_the_processor_can_run_is_looked_for(monkeypatch, lacking
     allowed = allowed[allowed.index(best) :]
     assert processors.usable() == allowed
     assert {Path(p).name[10:].rpartition("-")[0] for p in files._paths("fsm_guide")} == {*allowed}
+
+
+def test_code_for_other_systems_calls_only_what_every_c_library_has():
+    command = [
+        sys.executable,
+        TESTS / "native" / "cross_compile.py",
+        "fsm_guide.runtime.kernels.advance",
+    ]
+    variables = os.environ | {"NUMBA_OPT": "0", "NUMBA_BOUNDSCHECK": "0"}
+    run = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=600)
+    assert run.returncode == 0, run.stderr
+    found = json.loads(run.stdout)
+    assert [each["magic"] for each in found.values()] == ["cffaedfe"] * 2 + ["7f454c46"] * 2
+    for triple, each in found.items():
+        allowed = {"memcpy", "memmove", "memset", *(["bzero"] if "apple" in triple else [])}
+        assert each["entries"] > 1 and "memmove" in each["calls"] and {*each["calls"]} <= allowed
 
 
 def test_kernel_modules_import_only_each_other_so_that_the_name_covers_them():
