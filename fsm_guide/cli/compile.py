@@ -51,6 +51,10 @@ def compile_command(
             "--check", help="Write nothing, but fail if the bundle is stale or incomplete."
         ),
     ] = False,
+    partial: Annotated[
+        bool,
+        typer.Option("--partial", help="Replace the old bundle even if some input is refused."),
+    ] = False,
     workers: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help="Processes for a bundle; by default, one a core."),
@@ -80,7 +84,7 @@ def compile_command(
 ) -> None:
     """Compile constraints for a tokenizer, into the cache and, with --output, a file.
 
-    The exit status is 1 if any constraint is refused. The others are still written.
+    The exit status is 1 if any constraint is refused. An existing file is then left as it was.
     """
     schema = paths[0] if paths else None
     sources = options.Sources(schema, regex, regex_file, grammar, choices)
@@ -89,6 +93,8 @@ def compile_command(
     location = options.cache_location(cache, no_cache)
     if check and output is None:
         raise typer.BadParameter("--check needs --output, the bundle to check.")
+    if partial and (check or output is None):
+        raise typer.BadParameter("--partial needs --output, and does not go with --check.")
     if workers is not None and scheduler is not None:
         raise typer.BadParameter("give --workers or --scheduler, not both.")
     with reporting():
@@ -96,7 +102,7 @@ def compile_command(
         inputs = options.gather(paths or (), style, tool_format, limits)
         found = {name: entry.outcome() for name, entry in inputs.by_name().items()}
         is_bundle = inputs.has_collection or len(found) > 1
-        is_bundle |= check or workers is not None or scheduler is not None
+        is_bundle |= check or partial or workers is not None or scheduler is not None
         is_bundle |= (output or "").endswith(".bundle")
         if is_bundle and not paths:
             raise typer.BadParameter("a bundle is made of files, which give the indexes names.")
@@ -124,7 +130,7 @@ def compile_command(
             _check(job, output)
         else:
             with _cluster(scheduler) as executor:
-                _compile_many(job, output, executor, workers, location)
+                _compile_many(job, output, executor, workers, location, partial)
 
 
 def _compile_one(
@@ -147,10 +153,15 @@ def _compile_one(
 
 
 def _compile_many(
-    job: Job, output: str | None, executor: Any, workers: int | None, cache: CacheLocation
+    job: Job,
+    output: str | None,
+    executor: Any,
+    workers: int | None,
+    cache: CacheLocation,
+    partial: bool,
 ) -> None:
     started = time.monotonic()
-    bundle = job.run(output, executor, workers, cache, progress=True)
+    bundle = job.run(output, executor, workers, cache, progress=True, partial=partial)
     if job.narrowed:
         warn(
             f"Some valid output is left out of {listed(job.narrowed)}. Compile one alone, or read "
@@ -162,6 +173,8 @@ def _compile_many(
     print(f"refused  {len(bundle.refused):,}")
     print(f"size     {decimal(bundle.nbytes)}")
     print(f"time     {time.monotonic() - started:,.1f} s")
+    if job.kept_old:
+        fail(f"{output} is left as it was. Fix what was refused, or add --partial to replace it.")
     if bundle.refused:
         raise typer.Exit(FAILED)
 

@@ -196,6 +196,10 @@ class BundleWriter:
         self._shared: dict[str, bytes] = {}
         self._refusals: dict[str, Refusal] = {}
 
+    @property
+    def has_refusals(self) -> bool:
+        return bool(self._refusals)
+
     def add(self, key: str, outcome: index_file.Contents | Refusal) -> None:
         if isinstance(outcome, Refusal):
             self._refusals[key] = outcome

@@ -35,13 +35,16 @@ def compile_many(
     cache: CacheLocation = DEFAULT_CACHE,
     limits: Limits | None = None,
     progress: bool = True,
+    partial: bool = False,
 ) -> Bundle:
     """Compile constraints, by name, into a bundle. Those of a list are named "0", "1" and so on.
 
-    What cannot be compiled is listed in `bundle.refused`, with one warning. The bundle is written
-    to `output`, whose earlier contents are used again where they still hold; by default it stays
-    in memory. The work is done by at most `workers` new processes, or by `executor`: a Dask
-    `Client` or a `concurrent.futures.Executor`. `progress` shows a bar on a terminal.
+    The bundle is written to `output`, whose earlier contents are used again where they still hold;
+    by default it stays in memory. What cannot be compiled is listed in `bundle.refused`, with one
+    warning. An existing `output` is then left as it was, unless `partial` allows replacing it.
+
+    The work is done by at most `workers` new processes, or by `executor`: a Dask `Client` or a
+    `concurrent.futures.Executor`. `progress` shows a bar on a terminal.
     """
     if isinstance(constraints, str | bytes) or not isinstance(constraints, Iterable):
         raise UsageError(
@@ -55,11 +58,14 @@ def compile_many(
         check_constraint(constraint, f"constraints[{name!r}]")
     check_vocabulary(vocabulary)
     check_limits(limits)
+    if type(partial) is not bool:
+        raise UsageError(f"partial is {partial!r}, but must be True or False")
     job = Job(constraints, vocabulary, limits or DEFAULT_LIMITS)
     path = None if output is None else checked_path(output)
-    bundle = job.run(path, executor, workers, cache, progress)
+    bundle = job.run(path, executor, workers, cache, progress, partial)
+    kept = f". {path} is left as it was; partial=True would replace it" if job.kept_old else ""
     for problem, names, where in (
-        ("Refused", bundle.refused, "bundle.refused says why"),
+        ("Refused", bundle.refused, f"bundle.refused says why{kept}"),
         ("Some valid output is left out", job.narrowed, "index.narrowed says what"),
     ):
         if names:
@@ -90,6 +96,7 @@ class Job:
         # "unchanged", "cached" and "compiled".
         self.narrowed: list[str] = []
         self.origins: collections.Counter[str] = collections.Counter()
+        self.kept_old = False  # Whether refusals kept it from replacing an existing file.
 
     def differences(self, path: str) -> list[str]:
         """Say how the bundle at `path` differs from what `run` would write. Compiles nothing."""
@@ -119,6 +126,7 @@ class Job:
         workers: int | None,
         cache: CacheLocation,
         progress: bool,
+        partial: bool,
     ) -> Bundle:
         runner, store = Runner(executor, workers), open_store(cache)
         names = collections.defaultdict(list)
@@ -136,7 +144,9 @@ class Job:
                         self.origins[origin] += len(names[key])
                         self.narrowed += names[key] if outcome.narrowed else ()
             chunks = writer.chunks(self._keys, cached.compiler_version(), self._settings)
-            if path is None:
+            if path and writer.has_refusals and not partial:
+                self.kept_old = os.path.exists(path) and os.path.getsize(path) > 0
+            if path is None or self.kept_old:
                 return from_bytes(b"".join(chunks), self._vocabulary)
             write_whole(path, chunks, read_only=True)
         return Bundle(path, self._vocabulary)

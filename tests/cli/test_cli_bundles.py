@@ -187,6 +187,17 @@ def test_bad_schemas_are_listed_and_the_rest_is_written():
     assert "refused: typo: #/minLength" in invoke("in -o out.bundle --check", 1).stderr
 
 
+@pytest.mark.parametrize("contents", ["{'unreadable", '{"type": "strng"}', "\0"])
+def test_a_failed_build_leaves_the_old_bundle_unless_asked(contents):
+    invoke("in -o out.bundle")
+    before = Path("out.bundle").read_bytes()
+    write("in/a.json", contents)
+    assert "out.bundle is left as it was" in invoke("in -o out.bundle", 1).stderr
+    invoke("in/a.json -o out.bundle", 1)
+    assert Path("out.bundle").read_bytes() == before
+    assert list(bundle_of("in --partial", 1).refused) == ["a"]
+
+
 def test_a_reference_to_another_input():
     write("s/a.json", {"type": "array", "items": {"$ref": "lib/b.yaml#/$defs/b"}})
     write("s/lib/b.yaml", "$defs: {b: {anyOf: [{$ref: c%20d.json}, {$ref: ../a.json}]}}")
@@ -267,6 +278,7 @@ def test_check_tells_what_is_out_of_date():
         ("in --tool-format hermes", 2, "no input holds tools"),
         ("--regex a", 2, "a bundle is made of files"),
         ("in --workers 2 --scheduler 127.0.0.1:1", 2, "not both"),
+        ("in --partial --check", 2, "does not go with"),
         ("in -o in/a.json", 2, "would overwrite"),
         ("in -o in/README.md", 1, "not a bundle"),
     ],

@@ -150,7 +150,7 @@ def test_a_constraint_that_kills_its_worker_loses_only_itself(path, tmp_path, mo
 def test_a_rerun_does_only_what_changed(tmp_path, built, monkeypatch):
     def rerun(constraints, **options):
         built.clear()
-        bundle = make(constraints, tmp_path / "a", **options)
+        bundle = make(constraints, tmp_path / "a", partial=True, **options)
         return bundle, list(built)
 
     first, _ = rerun(GOOD | BAD)
@@ -163,11 +163,36 @@ def test_a_rerun_does_only_what_changed(tmp_path, built, monkeypatch):
     assert len(rerun(changed)[1]) == len(changed)
 
 
+@pytest.mark.parametrize("fault", ["refused", "too slow", "lost worker"])
+def test_a_failed_build_leaves_the_old_file_unless_asked(tmp_path, monkeypatch, fault):
+    output, options = tmp_path / "a", {}
+    before = bytes_of(make(GOOD, output))
+    changed = GOOD | {"regex": BAD["never"] if fault == "refused" else fg.Regex("(a|b)*a(a|b){12}")}
+    if fault == "too slow":
+        options["limits"] = fg.Limits(max_seconds=1e-9)
+    if fault == "lost worker":
+        monkeypatch.setattr(tasks, "compile_batch", lambda *_: 1 / 0)
+    with pytest.warns(fg.FsmGuideWarning, match="Refused: regex.*left as it was; partial=True"):
+        bundle = make(changed, output, **options)
+    assert list(bundle.refused) == ["regex"] and accepts(bundle["grammar"], "ab")
+    assert output.read_bytes() == before and os.listdir(tmp_path) == ["a"]
+    make(changed, output, partial=True, **options)
+    assert list(fg.Bundle(output, VOCABULARY).refused) == ["regex"]
+
+
+def test_where_no_file_can_be_lost_the_rest_is_written(tmp_path):
+    (tmp_path / "empty").touch()
+    for name in ("empty", "new"):
+        make({"a": GOOD["regex"]} | BAD, tmp_path / name)
+        assert list(fg.Bundle(tmp_path / name, VOCABULARY)) == ["a"]
+
+
 def test_a_rerun_mends_damage(path, tmp_path):
     data = bytearray(path.read_bytes())
     data[-200] ^= 1
     (tmp_path / "a").write_bytes(data)
-    assert bytes_of(make(output=tmp_path / "a")) == path.read_bytes()
+    make(output=tmp_path / "a", partial=True)
+    assert (tmp_path / "a").read_bytes() == path.read_bytes()
 
 
 def test_compile_looks_in_the_bundle_first(path, built, tmp_path):
@@ -311,6 +336,7 @@ def test_failures_to_write_lose_nothing(path, tmp_path):
         (lambda: make(executor="127.0.0.1:8786"), "Dask Client"),
         (lambda: make(workers=2), "not both"),
         (lambda: make(executor=None, workers=0), "at least 1"),
+        (lambda: make(partial="no"), "True or False"),
         (lambda: make(limits={}), "Limits"),
         (lambda: make([]).find({}), "Constraint"),
         (lambda: fg.compile(fg.Regex("a"), VOCABULARY, bundle_only=True), "beside a bundle"),
