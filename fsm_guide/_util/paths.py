@@ -29,6 +29,11 @@ def checked_path(path: object) -> str:
     return name
 
 
+def private(path: str, flags: int) -> int:
+    """An `opener` for files that hold a model's outputs: a new one is for its owner alone."""
+    return os.open(path, flags, 0o600)
+
+
 def write_whole(path: str, chunks: Iterable[bytes], *, read_only: bool = False) -> None:
     """Replace the file at `path` in one step. If anything fails, what was there is kept."""
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device is not replaced.

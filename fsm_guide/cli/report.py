@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from fsm_guide._util.paths import private
 from fsm_guide._util.printing import printable
 from fsm_guide.cli import options
 from fsm_guide.cli.reporting import fail, reporting
@@ -42,7 +42,8 @@ def report_command(
             fail(f"There is no result in {', '.join(logs)}. {' '.join(report.notes)}".strip())
         _print(report)
         if html is not None:
-            Path(html).write_text(page.render(report), encoding="utf-8")
+            with open(html, "w", encoding="utf-8", opener=private) as output:
+                output.write(page.render(report))
 
 
 def _print(report: Report) -> None:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from fsm_guide._util.paths import private
 from fsm_guide._util.pointers import escaped
 from fsm_guide.advice.outline import is_way_out
 from fsm_guide.constraints.base import Constraint, data_of, source_of
@@ -23,6 +24,7 @@ _CALL = re.compile(r"/tool_calls/(\d+)/(?:function|custom)(/arguments|/name$)?(.
 class ResultLog:
     """A file that gets one line for each result. Threads and processes may share it.
 
+    A new file can be read only by its owner; one that exists keeps its permissions.
     With `values=False`, nothing that a model wrote is stored: no text, no token, and no key that
     the schema does not declare. `name` labels the constraint in reports.
     """
@@ -50,7 +52,7 @@ class ResultLog:
         self._append("".join(json.dumps(self._record(each)) + "\n" for each in listed).encode())
 
     def _append(self, lines: bytes) -> None:
-        with open(self._path, "a+b") as file:
+        with open(self._path, "a+b", opener=private) as file:
             if lines and file.seekable() and file.tell():
                 file.seek(-1, os.SEEK_END)
                 if file.read(1) != b"\n":  # A writer was killed. Only its own line is lost.

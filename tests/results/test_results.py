@@ -2,6 +2,7 @@
 
 import html.parser
 import json
+import os
 
 import pytest
 from typer.testing import CliRunner
@@ -128,6 +129,22 @@ def test_a_log_without_values_holds_nothing_that_the_model_wrote(tmp_path):
     assert cut["stopped_in"] == "/*/*"
     with pytest.raises(fg.UsageError, match="Cannot write the log"):
         fg.ResultLog(tmp_path / "absent" / "log")
+
+
+def test_new_files_that_hold_outputs_are_private(tmp_path):
+    path, page, before = tmp_path / "log", tmp_path / "page", os.umask(0)
+    try:
+        log = fg.ResultLog(path)
+        modes = [path.stat().st_mode]
+        path.unlink()  # As when logs are rotated.
+        log.write(result_of({"level": 1}))
+        assert CliRunner().invoke(app, ["report", str(path), "--html", str(page)]).exit_code == 0
+    finally:
+        os.umask(before)
+    modes += [path.stat().st_mode, page.stat().st_mode]
+    path.chmod(0o640)
+    fg.ResultLog(path).write(result_of({"level": 1}))
+    assert [mode & 0o777 for mode in (*modes, path.stat().st_mode)] == [0o600] * 3 + [0o640]
 
 
 @pytest.fixture
