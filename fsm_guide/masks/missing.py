@@ -1,7 +1,7 @@
 """Keeps a vocabulary that lacks some bytes out of the states that it could not finish from.
 
-No token may end in such an *unsafe* state, and no call may wait in one. Where that is not enough,
-the error names a character that is missing.
+No token may end in such an *unsafe* state, no call may wait in one, and a key that cannot be
+written is not offered. Where that is not enough, the error names a character that is missing.
 """
 
 import heapq
@@ -14,32 +14,114 @@ from fsm_guide.automaton.link import Automaton
 from fsm_guide.errors import VocabularyError
 from fsm_guide.masks.kernels.safety import flag_unsafe
 from fsm_guide.masks.kernels.workspace import Workspace
+from fsm_guide.native import Int32s
 from fsm_guide.tables import layout
+from fsm_guide.tables.layout import CALL, NEVER, NO_REST, OP, TARGET, State
 from fsm_guide.vocabulary.kernels.tokens import SPECIAL
-from fsm_guide.vocabulary.vocabulary import Vocabulary
+from fsm_guide.vocabulary.vocabulary import Vocabulary, token_trie
+
+_MARKING = (layout.MARK, layout.SETTLE)
+_COUNTING = (layout.COUNT_IN, layout.SETTLE)
+_PROMISING = (layout.COUNT_IN, layout.TALLY, layout.ANY_UNSEEN)  # The way behind them must be open.
 
 
 def mark_unsafe(automaton: Automaton, work: Workspace, vocabulary: Vocabulary) -> None:
     """Flag the unsafe states, or raise `VocabularyError` if the model could still be trapped."""
-    code, n_unsafe = automaton.code, flag_unsafe(work)
-    actions = code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT]].reshape(
-        -1, layout.ACTION_SIZE
-    )
-    ops = actions[:, layout.OP]
-    if (ops == layout.ALL_SEEN).any():  # A required key may hide among the extra ones.
-        for text in automaton.texts:
-            if text.startswith(b'"') and (missing := _unspellable(text, vocabulary)):
-                raise _cannot_spell(missing)
-    if not n_unsafe:
+    code, ops = automaton.code, _actions(automaton.code)[:, OP]
+    # A key that cannot be spelt may lie among the extra keys, whose states are all safe.
+    singles = bytes(token_trie(vocabulary).single_bytes | {SPECIAL})
+    may_hide = np.isin(ops, _MARKING).any() and b"".join(automaton.texts).translate(None, singles)
+    if not flag_unsafe(work) and not may_hide:
         return
-    # A register's test promises that the way behind it is open.
-    tests = actions[np.isin(ops, (layout.COUNT_IN, layout.TALLY, layout.ANY_UNSEEN))]
-    for state in (code[layout.START], *tests[:, layout.TARGET]):
-        if layout.has_flag(code, state, layout.NO_REST):
-            raise _cannot_spell(_needed_character(code.tolist(), int(state), vocabulary))
-    calls = np.flatnonzero(ops == layout.CALL)
-    ops[calls[code[actions[calls, layout.A] + layout.FLAGS] & layout.NO_REST != 0]] = layout.NEVER
+    first_ops, in_keys = ops.copy(), list[str]()
+    while True:
+        before = code.copy()
+        stuck = _close_dead_ends(automaton, vocabulary, in_keys)
+        if stuck or layout.has_flag(code, code[layout.START], NO_REST):
+            ops[:], state = first_ops, stuck or int(code[layout.START])
+            needed = [
+                char for char in in_keys if char not in " \n"
+            ]  # Whitespace is optional there.
+            raise _cannot_spell(
+                needed[0] if needed else _needed_character(code.tolist(), state, vocabulary)
+            )
+        if np.array_equal(before, code):
+            break
+        flag_unsafe(work)
     automaton.facts[automaton.facts[:, facts.HINTS] & facts.MIRROR != 0, facts.DONOR] = 0
+
+
+def _actions(code: Int32s) -> Int32s:
+    return code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT]].reshape(-1, layout.ACTION_SIZE)
+
+
+def _close_dead_ends(automaton: Automaton, vocabulary: Vocabulary, in_keys: list[str]) -> State:
+    """Refuse each call that cannot go on, and drop from each set the members that cannot be marked.
+
+    A count or a condition may need the very way that is closed. If so, return the state behind it.
+    The characters that such members lack are added to `in_keys`.
+    """
+    code, actions = automaton.code, _actions(automaton.code)
+    calls = np.flatnonzero(actions[:, OP] == CALL)
+    actions[calls[code[actions[calls, layout.A] + layout.FLAGS] & NO_REST != 0], OP] = NEVER
+    reached, lacking = _reachable(code.tolist(), vocabulary)
+    module_of = dict(automaton.facts[:, [facts.OFFSET, facts.MODULE]].tolist())
+    by_module: dict[int, list[Int32s]] = {}
+    for action in actions:
+        by_module.setdefault(module_of[action[TARGET]], []).append(action)
+    for module in sorted(by_module.keys() & {module_of[state] for state in reached}):
+        rows = [action[: layout.OTHER].tolist() for action in by_module[module]]
+        closed = {t for *_, t in rows if t not in reached or layout.has_flag(code, t, NO_REST)}
+        unmarked = [target for op, *_, target in rows if op in _MARKING and target in closed]
+        if unmarked:
+            in_keys += [char for state, char in lacking.items() if module_of[state] == module]
+        marks = {(member, target) for op, member, _, target in rows if op == layout.MARK}
+        members = {member for member, _ in marks}
+        # A member that is marked in several states is counted by those states.
+        if len(marks) > len(members) or any(row[OP] in _COUNTING for row in rows):
+            promised = {target for op, *_, target in rows if op in _PROMISING}
+            if stuck := unmarked or sorted(promised & closed & reached):
+                return int(stuck[0])
+        if lost := members - {member for member, target in marks if target not in closed}:
+            for action in by_module[module]:
+                _drop_members(code, action, lost)
+    return 0
+
+
+def _drop_members(code: Int32s, action: Int32s, lost: set[int]) -> None:
+    """If the action tests a set, make it allow for members that will never be marked."""
+    op, bitset = action[OP], action[layout.A]
+    if op in (layout.ANY_UNSEEN, layout.ALL_SEEN):
+        words = code[bitset + layout.BITSET_WORDS :][: code[bitset + layout.N_BITSET_WORDS]]
+        bits = np.unpackbits(words.view(np.uint8), bitorder="little")
+        members = 32 * code[bitset + layout.FIRST_WORD] + np.arange(len(bits))
+        kept = bits & ~np.isin(members, list(lost))
+        if (kept != bits).any() if op == layout.ALL_SEEN else not kept.any():
+            action[OP] = NEVER
+        else:
+            words[:] = np.packbits(kept, bitorder="little").view(np.int32)
+
+
+def _reachable(code: list[int], vocabulary: Vocabulary) -> tuple[set[State], dict[State, str]]:
+    """Return the states that a text can come to, and those where a literal lacks a character."""
+    pending, lacking = [(code[layout.START], b"")], {}
+    seen = set(pending)
+    for state, partial in pending:
+        ways = []
+        for first, last, entry in layout.ranges_of(code, state):
+            while entry < 0:
+                op, resume, _, target, entry = code[-entry : layout.ACTION_SIZE - entry]
+                ways += [(target, b"")] * (op != NEVER)
+                ways += [(resume, b"")] * (op == CALL and not code[target + layout.FLAGS] & NO_REST)
+            text = partial + bytes([first]) if entry and first == last != SPECIAL else b""
+            if character := _unspellable(text, vocabulary):
+                lacking[state] = character
+            elif entry:
+                is_open = len(text) < 4 and not text.decode(errors="ignore")
+                ways.append((entry, text if is_open else b""))
+        pending += sorted(set(ways) - seen)
+        seen.update(ways)
+    return {state for state, _ in seen}, lacking
 
 
 def _cannot_spell(character: str) -> VocabularyError:
@@ -65,7 +147,7 @@ def _needed_character(code: list[int], start: int, vocabulary: Vocabulary) -> st
     ranked, seen = [(0, "", start, b"")], set()
     while ranked:
         _, missing, state, partial = heapq.heappop(ranked)
-        if not code[state + layout.FLAGS] & layout.NO_REST:
+        if not code[state + layout.FLAGS] & NO_REST:
             if missing:
                 return missing[0]
         elif state not in seen:
@@ -82,7 +164,7 @@ def _ways_on(
     for first, last, entry in layout.ranges_of(code, state):
         while entry < 0:
             op, resume, _, target, entry = code[-entry : layout.ACTION_SIZE - entry]
-            can_return = op == layout.CALL and not code[target + layout.FLAGS] & layout.NO_REST
+            can_return = op == CALL and not code[target + layout.FLAGS] & NO_REST
             yield ("", resume, b"") if can_return else ("", target, partial)
         if entry and first != SPECIAL:
             texts = [partial + bytes([byte]) for byte in range(first, last + 1)]

@@ -1,36 +1,47 @@
 """Finds the states that a vocabulary which lacks some bytes could not finish from.
 
-A state is *safe* if it is an exit, or some token leads from it to a safe state with safe frames.
+A state is *safe* if it is an exit, or some token leads from it to a safe state that can return
+through safe frames.
 """
 
 from fsm_guide.automaton.kernels.facts import N_COLUMNS, OFFSET
 from fsm_guide.masks.kernels.explore import unknown_thread
 from fsm_guide.masks.kernels.workspace import Workspace
-from fsm_guide.native.kernel import Words, inline, long_entry
-from fsm_guide.runtime.kernels.records import CALLERS, GUESS, NEXT, STATE, UNKNOWN, Thread
+from fsm_guide.native.kernel import Words, inline, long_entry, subroutine
+from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels.records import CALLERS, GUESS, NEXT, STAMP, STATE, UNKNOWN, Thread
+from fsm_guide.runtime.kernels.step import KEEP
 from fsm_guide.runtime.kernels.walk import carry, follow
-from fsm_guide.tables.layout import EXIT, FLAGS, METERED, NO_REST, ROOM, State, has_flag
+from fsm_guide.tables import layout
+from fsm_guide.tables.layout import EXIT, FLAGS, METERED, NO_REST, OP, ROOM, State, has_flag
 from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN, TOKEN, at_root, descend
 
 
 @inline
 def _any_safe(code: Words, heap: Words, threads: Thread) -> bool:
-    while threads:
-        at = threads
-        while at > 0 and not (heap[at + STATE] and has_flag(code, heap[at + STATE], NO_REST)):
-            at = heap[at + CALLERS]
-        if at <= 0:
-            return True
+    """Search the graph of frames, which has cycles under left recursion, for one safe stack."""
+    heap[records.LAST_STAMP] = stamp = heap[records.LAST_STAMP] % KEEP + 1
+    pending = 0  # Cells, each with a list of frames.
+    while threads and not records.is_full(heap, 0):
+        if not has_flag(code, heap[threads + STATE], NO_REST):
+            pending = records.new_cell(heap, heap[threads + CALLERS], pending)
         threads = heap[threads + NEXT]
+    while pending:
+        frame, pending = heap[pending + records.VALUE], heap[pending + records.NEXT_CELL]
+        if frame == UNKNOWN:
+            return True
+        while frame and heap[frame + STAMP] != stamp and not records.is_full(heap, 0):
+            heap[frame + STAMP], state = stamp, heap[frame + STATE]
+            if not (state and has_flag(code, state, NO_REST)):
+                pending = records.new_cell(heap, heap[frame + CALLERS], pending)
+            frame = heap[frame + NEXT]
     return False
 
 
-@inline
-def _reaches_safety(work: Workspace, state: State, long_tokens: bool) -> bool:
+@subroutine
+def _reaches_safety(work: Workspace, state: State, count: int, long_tokens: bool) -> bool:
     code, heap, trie, stack = work.code, work.heap, work.trie, work.stack
-    # In a bounded string, the way out must work with no room to spare.
-    tight = has_flag(code, state, METERED) and code[state + ROOM] >= 0
-    threads = unknown_thread(heap, state, code[state + ROOM] if tight else UNKNOWN)
+    threads = unknown_thread(heap, state, count)
     cursor, heap[GUESS] = carry(heap, stack, at_root(trie), threads), 1
     while True:
         cursor, threads = follow(code, heap, trie, stack, cursor)
@@ -42,9 +53,8 @@ def _reaches_safety(work: Workspace, state: State, long_tokens: bool) -> bool:
             cursor = carry(heap, stack, descend(trie, stack, cursor), threads)
 
 
-@long_entry
-def flag_unsafe(work: Workspace) -> int:
-    """Leave NO_REST on the unsafe states, and return their number."""
+@inline
+def _flag(work: Workspace) -> int:
     code, facts = work.code, work.facts
     for row in range(0, len(facts), N_COLUMNS):
         if not has_flag(code, facts[row + OFFSET], EXIT):
@@ -55,7 +65,10 @@ def flag_unsafe(work: Workspace) -> int:
         for row in range(len(facts) - N_COLUMNS, -1, -N_COLUMNS):
             state = facts[row + OFFSET]
             if has_flag(code, state, NO_REST):
-                if _reaches_safety(work, state, long_tokens):
+                # In a bounded string, the way out must work at the highest count.
+                is_bounded = has_flag(code, state, METERED) and code[state + ROOM] >= 0
+                count = code[state + ROOM] if is_bounded else UNKNOWN
+                if _reaches_safety(work, state, count, long_tokens):
                     code[state + FLAGS] ^= NO_REST
                     grew = True
                 else:
@@ -63,3 +76,27 @@ def flag_unsafe(work: Workspace) -> int:
         if not n_unsafe or (long_tokens and not grew):
             return n_unsafe
         long_tokens = not grew
+
+
+@inline
+def _close_minimums(work: Workspace) -> bool:
+    """Refuse to end a text with a minimum length where it cannot grow. Return whether any was."""
+    code, facts, found = work.code, work.facts, False
+    for row in range(0, len(facts), N_COLUMNS):
+        state = facts[row + OFFSET]
+        if has_flag(code, state, layout.COUNTED) and not has_flag(code, state, NO_REST):
+            for rank in range(layout.n_ranges(code, state)):
+                action = -code[state + layout.ENTRIES + rank]
+                if action > 0 and code[action + OP] == layout.COUNT_IN:
+                    if not _reaches_safety(work, state, 0, True):
+                        code[action + OP], found = layout.NEVER, True
+    return found
+
+
+@long_entry
+def flag_unsafe(work: Workspace) -> int:
+    """Leave NO_REST on the unsafe states, and return their number."""
+    while True:
+        n_unsafe = _flag(work)
+        if not _close_minimums(work):
+            return n_unsafe
