@@ -1,7 +1,5 @@
 """The entry point."""
 
-import io
-import sys
 from importlib import metadata
 from typing import Annotated
 
@@ -13,10 +11,12 @@ from fsm_guide.cli.compile import compile_command
 from fsm_guide.cli.generate import generate_command
 from fsm_guide.cli.inspect import inspect_command
 from fsm_guide.cli.report import report_command
+from fsm_guide.cli.reporting import Commands
 from fsm_guide.cli.warm_up import warm_up_command
 
 app = typer.Typer(
     name="fsm-guide",
+    cls=Commands,
     help="Compile constraints into token masks, and steer a language model with them.",
     add_completion=False,
     no_args_is_help=True,
@@ -46,8 +46,7 @@ def _options(
         typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
     ] = False,
 ) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a character of the user's.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    pass
 
 
 def main() -> None:

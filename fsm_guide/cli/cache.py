@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
-from fsm_guide._util.printing import printable
 from fsm_guide.cli import options
 from fsm_guide.cli.reporting import FAILED, fail, reporting
 from fsm_guide.storage import cached
@@ -39,7 +38,7 @@ def show(context: typer.Context, cache: options.Cache = None) -> None:
     with reporting():
         store = _store(context, cache)
         n_indexes, n_stale = cached.count(store)
-        print(printable(f"folder   {store.folder}"))
+        print(f"folder   {store.folder}")
         print(f"indexes  {n_indexes:,} ({n_stale:,} of other releases)")
         print(f"size     {decimal(store.nbytes)} of {decimal(store.max_bytes)}")
 

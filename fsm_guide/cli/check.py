@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import typer
 
 import fsm_guide as fg
-from fsm_guide._util.printing import printable
 from fsm_guide.chat.wrappers import unwrapped
 from fsm_guide.cli import options
 from fsm_guide.cli.files.inputs import Inputs
@@ -59,7 +58,7 @@ def check_command(
                 for label, finding in _findings(entry.label, entry.make(), style, rules):
                     rows.append({"file": label, **dataclasses.asdict(finding)})
                     if not as_json:
-                        print(printable(with_flags(f"{label}{finding}")))
+                        print(with_flags(f"{label}{finding}"))
     if as_json:
         print(json.dumps(rows, indent=2))
     raise typer.Exit(_UNCHECKED if unchecked else FAILED * bool(rows))

@@ -10,7 +10,6 @@ import typer
 from rich.filesize import decimal
 
 import fsm_guide as fg
-from fsm_guide._util.printing import printable
 from fsm_guide.bundle import open_file
 from fsm_guide.cli import options
 from fsm_guide.cli.reporting import FAILED, fail, reporting, say, warn, with_flags
@@ -182,10 +181,10 @@ def _compile_many(
 def _check(job: Job, path: str) -> None:
     differences = job.differences(path) if os.path.exists(path) else ["it does not exist"]
     for difference in differences:
-        print(printable(difference))
+        print(difference)
     if differences:
         fail(f"{path} is out of date. Run the same command without --check.")
-    print(printable(f"{path} is up to date."))
+    print(f"{path} is up to date.")
     stored = open_file(path)
     refusals = ((name, stored.refusals.get(key)) for name, key in stored.keys.items())
     if refused := {name: refusal.message for name, refusal in refusals if refusal}:

@@ -148,8 +148,11 @@ def _print_if_complete(result: Result) -> None:
         for name in ("max_new_tokens", "max_tokens"):
             message = message.replace(name, "--" + name.replace("_", "-"))
         fail(f"{message} So far:\n{result.error.partial_text}", CUT_OFF)
-    sys.stdout.buffer.write(result.text.encode() + b"\n")
-    sys.stdout.buffer.flush()
+    if sys.stdout.isatty():
+        print(result.text)
+    else:  # A file or a pipe gets the exact bytes.
+        sys.stdout.buffer.write(result.text.encode() + b"\n")
+    sys.stdout.flush()
     for pointer, field in result.fields.items():
         if field.flagged:
             warn(

@@ -148,11 +148,11 @@ def _list(bundle: BundleFile) -> None:
     print(f"\n{'states':>9} {'size':>10}  name")
     for name, key in bundle.keys.items():
         if refusal := bundle.refusals.get(key):
-            print(printable(f"{'refused':>20}  {name}: {refusal.message}"))
+            print(f"{'refused':>20}  {name}: {refusal.message}")
         else:
             header, (code, masks, *_) = index_file.split(_member(bundle, name), bundle.label)
             size = decimal(len(code) + len(masks))
-            print(printable(f"{header['n_states']:>9,} {size:>10}  {name}"))
+            print(f"{header['n_states']:>9,} {size:>10}  {name}")
 
 
 def _constraint_in(stored: bytes, name: str) -> fg.Constraint:
@@ -166,7 +166,7 @@ def _constraint_in(stored: bytes, name: str) -> fg.Constraint:
 
 
 def _row(label: str, value: str) -> None:
-    print(f"{label:<12}{printable(value)}")
+    print(f"{label:<12}{value}")
 
 
 def _describe(index: fg.Index, stored: bytes | None) -> None:
@@ -204,9 +204,10 @@ def _judge(checker: TextChecker, text: str) -> bool:
         at = rejection.at
         line, line_start = text.count("\n", 0, at) + 1, text.rfind("\n", 0, at) + 1
         place = f", in #{rejection.pointer}" if rejection.pointer else ""
-        print(printable(f"rejected at line {line}, column {at - line_start + 1}{place}"))
+        print(f"rejected at line {line}, column {at - line_start + 1}{place}")
+        # Escaped beforehand, so that the caret can count its columns.
         before = printable(text[max(line_start, at - _EXCERPT) : at]).replace("\t", " ")
-        after = printable(text[at : at + _EXCERPT // 2].partition("\n")[0])
+        after = text[at : at + _EXCERPT // 2].partition("\n")[0]
         print(f"  {before}{after}\n  {' ' * sum(map(_columns, before))}^")
         *others, last = rejection.expected
         _row("found", repr(text[at]) if at < len(text) else "the end")

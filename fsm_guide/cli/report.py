@@ -48,16 +48,16 @@ def report_command(
 
 def _print(report: Report) -> None:
     width = None if sys.stdout.isatty() else 200
-    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    console = Console(markup=False, highlight=False, emoji=False, width=width, color_system=None)
     for name, schema in report.schemas.items():
         numbers = (Column(title, justify="right") for title in COLUMNS[1:])
         table = Table(Column(COLUMNS[0], overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
         for row in schema.rows():
-            table.add_row(*map(printable, row))
-        console.print(printable(name), style="bold")
+            table.add_row(*map(printable, row))  # So that the columns count the escapes.
+        print(name)
         console.print(schema.headline)
         console.print(table)
         for text, error in schema.invalid:
-            console.print(printable(f"Invalid: {text:.500}\n{error:.500}\n"))
+            print(f"Invalid: {text:.500}\n{error:.500}\n")
     for note in report.notes:
         console.print(note)

@@ -1,7 +1,11 @@
-"""What the commands say on standard error. Standard output is kept for results."""
+"""What the commands print. It may quote users' text, whose control characters are spelt out here.
+
+Standard output is kept for results, and all else goes to standard error.
+"""
 
 import contextlib
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -9,6 +13,7 @@ from typing import Any, NoReturn
 import typer
 from rich.console import Console
 from rich.text import Text
+from typer.core import TyperGroup
 
 from fsm_guide._util.printing import printable
 from fsm_guide.errors import FsmGuideError, FsmGuideWarning
@@ -21,6 +26,43 @@ _FLAGS = {
     r"\blimits=Limits\((\w+)=\.\.\.\)": r"--limit \1=N",
     r"Pass it in registry=\{uri: document\}": "Give its file too, or the folder that holds both",
 }
+
+
+class Commands(TyperGroup):
+    """Escapes whatever a command prints, and the errors of the command line itself."""
+
+    def make_context(self, *arguments: Any, **options: Any) -> Any:
+        with _escaping():
+            return super().make_context(*arguments, **options)
+
+    def invoke(self, context: Any) -> Any:
+        with _escaping():
+            return super().invoke(context)
+
+
+class _EscapedOutput:
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> Any:
+        encoding = self._stream.encoding or "utf-8"  # It may lack a character of the user's.
+        return self._stream.write(
+            printable(text).encode(encoding, "backslashreplace").decode(encoding)
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def _escaping() -> Iterator[None]:
+    try:
+        with contextlib.redirect_stdout(_EscapedOutput(sys.stdout)):
+            yield
+    except Exception as error:
+        if "message" in vars(error):  # typer is about to print it.
+            vars(error)["message"] = printable(vars(error)["message"])
+        raise
 
 
 def with_flags(message: str) -> str:

@@ -287,3 +287,35 @@ def test_a_slip_writes_nothing(arguments, status, message):
     write("other/a.yaml", "type: string")
     assert message in invoke(f"-o out.bundle {arguments}", status).stderr
     assert not Path("out.bundle").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "inspect odd",
+        "inspect odd --name absent",
+        "inspect odd.bundle",
+        "inspect odd.bundle --name ODD",
+        "inspect odd/ODD.json --name ODD --text ODD",
+        "inspect --choice ODD",
+        "inspect ODD.json",
+        "inspect in/a.json ODD",
+        "inspect --ODD",
+        "check odd",
+        "compile odd -t toy.tok.json --no-cache",
+        "compile in -t toy.tok.json -o odd.bundle --check",
+        "compile in -t ODD/",
+        "cache --cache ODD",
+        "report ODD",
+        "ODD",
+        "--ODD",
+    ],
+)
+def test_no_command_prints_a_control_character_of_the_users(line):
+    odd = "a\x1b[2J\x07\x9b\u202e"
+    write(f"odd/{odd}.json", {"properties": {odd: {"type": "string"}}})
+    write(f"odd/{odd}2.json", {"type": odd})
+    invoke("odd -o odd.bundle", 1)
+    run = CliRunner().invoke(app, [word.replace("ODD", odd) for word in line.split()], color=True)
+    assert not isinstance(run.exception, Exception)
+    assert "[2J" in run.output and not set(run.output) & set("\x1b\x07\x9b\u202e")
