@@ -2,6 +2,7 @@
 
 import ast
 from collections import defaultdict
+from pathlib import Path
 
 import fsm_guide as fg
 from fsm_guide._util.sources import sources_of
@@ -52,8 +53,8 @@ def test_only_the_top_layers_use_the_public_names():
                 assert not {each.name for each in node.names} & {*fg.__all__}, module
 
 
-def test_type_checkers_see_the_names_that_are_exported():
-    (branch,) = (node for node in TREES["fsm_guide.__init__"].body if isinstance(node, ast.If))
-    seen = {each.name: node.module for node in branch.body for each in node.names}
-    exported = {name: getattr(fg, name).__module__ for name in fg.__all__}
-    assert seen == {name: home for name, home in exported.items() if home != "fsm_guide.errors"}
+def test_the_stub_names_the_home_of_each_export():
+    stub = ast.parse(Path(fg.__file__).with_suffix(".pyi").read_text())
+    seen = {each.asname: f"fsm_guide.{node.module}" for node in stub.body for each in node.names}
+    assert seen == {name: getattr(fg, name).__module__ for name in fg.__all__}
+    assert {name for name in vars(fg.errors) if name[0].isupper()} <= seen.keys()

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterable
 
+from fsm_guide._util.processes import fork_guard
 from fsm_guide.errors import UsageError
 
 _OFF = frozenset({"0", "false", "no", "none", "off"})
@@ -14,11 +14,12 @@ def default_cache_folder() -> str | None:
     """Return the folder of the user's cache; None if it is switched off, or has no home."""
     if chosen := os.environ.get("FSM_GUIDE_CACHE"):
         return None if chosen.lower() in _OFF else chosen
-    if sys.platform == "win32":
-        base = os.environ.get("LOCALAPPDATA", "")
-    elif not os.path.isabs(base := os.environ.get("XDG_CACHE_HOME", "")):
-        base = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
-    return os.path.join(base, "fsm_guide") if os.path.isabs(base) else None
+    with fork_guard(), contextlib.suppress(RuntimeError):
+        import platformdirs
+
+        folder = platformdirs.user_cache_dir("fsm_guide", appauthor=False, opinion=False)
+        return folder if os.path.isabs(folder) else None
+    return None
 
 
 def checked_path(path: object) -> str:

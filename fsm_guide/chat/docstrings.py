@@ -1,27 +1,28 @@
-"""The `Args:` section of a function's docstring, as descriptions of its parameters."""
+"""What a function's docstring says of its parameters, as their descriptions in a schema."""
 
 import re
-import textwrap
 from typing import Any
 
-_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):[ \t]*\n((?:[ \t]+\S.*\n|[ \t]*\n)+)", re.M)
-_ENTRY = re.compile(r"^(\w+)(?: *\(.*?\))?:(.*\n(?:[ \t]+.*\n|\n)*)", re.M)
+_WORDS = re.compile(r"\w+").findall
+_TITLES = frozenset({"Args", "Arguments", "Parameters", "Params", "param"})
 
 
 def describe_parameters(function: dict[str, Any]) -> None:
-    """Move the section from the `description` of a tool's fields into its `parameters`.
+    """Move such entries from the `description` of a tool's fields into its `parameters`.
 
-    A section that says anything about something else stays in the description as well.
+    Google's, NumPy's, Sphinx's and Epydoc's styles are read. A paragraph that says anything else
+    stays in the description as well.
     """
-    text = function.get("description", "") + "\n"
-    if not (section := _SECTION.search(text)):
-        return
-    properties, entries = function["parameters"].get("properties", {}), textwrap.dedent(section[1])
-    is_moved = not _ENTRY.sub("", entries).strip()
-    for name, words in _ENTRY.findall(entries):
-        if isinstance(properties.get(name), dict) and "description" not in properties[name]:
-            properties[name]["description"] = " ".join(words.split())
-        else:
-            is_moved = False
-    if is_moved:
-        function["description"] = (text[: section.start()] + text[section.end() :]).strip()
+    import docstring_parser
+
+    text, properties = function.get("description", ""), function["parameters"].get("properties", {})
+    moved = {*_TITLES, "type", "optional"}
+    for entry in docstring_parser.parse(text).params:
+        schema = properties.get(entry.arg_name)
+        if entry.description and isinstance(schema, dict) and "description" not in schema:
+            schema["description"] = " ".join(entry.description.split())
+            moved.update(_WORDS(f"{entry.arg_name} {entry.type_name} {entry.description}"))
+    paragraphs = {each: {*_WORDS(each)} for each in text.split("\n\n")}
+    kept = [each for each, words in paragraphs.items() if not (words & _TITLES and words <= moved)]
+    if len(kept) < len(paragraphs):
+        function["description"] = "\n\n".join(kept)

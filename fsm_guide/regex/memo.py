@@ -5,12 +5,15 @@ What is kept is never changed, and is what would be built again, so no index dep
 compiled before it.
 """
 
+import operator
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+import cachetools
 import numpy as np
 
+from fsm_guide._util.processes import fork_guard
 from fsm_guide.limits import Allowance
 
 _T = TypeVar("_T")
@@ -19,33 +22,22 @@ _MAX_BYTES = 8 * 2**20
 _MAX_ENTRY_BYTES = _MAX_BYTES // 32
 _OVERHEAD = 128  # Of any Python object, roughly.
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
-
-
-class _Memo:
-    """Starts afresh when it is full. Threads that race can only repeat some work."""
-
-    def __init__(self) -> None:
-        self.results: dict[Hashable, Any] = {}
-        self.nbytes = 0
-
-    def keep(self, key: Hashable, result: object, nbytes: int) -> None:
-        if self.nbytes + nbytes > _MAX_BYTES:
-            self.results, self.nbytes = {}, 0
-        self.results[key] = result
-        self.nbytes += nbytes
-
-
-_MEMO = _Memo()
+# Each result with its size. The oldest go first, so a read changes nothing and needs no lock.
+_MEMO = cachetools.FIFOCache[Hashable, tuple[Any, int]](_MAX_BYTES, operator.itemgetter(1))
 
 
 def remembered(build: Callable[..., _T], arguments: tuple[Any, ...], allowance: Allowance) -> _T:
     """Return `build(*arguments, allowance)`, which must be the same for equal arguments."""
     key = (build, arguments, allowance.limits)
-    result: _T | None = _MEMO.results.get(key)
-    if result is None:
-        result = build(*arguments, allowance)
-        if (nbytes := _nbytes(arguments) + _nbytes(result)) <= _MAX_ENTRY_BYTES:
-            _MEMO.keep(key, result, nbytes)
+    try:
+        result: _T = _MEMO[key][0]
+        return result
+    except KeyError:
+        pass
+    result = build(*arguments, allowance)
+    if (nbytes := _nbytes(arguments) + _nbytes(result)) <= _MAX_ENTRY_BYTES:
+        with fork_guard():
+            _MEMO[key] = result, nbytes
     return result
 
 

@@ -3,6 +3,8 @@
 As shipped, diskcache unpickles values, opens and deletes the files that rows name, copies every
 row of its settings table into an attribute or a pragma, and waits a minute for a lock. Here
 values are bytes inside the database, settings come from the code, and every wait is short.
+Entries go through its public methods. The connection has no public hook, so `_con` and
+`_sql_retry` are overridden, and pyproject.toml bounds diskcache's version.
 """
 
 import contextlib
@@ -80,15 +82,11 @@ class Database(diskcache.Cache):  # type: ignore[misc]
 
     def shrink(self, max_bytes: int) -> None:
         """Drop the oldest entries until the file fits. diskcache's `cull` drops ten at a time."""
-        for key in self.keys_by_age():
+        for key in list(self):
             if self.volume() <= max_bytes:
                 break
             self.start_clock()
             self.delete(key)
-
-    def keys_by_age(self) -> list[str]:
-        rows = self._con.execute("SELECT key FROM Cache ORDER BY store_time").fetchall()
-        return [str(key) for (key,) in rows]
 
     def start_clock(self) -> None:
         """Give the next operation its time."""

@@ -69,7 +69,7 @@ class Store:
 
     def keys(self) -> list[str]:
         """Return every key, oldest first. Where there is no store yet, none is made."""
-        return (self._attempt("read", lambda d: d.keys_by_age()) or []) if self.nbytes else []
+        return (self._attempt("read", list) or []) if self.nbytes else []
 
     def shrink(self, max_bytes: int) -> None:
         """Drop the oldest entries until the rest fit, and give the space back."""

@@ -1,13 +1,15 @@
 """The compiler that a server shares between its requests."""
 
-import collections
 import concurrent.futures
+import contextlib
 import functools
 import os
 import threading
 import weakref
 from collections.abc import Generator
 from typing import Any
+
+import cachetools
 
 from fsm_guide._util.arguments import whole_number
 from fsm_guide.api import warn_if_narrowed
@@ -23,6 +25,7 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 from fsm_guide.workers import tasks
 from fsm_guide.workers.pool import Pool
 
+_Memory = cachetools.LRUCache[str, Contents]  # Indexes by their source.
 _OBJECT_BYTES = 4096  # An allowance for the Python objects around an index's tables.
 
 
@@ -58,7 +61,7 @@ class BackgroundCompiler:
         check_vocabulary(vocabulary)
         check_limits(limits)
         self._bundle, self._bundle_only = open_bundle(bundle, vocabulary, bundle_only), bundle_only
-        memory = _Memory(whole_number(max_bytes, "max_bytes"))
+        memory = _Memory(whole_number(max_bytes, "max_bytes"), _size)
         workers, store = whole_number(workers, "workers", 1), open_store(cache)
         self._pool = self._migrating = None
         if self._bundle is not None:
@@ -101,7 +104,7 @@ class BackgroundCompiler:
     @property
     def nbytes(self) -> int:
         """What the indexes in memory count towards `max_bytes`."""
-        return self._requests.memory.nbytes
+        return int(self._requests.memory.currsize)
 
     def close(self) -> None:
         """End the processes, and fail the unfinished futures. Indexes stay usable."""
@@ -112,26 +115,6 @@ class BackgroundCompiler:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class _Memory:
-    """Indexes by their source. Past `max_bytes`, the least recently used go."""
-
-    def __init__(self, max_bytes: int) -> None:
-        self.nbytes, self._max_bytes = 0, max_bytes
-        self._kept: collections.OrderedDict[str, Contents] = collections.OrderedDict()
-
-    def get(self, source: str) -> Contents | None:
-        if (contents := self._kept.get(source)) is not None:
-            self._kept.move_to_end(source)
-        return contents
-
-    def put(self, source: str, contents: Contents) -> None:
-        if _size(contents) <= self._max_bytes:
-            self._kept[source] = contents
-            self.nbytes += _size(contents)
-            while self.nbytes > self._max_bytes:
-                self.nbytes -= _size(self._kept.popitem(last=False)[1])
 
 
 def _size(contents: Contents) -> int:
@@ -196,7 +179,8 @@ class _Requests:
         with self._lock:
             waiting, _ = self._waiting.pop(source, []), self._compiles.pop(source, None)
             if not isinstance(result, Exception):
-                self.memory.put(source, result[0])
+                with contextlib.suppress(ValueError):  # It is larger than the whole cap.
+                    self.memory[source] = result[0]
         for i, (future, constraint) in enumerate(waiting):
             if not future.set_running_or_notify_cancel():
                 continue

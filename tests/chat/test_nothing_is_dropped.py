@@ -221,6 +221,28 @@ def test_what_is_deferred_is_listed_in_its_place_and_checked_by_parse():
         tools.parse(call('{"x": [1, 1]}'))
 
 
+@pytest.mark.parametrize(
+    ("docstring", "rest"),
+    [
+        ("Look.\n\nArguments:\n    city: Its name.", "Look."),
+        ("Look.\n\n:param city: Its name.", "Look."),
+        ("Look.\n\nParameters\n----------\ncity : str\n    Its name.", "Look."),
+        ("Look.\n\nArgs:\n    city: Its name.\n    gone: Old.", None),
+        (
+            "Look.\n\nArgs:\n    city: Its name.\n\nNever call it twice.",
+            "Look.\n\nNever call it twice.",
+        ),
+    ],
+)
+def test_docstrings_of_every_style_lose_no_word(docstring, rest):
+    def weather(city: str): ...
+
+    weather.__doc__ = docstring
+    function = fg.ToolCalls([weather]).definitions[0]["function"]
+    assert function["parameters"]["properties"]["city"]["description"] == "Its name."
+    assert function["description"] == (rest or docstring)
+
+
 def test_a_docstring_describes_the_parameters():
     def weather(city: str, days: int = 1):
         """Report the weather.

@@ -136,8 +136,8 @@ def test_every_entry_is_found_by_name_and_by_its_own_constraint(path, tmp_path):
 def test_old_defaults_that_are_spelt_out_find_their_index(version, as_released):
     bundle = fg.Bundle(SAMPLES / f"v{version}-extras.bundle", VOCABULARY)
     made = released_extras.of_version_1() | (released_extras.of_version_2() if version > 1 else {})
-    missed = {name for name in made if bundle.find(made[name]) is None}
-    assert {name for name in missed if not name.startswith("quote")} == set()  # Those lack a unit.
+    no_unit = {"quote", "quote in a registry", "quote in a tool", "quote in a tag"}
+    assert {name for name in made if bundle.find(made[name]) is None} == no_unit & made.keys()
 
 
 def test_a_type_whose_schema_is_now_tighter_is_not_served_its_old_index(as_released):

@@ -16,8 +16,8 @@ SCHEMA = {
 
 
 @pytest.fixture(autouse=True)
-def empty_memo(monkeypatch):
-    monkeypatch.setattr(memo, "_MEMO", memo._Memo())
+def empty_memo():
+    memo._MEMO.clear()
 
 
 def index_of(schema, **options):
@@ -25,9 +25,9 @@ def index_of(schema, **options):
 
 
 def test_a_second_compile_builds_nothing_and_gives_the_same_index():
-    first, kept = index_of(SCHEMA), dict(memo._MEMO.results)
+    first, kept = index_of(SCHEMA), dict(memo._MEMO)
     second = index_of(SCHEMA)
-    assert kept and memo._MEMO.results.keys() == kept.keys()
+    assert kept and memo._MEMO.keys() == kept.keys()
     assert np.array_equal(first._program.code, second._program.code)
 
 
@@ -59,5 +59,5 @@ def test_its_size_is_capped():
     for number in range(100):
         memo.remembered(table, (200_000, number), Allowance())
     memo.remembered(table, (2**20, 0), Allowance())
-    sizes = [result.nbytes for result in memo._MEMO.results.values()]
+    sizes = [result.nbytes for result, _ in memo._MEMO.values()]
     assert set(sizes) == {200_000} and sum(sizes) < 8 * 2**20

@@ -144,6 +144,18 @@ def test_the_environment_moves_and_disables_it(folder, tmp_path, monkeypatch):
     assert folder.stat().st_mode & 0o777 == 0o700
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's folders")
+def test_the_default_folder(monkeypatch):
+    monkeypatch.delenv("FSM_GUIDE_CACHE")
+    monkeypatch.setenv("HOME", "/home/a")
+    for chosen, expected in (("/b", "/b/fsm_guide"), ("", "/home/a/.cache/fsm_guide")):
+        monkeypatch.setenv("XDG_CACHE_HOME", chosen)
+        assert store.open_store(store.DEFAULT_CACHE).folder == expected
+    monkeypatch.delenv("HOME")
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)  # As for a container's unnamed user.
+    assert store.open_store(store.DEFAULT_CACHE) is None
+
+
 def test_the_oldest_entries_make_room(folder, monkeypatch):
     monkeypatch.setenv("FSM_GUIDE_CACHE_SIZE", "200 kB")
     assert not is_hit(folder)
