@@ -44,7 +44,12 @@ def add_engine_options(parser: argparse.ArgumentParser, time_limit: float) -> No
         metavar="NAME",
         help="tekken (the default), tekken:SIZE, or a Hugging Face name, folder or tokenizer.json",
     )
-    add("--key-order", choices=["declared", "any"], default="declared", help="for fsm_guide")
+    add(
+        "--key-order",
+        choices=["required", "declared", "any"],
+        default="required",
+        help="for fsm_guide",
+    )
     add(
         "--time-limit",
         type=positive(float),

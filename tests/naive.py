@@ -96,7 +96,10 @@ class Machine:
             elif not (
                 op in (layout.JUMP, layout.WATCH_ITEMS, layout.NEW_ITEM, layout.NEW_KEY)
                 or (op == layout.COUNT_IN and a <= count <= b)
-                or (op == layout.ANY_UNSEEN and self.members(a) - seen)
+                or (
+                    op == layout.ANY_UNSEEN
+                    and any(not 0 < m < b or m - 1 in seen for m in self.members(a) - seen)
+                )
                 or (op == layout.ALL_SEEN and self.members(a) <= seen)
             ):
                 return

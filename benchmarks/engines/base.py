@@ -22,7 +22,7 @@ class RefusedError(Exception):
 class Settings:
     """Options that only some engines have."""
 
-    key_order: str = "declared"
+    key_order: str = "required"
     cache: str | None = None  # A folder of compiled indexes.
 
 

@@ -30,7 +30,7 @@ class Plan:
     vocabulary: str = "tekken"
     folder: Path | None = None
     count: int | None = None
-    key_order: str = "declared"
+    key_order: str = "required"
     slow_seconds: float = 25.0
     caps: Caps = field(default_factory=Caps)
     slow_limit: float = math.inf

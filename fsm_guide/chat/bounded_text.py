@@ -32,7 +32,6 @@ def closed_text(
     least: int,
     most: int | None,
     closers: Sequence[str],
-    spelling: int = UTF8,
 ) -> int:
     """Return the entry of a module that takes a text of `dfa` and a closer; 0 if none fits.
 
@@ -49,7 +48,7 @@ def closed_text(
     closing = Markers(context, module).one_of((closer, end) for closer in closers)
     if least:
         closing = builder.action(module, COUNT_IN, closing, min(least, UNBOUNDED), UNBOUNDED)
-    fragment = encode(dfa, spelling, allowance, None if most is None else distances(dfa))
+    fragment = encode(dfa, UTF8, allowance, None if most is None else distances(dfa))
     flags = np.zeros(fragment.n_states, np.int32)
     if least or most is not None:
         flags[:] = COUNTED if most is None else COUNTED | METERED

@@ -2,7 +2,7 @@
 
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import JSON_CANONICAL
-from fsm_guide.chat.styles.values import build_styled
+from fsm_guide.chat.styles.syntax import build_styled
 from fsm_guide.chat.wrappers import NO_ARGUMENTS
 from fsm_guide.constraints.base import Context
 from fsm_guide.constraints.grammar import Grammar, build_grammar

@@ -1,8 +1,7 @@
 """The options of `JsonSchema`, for the constraints that hold schemas."""
 
 import contextlib
-import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from fsm_guide.chat.documents import moved
@@ -10,24 +9,13 @@ from fsm_guide.constraints.base import Context, fields_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import ConstraintError
 
+_DEFAULTS = {"whitespace": "flexible", "defer": False, "registry": None}
 
-@dataclasses.dataclass(frozen=True)
-class SchemaOptions:
-    key_order: str = "declared"
-    whitespace: str | int = "flexible"
-    extra_keys: bool = True
-    defer: bool = False
-    registry: Mapping[str, Any] | None = None
 
-    def checked(self) -> dict[str, Any]:
-        """Return those that are not at their default, as JSON data; or raise `UsageError`.
-
-        Only these go into a source, so that a new option leaves stored sources as they are.
-        """
-        given = fields_of(JsonSchema(True, **vars(self)))
-        return {
-            f.name: given[f.name] for f in dataclasses.fields(self) if given[f.name] != f.default
-        }
+def schema_options(**options: Any) -> dict[str, Any]:
+    """Return the options as a source holds them, without `_DEFAULTS`; or raise `UsageError`."""
+    given = fields_of(JsonSchema(True, **options))
+    return {name: given[name] for name in options if given[name] != _DEFAULTS.get(name, ...)}
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 from fsm_guide.chat.answers import FIELDS, find_answer, from_outlines
 from fsm_guide.chat.documents import Fields, as_data, as_mapping, conflict
-from fsm_guide.chat.options import SchemaOptions
+from fsm_guide.chat.options import schema_options
 from fsm_guide.chat.tool_definitions import read_tools
 from fsm_guide.chat.tool_formats import ToolFormat
 from fsm_guide.chat.tools import ToolCalls
@@ -20,9 +20,9 @@ def from_request(
     body: Any,
     tool_format: str | ToolFormat = "hermes",
     *,
-    key_order: str = "declared",
+    key_order: str | None = None,
     whitespace: str | int = "flexible",
-    extra_keys: bool = True,
+    extra_keys: bool | str | None = None,
     defer: bool = False,
     registry: Mapping[str, Any] | None = None,
 ) -> Constraint | None:
@@ -30,9 +30,12 @@ def from_request(
 
     `body` is a mapping, JSON text, a Pydantic object or one of vLLM's parameter objects. With
     tools the result is a `ToolCalls`, whose calls are written in `tool_format`. The other options
-    are `JsonSchema`'s, and hold for each schema unless the request says otherwise.
+    are `JsonSchema`'s, and hold for each schema unless the request says otherwise. Left at
+    None, `key_order` and `extra_keys` are `ToolCalls`' defaults for tools, and else `JsonSchema`'s.
     """
-    options = SchemaOptions(key_order, whitespace, extra_keys, defer, registry).checked()
+    chosen = {"key_order": key_order, "extra_keys": extra_keys}
+    chosen = {name: value for name, value in chosen.items() if value is not None}
+    options = schema_options(**chosen, whitespace=whitespace, defer=defer, registry=registry)
     if term := from_outlines(body, options):
         return term
     request = _read(body)

@@ -12,9 +12,9 @@ from fsm_guide.chat.bounded_text import (
 )
 from fsm_guide.chat.documents import Fields, as_data
 from fsm_guide.chat.markers import Markers
-from fsm_guide.chat.options import SchemaOptions, placed
+from fsm_guide.chat.options import placed, schema_options
 from fsm_guide.chat.styles.descriptions import STYLES
-from fsm_guide.chat.styles.values import build_styled
+from fsm_guide.chat.styles.syntax import build_styled
 from fsm_guide.chat.token_fields import TokenFields
 from fsm_guide.constraints.base import Constraint, Context, build_states
 from fsm_guide.constraints.grammar import Grammar
@@ -39,13 +39,19 @@ class StructuralTag(Constraint):
         self,
         spec: Any,
         *,
-        key_order: str = "declared",
+        key_order: str = "required",
         whitespace: str | int = "flexible",
-        extra_keys: bool = True,
+        extra_keys: bool | str = True,
         defer: bool = False,
         registry: Mapping[str, Any] | None = None,
     ) -> None:
-        self._options = SchemaOptions(key_order, whitespace, extra_keys, defer, registry).checked()
+        self._options = schema_options(
+            key_order=key_order,
+            whitespace=whitespace,
+            extra_keys=extra_keys,
+            defer=defer,
+            registry=registry,
+        )
         self._spec = as_data(spec, "The structural tag")
 
     def _fields(self) -> dict[str, Any]:
@@ -128,7 +134,7 @@ class _Nodes:
         options = dict(self.options)
         if "whitespace" in node.data:
             try:
-                options |= SchemaOptions(whitespace=node.data["whitespace"]).checked()
+                options |= schema_options(whitespace=node.data["whitespace"])
             except UsageError as error:
                 raise node.error("whitespace", str(error)) from None
         if node.get("any_order", bool, False):

@@ -15,11 +15,11 @@ from fsm_guide.chat.docstrings import describe_parameters
 from fsm_guide.chat.documents import as_data
 from fsm_guide.chat.harmony import build_turn, read_turn
 from fsm_guide.chat.markers import Markers, stop_names
-from fsm_guide.chat.options import SchemaOptions, placed
+from fsm_guide.chat.options import placed, schema_options
 from fsm_guide.chat.outputs import Output, text_of
 from fsm_guide.chat.reasoning import check_answer
 from fsm_guide.chat.styles.reader import as_json
-from fsm_guide.chat.styles.values import build_styled
+from fsm_guide.chat.styles.syntax import build_styled
 from fsm_guide.chat.tool_choice import read_choice
 from fsm_guide.chat.tool_definitions import Definition, read_tools
 from fsm_guide.chat.tool_formats import HARMONY, ToolFormat, format_data, read_format
@@ -43,6 +43,7 @@ class ToolCalls(Constraint):
     functions or Pydantic models, and `tool_choice` is as in those APIs. `format` is a `ToolFormat`
     or the name of one. Without `parallel`, the output ends after one call. With an `answer`, there
     is no free text: a turn that calls no tool satisfies it. The other options are `JsonSchema`'s.
+    By default, arguments come in any order, and only those that a tool's schema allows.
     """
 
     _kind = "tool_calls"
@@ -55,16 +56,22 @@ class ToolCalls(Constraint):
         parallel: bool = True,
         format: str | ToolFormat = "hermes",
         answer: Constraint | None = None,
-        key_order: str = "declared",
+        key_order: str = "any",
         whitespace: str | int = "flexible",
-        extra_keys: bool = True,
+        extra_keys: bool | str = "nested",
         defer: bool = False,
         registry: Mapping[str, Any] | None = None,
     ) -> None:
         form = read_format(format)
         if not isinstance(parallel, bool):
             raise UsageError(f"parallel is {parallel!r}, but must be True or False")
-        self._options = SchemaOptions(key_order, whitespace, extra_keys, defer, registry).checked()
+        self._options = schema_options(
+            key_order=key_order,
+            whitespace=whitespace,
+            extra_keys=extra_keys,
+            defer=defer,
+            registry=registry,
+        )
         toolbox = read_tools(tools)
         self._tools, self._choice = toolbox.by_name, as_data([tool_choice], "tool_choice")[0]
         self._mode, self._callable, may_be_parallel = read_choice(self._choice, toolbox)
@@ -93,7 +100,6 @@ class ToolCalls(Constraint):
             "parallel": self._parallel,
             "format": format_data(self._format),
             "answer": self._answer and data_of(self._answer),
-            "key_order": "declared",
             **self._options,
         }
 

@@ -16,6 +16,7 @@ from fsm_guide.workers.many import listed
 
 
 class Order(str, enum.Enum):
+    REQUIRED = "required"
     DECLARED = "declared"
     ANY = "any"
 
@@ -50,7 +51,8 @@ Whitespace = Annotated[
     ),
 ]
 KeyOrder = Annotated[
-    Order | None, typer.Option(help="The order of an object's keys; by default, as declared.")
+    Order | None,
+    typer.Option(help="Which keys keep the schema's order. Default: required; any for tools."),
 ]
 NoExtraKeys = Annotated[
     bool, typer.Option("--no-extra-keys", help="Forbid keys that the schema does not declare.")

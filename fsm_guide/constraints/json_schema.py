@@ -11,7 +11,8 @@ from fsm_guide.errors import ConstraintError, LimitError, UsageError, Validation
 from fsm_guide.schema import python_types, sloppy
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.form import Node
-from fsm_guide.schema.json.values import Values
+from fsm_guide.schema.json.syntax import JsonSyntax
+from fsm_guide.schema.json.whitespace import make_whitespace
 from fsm_guide.schema.normalize import normalize
 
 _STYLES = ("flexible", "compact", "spaced")
@@ -22,10 +23,12 @@ _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circula
 class JsonSchema(Constraint):
     """JSON that fits `schema`: a dict or a bool, JSON text, or a Python type.
 
-    `key_order` is "declared" or "any". `whitespace` is "flexible", "compact", "spaced" or the
-    width of a fixed indent; no line is indented by more than `max_indent`. Without `extra_keys`,
-    objects have only the keys that the schema names. With `defer`, keywords that no automaton can
-    hold are left to `parse`. `registry` maps URIs to the other documents that `$ref` may name.
+    `key_order` says which keys come in the schema's order: the "required" ones, all "declared"
+    ones, or with "any" none. `whitespace` is "flexible", "compact", "spaced" or the width of a
+    fixed indent; no line is indented by more than `max_indent`. Without `extra_keys`, objects have
+    only the keys that the schema names; with "nested", that holds for the outermost object alone.
+    With `defer`, keywords that no automaton can hold are left to `parse`. `registry` maps URIs to
+    the other documents that `$ref` may name.
     """
 
     _kind = "json_schema"
@@ -34,23 +37,23 @@ class JsonSchema(Constraint):
         self,
         schema: Any,
         *,
-        key_order: str = "declared",
+        key_order: str = "required",
         whitespace: str | int = "flexible",
         max_indent: int = 64,
-        extra_keys: bool = True,
+        extra_keys: bool | str = True,
         defer: bool = False,
         registry: Mapping[str, Any] | None = None,
     ) -> None:
-        if key_order not in ("declared", "any"):
-            _bad_option("key_order", key_order, '"declared" or "any"')
+        if key_order not in ("required", "declared", "any"):
+            _bad_option("key_order", key_order, '"required", "declared" or "any"')
         if type(max_indent) is not int or not 0 <= max_indent <= _MAX_INDENT:
             _bad_option("max_indent", max_indent, f"an integer from 0 to {_MAX_INDENT}")
         is_indent = type(whitespace) is int and 0 <= whitespace <= max_indent
         if not is_indent and whitespace not in _STYLES:
             styles = ", ".join(f'"{style}"' for style in _STYLES)
             _bad_option("whitespace", whitespace, f"{styles} or an indent up to max_indent")
-        if type(extra_keys) is not bool:
-            _bad_option("extra_keys", extra_keys, "True or False")
+        if type(extra_keys) is not bool and extra_keys != "nested":
+            _bad_option("extra_keys", extra_keys, 'True, False or "nested"')
         if type(defer) is not bool:
             _bad_option("defer", defer, "True or False")
         if registry is not None and not isinstance(registry, Mapping):
@@ -118,16 +121,22 @@ class JsonSchema(Constraint):
 
     def _build(self, context: Context, module: int, then: int) -> int:
         root = root_of(self, context)
-        return values_of(self, context).document(module, root, then)
+        return syntax_of(self, context).document(module, root, then)
 
 
-def values_of(constraint: JsonSchema, context: Context) -> Values:
-    """Return the builder that all schemas with its order of keys and its whitespace share."""
-    style = constraint._key_order == "any", constraint._whitespace, constraint._max_indent
-    if (Values, style) not in context.memo:
-        context.memo[Values, style] = Values(context.builder, *style)
-    values: Values = context.memo[Values, style]
-    return values
+def syntax_of(constraint: JsonSchema, context: Context) -> JsonSyntax:
+    """Return the syntax that all schemas with its order of keys and its whitespace share."""
+    order, gaps = constraint._key_order, (constraint._whitespace, constraint._max_indent)
+    if (key := (JsonSyntax, order, gaps)) not in context.memo:
+        whitespace = make_whitespace(context.builder, *gaps)
+        context.memo[key] = JsonSyntax(context.builder, order, whitespace)
+    syntax: JsonSyntax = context.memo[key]
+    return syntax
+
+
+def defers(constraint: JsonSchema) -> bool:
+    """Return whether it leaves to `parse` what cannot be enforced."""
+    return constraint._defer
 
 
 def root_of(constraint: JsonSchema, context: Context) -> Node:

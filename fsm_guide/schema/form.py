@@ -32,6 +32,10 @@ class Node:
         """Whether all its values come from rules of strings."""
         return not (self.literals or self.numbers or self.arrays or self.objects)
 
+    @property
+    def has_every_type(self) -> bool:
+        return all((self.literals, self.numbers, self.strings, self.arrays, self.objects))
+
 
 @dataclass(slots=True, eq=False)
 class NumberRule:
@@ -138,6 +142,22 @@ class ObjectRule:
     enough_extras: bool = False
     # One alternative of each must hold. No two share a key, and keys are then not counted.
     groups: tuple[tuple[Alternative, ...], ...] = ()
+
+    @property
+    def required(self) -> list[str]:
+        """The keys that each of its objects has, in declared order."""
+        always = {n for group in self.groups for n in _common(group)}
+        return [each.name for each in self.properties if each.required or each.name in always]
+
+    @property
+    def may_be_empty(self) -> bool:
+        if self.min_properties or any(each.required for each in self.properties):
+            return False
+        return all(any(not each.required for each in group) for group in self.groups)
+
+
+def _common(group: tuple[Alternative, ...]) -> frozenset[str]:
+    return frozenset.intersection(*(each.required for each in group))
 
 
 def nodes_within(roots: Iterable[Node]) -> Iterator[Node]:

@@ -16,6 +16,7 @@ from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.numbers import number_spellings, shared_name
 from fsm_guide.schema.arrays import plan_array
 from fsm_guide.schema.census import Census
+from fsm_guide.schema.closing import closed_root
 from fsm_guide.schema.documents import Place, pointer_to
 from fsm_guide.schema.form import (
     ArrayRule,
@@ -52,20 +53,21 @@ def normalize(
     allowance: Allowance,
     *,
     registry: Mapping[str, Any] | None = None,
-    extra_keys: bool = True,
+    extra_keys: bool | str = True,
     defer: bool = False,
     any_order: bool = False,
 ) -> NormalForm:
     """Return the values that `schema` accepts, or raise a `ConstraintError` with a pointer.
 
     `registry` maps URIs to the other documents that references may name. Without `extra_keys`,
-    an object has only the keys that some keyword allows. With `defer`, a keyword that cannot be
-    enforced is listed instead of refused, and the form holds invalid values too. `any_order`
-    says that the order of properties will be ignored.
+    an object has only the keys that some keyword allows; "nested" closes only the outermost one.
+    With `defer`, a keyword that cannot be enforced is listed instead of refused, and the form holds
+    invalid values too. `any_order` says that the order of properties will be ignored.
     """
     try:
         solver = Solver(schema, registry, allowance)
-        return _Builder(solver, extra_keys, defer, any_order).run()
+        root = closed_root(solver) if extra_keys == "nested" else solver.terms.root
+        return _Builder(solver, bool(extra_keys), defer, any_order).run(root)
     except RecursionError:
         raise LimitError(
             "the schema nests too deeply for Python's stack. Flatten it, or raise the limit "
@@ -118,8 +120,7 @@ class _Builder:
             ((), ((None, anything, None),), 0, None): anything.objects[0],
         }
 
-    def run(self) -> NormalForm:
-        root = self._solver.terms.root
+    def run(self, root: Term) -> NormalForm:
         self._plan_all(root)
         self._find_live()
         if root not in self._live:

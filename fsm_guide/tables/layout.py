@@ -59,7 +59,9 @@ JUMP = 0
 CALL = 1  # Saves the registers in a frame that resumes at state A, and clears them.
 COUNT_IN = 2  # Passes if A <= count <= B.
 TALLY = 3  # Adds one to the count.
-ANY_UNSEEN = 4  # Passes if some member of bitset A has not been marked.
+# Passes if some member of bitset A has not been marked. The set's first B members take turns: such
+# a one counts only once the one before it is marked.
+ANY_UNSEEN = 4
 ALL_SEEN = 5  # Passes if every member of bitset A has been marked.
 MARK = 6  # Marks member A.
 FRESH_KEY = 7  # Passes if the hash is new here, and remembers it. B is 0 if several may be needed.
@@ -91,7 +93,10 @@ FIRST_WORD, N_BITSET_WORDS, BITSET_WORDS = range(3)
 # It is stored as the words of a bitset, and named by its offset from BITSETS_AT. It has a header,
 # and then rows with a bit for each case: the last case of every key; the group's cases; for each
 # alternative, the cases that it allows and the last case of each key that it requires.
-ROW_WORDS, IS_ORDERED, GROUP_ROWS = range(3)
+# The keys of the first N_IN_TURN cases are required, and come in their order. With ALL_IN_TURN, all
+# keys keep their order, required or not.
+ROW_WORDS, N_IN_TURN, GROUP_ROWS = range(3)
+ALL_IN_TURN = -1
 # The thread's set is then five such rows, of which the other actions test the first two.
 BLOCKED = 0  # The case may not come next.
 CLEAR = 1  # Unmarked only at the last case of a key that a group still owes.

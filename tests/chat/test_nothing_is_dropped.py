@@ -196,7 +196,8 @@ def holders(schema):
 )
 def test_options_reach_every_schema(options, text, expected, tmp_path):
     for body, written in holders({**SCHEMA, "properties": {"x": {"const": 1}, "y": {"const": 1}}}):
-        both = fg.from_request(body), fg.from_request(body, **options)
+        strict = {"key_order": "declared", "extra_keys": True}
+        both = fg.from_request(body, **strict), fg.from_request(body, **strict | options)
         assert "".join(verdicts(each, written(text)) for each in both) == expected
         fg.compile(both[1], WORDS, cache=None).save(tmp_path / "index")
         assert fg.Index.load(tmp_path / "index", WORDS).constraint == both[1]

@@ -18,7 +18,8 @@ STRING, INT = {"type": "string"}, {"type": "integer"}
 
 def compiled(form, parameters, vocabulary=TEXT, **options):
     tools = [{"name": "f", "parameters": {"type": "object", **parameters}}]
-    calls = fg.ToolCalls(tools, format=form, tool_choice="required", parallel=False, **options)
+    options = {"tool_choice": "required", "parallel": False, "extra_keys": True} | options
+    calls = fg.ToolCalls(tools, format=form, **options)
     return fg.compile(calls, vocabulary, cache=None)
 
 

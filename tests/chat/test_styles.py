@@ -19,6 +19,7 @@ def closed(required=(), **properties):
     return {**schema, "additionalProperties": False}
 
 
+ORDERS = ["declared", "required", "any"]
 BOOLEAN, STRING = {"type": "boolean"}, {"type": "string"}
 DIGIT = {"type": "integer", "minimum": 0, "maximum": 9}
 PLAIN = closed(
@@ -52,9 +53,9 @@ SCHEMAS = [
 ]
 
 
-def styled(schema, style, vocabulary=TEXT, **fields):
+def styled(schema, style, key_order="declared", **fields):
     node = {"type": "json_schema", "json_schema": schema, "style": style, **fields}
-    return fg.compile(fg.StructuralTag({"format": node}), vocabulary, cache=None)
+    return fg.compile(fg.StructuralTag({"format": node}, key_order=key_order), TEXT, cache=None)
 
 
 def value_of(text, style, schema):
@@ -68,14 +69,14 @@ def value_of(text, style, schema):
 def test_every_walk_reads_back_as_a_valid_value(style):
     rng = random.Random(style)
     for number, schema in enumerate(SCHEMAS):
-        index = styled(schema, style, any_order=rng.random() < 0.5)
+        index = styled(schema, style, rng.choice(ORDERS))
         for again in range(2):
             guide = walk(index, rng, check=not again and number == 2)
             value = value_of(TEXT.decode(guide.tokens).decode(), style, schema)
             jsonschema.validate(value, schema)
 
 
-@pytest.mark.parametrize("order", ["declared", "any"])
+@pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize(
     "rules",
     [
@@ -94,12 +95,17 @@ def test_every_walk_reads_back_as_a_valid_value(style):
 def test_every_small_set_of_keys(rules, order):
     names = ["a", "ab", "c", "z"]
     schema = {"properties": dict.fromkeys(names[:3], DIGIT), **rules}
-    tools = fg.ToolCalls([{"name": "f", "parameters": schema}], format="glm_4_7", key_order=order)
+    options = {"format": "glm_4_7", "key_order": order, "extra_keys": True}
+    tools = fg.ToolCalls([{"name": "f", "parameters": schema}], **options)
     index = fg.compile(tools, TEXT, cache=None)
     for keys in itertools.chain(*(itertools.permutations(names, n) for n in range(5))):
         value = dict.fromkeys(keys, 1)
         valid = jsonschema.Draft202012Validator(schema).is_valid(value)
-        valid &= order == "any" or sorted(keys) == list(keys)
+        valid &= order != "declared" or sorted(keys) == list(keys)
+        if order == "required" and "z" in keys[:-1]:  # An undeclared key waits for required ones.
+            if "required" not in rules and "z" in json.dumps(rules):
+                continue
+            valid &= set(rules.get("required", ())) <= set(keys[: keys.index("z")])
         assert accepts(index, written("glm_4_7", ("f", value))) == valid, keys
     twice = written("glm_4_7", ("f", {"a": 1, "ab": 1, "c": 1})).replace(">ab<", ">a<")
     assert not accepts(index, twice)
@@ -125,7 +131,7 @@ def test_no_string_holds_the_marker_that_ends_a_value():
         (STRING, "only objects"),
         (closed(**{"a>b": DIGIT}), "cannot write the key"),
         (closed(a={"const": "</parameter>"}), "cannot be written here"),
-        ({"type": "object", "minProperties": 2}, "minProperties"),
+        ({"propertyNames": {"maxLength": 9}, "minProperties": 2}, "minProperties"),
     ],
 )
 def test_what_a_style_cannot_write(schema, words):
@@ -211,7 +217,8 @@ def test_model_tags_of_xgrammar(xgrammar, matcher_for, model):
         tag = xgrammar.get_model_structural_tag(model, tools=tools, tool_choice=choice)
         assert fg.compile(fg.StructuralTag(tag), SPECIAL, cache=None).guide().allowed_tokens().size
     tag = xgrammar.get_model_structural_tag(model, tools=tools, tool_choice=NAMED, reasoning=False)
-    index, matcher = fg.compile(fg.StructuralTag(tag), SPECIAL, cache=None), matcher_for(tag)
+    index = fg.compile(fg.StructuralTag(tag, key_order="declared"), SPECIAL, cache=None)
+    matcher = matcher_for(tag)
     names = {i: name.encode() for name, i in SPECIAL.special_tokens.items() if i}
     for _ in range(3):
         *ids, stop = walk(index, rng).tokens

@@ -30,7 +30,7 @@ def taken(index, texts):
 def test_texts(name):
     schema, good, bad = (MEANING | SPELLING)[name]
     good, bad = good.split(" | "), bad.split(" | ")
-    assert taken(index_of(schema), good + bad) == good
+    assert taken(index_of(schema, key_order="declared"), good + bad) == good
 
 
 @pytest.mark.parametrize("name", MEANING)

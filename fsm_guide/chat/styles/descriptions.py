@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -34,6 +35,15 @@ class Layout:
     separator: str = ""
     closing: str = ""
     keys: Keys = PLAIN_KEYS
+    names: str = ""  # A pattern for keys that are not declared, if it is not `extra_key`'s own.
+
+    @property
+    def extra_key(self) -> str:
+        """The pattern of a key that is not declared; "" if there can be none."""
+        if self.trailer:  # No automaton can make the two copies of a free key agree.
+            return ""
+        marks = '"<>{}' + self.separator[:1] + self.middle[:1] + "&" * (self.keys is not PLAIN_KEYS)
+        return self.names or r"[^\x00-\x20{0}][^\x00-\x1f{0}]*".format(re.escape(marks))
 
     @property
     def lead(self) -> str:
@@ -116,9 +126,9 @@ STYLES = {
     "gemma": _GEMMA,
     "function_gemma": replace(_GEMMA, quote="<escape>"),
     "python": Style(
-        Layout("$key=$value", separator=",$gap"),
-        Layout('"$key":$gap$value', "{", ",$gap", "}", JSON_KEYS),
-        Layout("$value", "[", ",$gap", "]"),
+        Layout("$key=$value", separator=",$gap", names="[A-Za-z_][A-Za-z0-9_]*"),
+        Layout('"$key":$gap$value', "{$gap", ",$gap", "$gap}", JSON_KEYS),
+        Layout("$value", "[$gap", ",$gap", "$gap]"),
         quote='"',
         escapes=True,
         padding="",

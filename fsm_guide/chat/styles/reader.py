@@ -129,9 +129,9 @@ class _Reader:
 
     def _bracketed(self) -> Tree:
         style, text = self._style, self._text
-        if style.objects and text.startswith(style.objects.opening, self.at):
+        if style.objects and text.startswith(style.objects.opening[0], self.at):
             return dict(self.members(style.objects))
-        if style.arrays and text.startswith(style.arrays.opening, self.at):
+        if style.arrays and text.startswith(style.arrays.opening[0], self.at):
             return [value for _, value in self.members(style.arrays)]
         if text.startswith(style.quote, self.at):
             if style.escapes:

@@ -11,7 +11,8 @@ class Group:
     def __init__(self, code: memoryview | Sequence[int], operand: int) -> None:
         record = code[layout.BITSETS_AT] + operand
         start = record + layout.BITSET_WORDS
-        n, self._is_ordered = code[start + layout.ROW_WORDS], code[start + layout.IS_ORDERED]
+        n, n_in_turn = code[start + layout.ROW_WORDS], code[start + layout.N_IN_TURN]
+        self._is_ordered, self._in_turn = n_in_turn < 0, (1 << max(n_in_turn, 0)) - 1
         self._lasts, self._scope, *rows = (
             sum((word & 0xFFFFFFFF) << 32 * i for i, word in enumerate(code[at : at + n]))
             for at in range(
@@ -40,6 +41,7 @@ class Group:
                 offered |= allowed & ~used & (_through(owed) if self._is_ordered else every)
         clear = (clear | scope) & ~wall
         now = offered & _through(~clear) & ~passed if self._is_ordered else offered
+        now &= _through(self._lasts & ~used) | ~self._in_turn
         return sum(
             row << width * i for i, row in enumerate((every & ~now, clear, offered, chosen, used))
         )

@@ -50,6 +50,8 @@ def after(moves: Moves, place: Place, move: Move) -> tuple[Place, ...] | None:
             marked = moves.group(a).settle(marked, b)
         elif op == layout.FRESH_KEY and key_hash not in used_keys:
             used_keys |= {key_hash}
+        elif op == layout.ANY_UNSEEN and not a & ~marked & (marked << 1 | 1 | -1 << b):
+            return None
         elif not (
             a <= count <= b
             if op == layout.COUNT_IN

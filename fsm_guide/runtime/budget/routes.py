@@ -25,10 +25,13 @@ class Routes:
         self.hub, required = hub, moves.bounds_of(hub).required
         self.starts = starts = {hub: Ending(0, b"")}  # What leads to each state between members.
         found: dict[int, list[Route]] = {}
+        self._n_in_turn = 0
         may_close = any(op == layout.ALL_SEEN for m in moves.of(hub) for op, _, _ in m.actions[:1])
         for state in (pending := [hub] * may_close):
             for move in moves.of(state):
                 ops = [op for op, _, _ in move.actions]
+                turns = [b for op, _, b in move.actions if op == layout.ANY_UNSEEN]
+                self._n_in_turn = max([self._n_in_turn, *turns])
                 n_own = ops.index(layout.CALL) if layout.CALL in ops else len(ops)
                 changes = [(op, a) for op, a, _ in move.actions[:n_own] if not is_test(op)]
                 step = Ending(move.cost, bytes([move.byte]))
@@ -50,6 +53,7 @@ class Routes:
         """Return the bit of a missing member on whose route the place lies; 0 if there is none."""
         if start := self.starts.get(place.state):
             for bit, (route, *_) in self.to.items():
-                if not bit & place.marked and route.start.text[:-1].startswith(start.text):
+                is_due = bit & ~place.marked & (place.marked << 1 | 1 | -1 << self._n_in_turn)
+                if is_due and route.start.text[:-1].startswith(start.text):
                     return bit
         return 0

@@ -44,7 +44,8 @@ def settle(code: Words, heap: Words, action: int, seen: int) -> int:
     """Return the new set, or 0 if the heap is full."""
     record = code[layout.BITSETS_AT] + code[action + layout.A]
     group = record + layout.BITSET_WORDS
-    n, is_ordered = code[group + layout.ROW_WORDS], code[group + layout.IS_ORDERED] != 0
+    n, n_in_turn = code[group + layout.ROW_WORDS], code[group + layout.N_IN_TURN]
+    is_ordered = n_in_turn == layout.ALL_IN_TURN
     if records.is_full(heap, N_ROWS * n):
         return 0
     new = records.allocate(heap, records.SET_WORDS + N_ROWS * n)
@@ -66,11 +67,14 @@ def settle(code: Words, heap: Words, action: int, seen: int) -> int:
             heap[rows + OFFERED * n + i] |= unused & _through(first, i) if is_ordered else unused
     if 0 <= wall < UNBOUNDED:
         flip_bit(heap, rows + CLEAR * n, wall)
-    reach = UNBOUNDED
+    reach, due = UNBOUNDED, UNBOUNDED  # `due` is the last case of the first key not yet written.
     for i in range(n):
         offered, walls = heap[rows + OFFERED * n + i], ~heap[rows + CLEAR * n + i]
         if is_ordered:
             reach = min(reach, 32 * i + lowest_bit(walls)) if walls else reach
             offered &= _through(reach, i) & ~_through(position, i)
+        unused = code[lasts + i] & ~heap[rows + USED * n + i]
+        due = min(due, 32 * i + lowest_bit(unused)) if unused else due
+        offered &= _through(due, i) | ~_through(n_in_turn - 1, i)
         heap[rows + BLOCKED * n + i] = ~offered
     return new

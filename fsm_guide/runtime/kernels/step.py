@@ -30,6 +30,7 @@ from fsm_guide.runtime.kernels.records import (
 from fsm_guide.tables import layout
 from fsm_guide.tables.layout import EXIT, State, entry_of, has_flag
 
+_WORD = 2**32 - 1
 KEEP = 2**31 - 1  # As `fresh` in `step`: no thread may be overwritten.
 
 # Records that last for one step. A fork is a thread, and then the entry that it has yet to take.
@@ -89,6 +90,16 @@ def _marks(heap: Words, seen: int, word: int) -> int:
     return heap[seen + records.SET_WORDS + word] if is_held else 0
 
 
+@inline
+def _waiting(heap: Words, seen: int, word: int, n_in_turn: int) -> int:
+    """Return one word of the members whose turn has not come."""
+    if n_in_turn <= 32 * word:
+        return 0
+    is_first_due = not word or _marks(heap, seen, word - 1) < 0
+    due = _marks(heap, seen, word) << 1 | int(is_first_due)
+    return ~due & (1 << min(n_in_turn - 32 * word, 32)) - 1
+
+
 @subroutine
 def _act_on_set(
     code: Words, heap: Words, action: int, seen: int, key_hash: int
@@ -103,7 +114,12 @@ def _act_on_set(
     if op == layout.ANY_UNSEEN or op == layout.ALL_SEEN:
         for i in range(code[operand + layout.N_BITSET_WORDS]):
             word = code[operand + layout.FIRST_WORD] + i
-            if code[operand + layout.BITSET_WORDS + i] & ~_marks(heap, seen, word):
+            waiting = _waiting(heap, seen, word, code[action + layout.B])
+            if (
+                code[operand + layout.BITSET_WORDS + i]
+                & ~(_marks(heap, seen, word) | waiting)
+                & _WORD
+            ):
                 return op == layout.ANY_UNSEEN, seen
         return op == layout.ALL_SEEN, seen
     cell = hashes = heap[seen + records.HASHES] if seen else 0

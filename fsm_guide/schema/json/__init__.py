@@ -1,1 +1,1 @@
-"""From the normal form of a schema to the states that spell its values."""
+"""JSON as a syntax: its scalars, its keys and its whitespace."""

@@ -15,7 +15,7 @@ from fsm_guide.regex.charset import CODE_POINTS, SURROGATES
 from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.regex.memo import remembered
 from fsm_guide.schema.json.scalars import QUOTE, key_body_module
-from fsm_guide.schema.json.site import Site
+from fsm_guide.schema.syntax.base import Syntax
 from fsm_guide.tables.layout import CALL
 
 _BACKSLASH = 92
@@ -38,30 +38,32 @@ class _State(NamedTuple):
 _ONE_KIND: tuple[_State, ...] = (_State((0x20, 0x7F, 0), 0, 0),)
 
 
-def open_keys(site: Site, languages: Sequence[CharDfa | None], colons: Sequence[int]) -> int:
+def open_keys(
+    syntax: Syntax, module: int, languages: Sequence[CharDfa | None], colons: Sequence[int]
+) -> int:
     """Return a state that takes any quoted key, and goes on as the colon of its language.
 
     Return 0 unless the languages hold every name, and plain ASCII is enough to tell them apart.
     """
-    builder, states = site.builder, _ONE_KIND
+    builder, states = syntax.builder, _ONE_KIND
     if languages[0] is not None:
         if len(languages) == 1:
             return 0
         states = remembered(_sorted_names, (tuple(languages),), builder.allowance)
         if not states:
             return 0
-    body = site.memo.get(key_body_module) or site.memo.setdefault(
+    body = syntax.modules.get(key_body_module) or syntax.modules.setdefault(
         key_body_module, key_body_module(builder)
     )
-    calls = [-site.act(CALL, body, colon) for colon in colons]
+    calls = [-builder.action(module, CALL, body, colon) for colon in colons]
     start = builder.n_states
     for edges, kind, other_kind in states:
-        state, call = builder.mirror(site.module, body), calls[other_kind]
+        state, call = builder.mirror(module, body), calls[other_kind]
         for i in range(0, len(edges), 3):
             builder.edges += (state, edges[i], edges[i + 1], start + edges[i + 2])
         builder.edges += (state, 0x80, 0xFF, call, state, _BACKSLASH, _BACKSLASH, call)
         builder.edges += (state, QUOTE, QUOTE, colons[kind])
-    return site.byte(QUOTE, start)
+    return builder.text(module, b'"', start)
 
 
 def _sorted_names(languages: tuple[CharDfa, ...], _allowance: Allowance) -> tuple[_State, ...]:

@@ -23,15 +23,16 @@ from fsm_guide.schema.form import NumberRule, Scalar, StringRule
 from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, METERED, UNBOUNDED
 
 QUOTE = 34
+WORDS = ("null", "true", "false")
 _LONG_LIST = 4096  # Bytes of literals, from which it pays to merge their endings too.
 _named_fragments: dict[tuple[str, int], Fragment] = {}
 
 
-def spell(value: Scalar) -> bytes:
+def spell(value: Scalar, words: tuple[str, str, str] = WORDS) -> bytes:
     if isinstance(value, str):
         return encode_basestring(value).encode()
     if value is None or isinstance(value, bool):
-        return b"null" if value is None else b"true" if value else b"false"
+        return words[0 if value is None else 1 if value else 2].encode()
     return json.dumps(value).encode()
 
 
@@ -47,14 +48,14 @@ def number_module(builder: Builder, rule: NumberRule) -> int:
     return _share(builder, key, lambda target: target.language(target.module(), fragment))
 
 
-def string_module(builder: Builder, rule: StringRule) -> int:
+def string_module(builder: Builder, rule: StringRule, spelling: int = JSON_ANY) -> int:
     if isinstance(rule.text, OutlinedDfa) and not rule.min_length and rule.max_length is None:
-        return _outlined_string(builder, rule.text.outline)
+        return _outlined_string(builder, rule.text.outline, spelling)
     name = "any" if rule.text is None else rule.shared
     least = min(rule.min_length, UNBOUNDED)  # No guide can hold a text as long as that.
     most = rule.max_length if (rule.max_length or 0) < UNBOUNDED else None
-    fragment = fragment_of(rule.text, name, JSON_ANY, builder.allowance, most is not None)
-    key = name and ("string", name, least > 0, most is not None)
+    fragment = fragment_of(rule.text, name, spelling, builder.allowance, most is not None)
+    key = name and ("string", name, spelling, least > 0, most is not None)
     make = functools.partial(_string, fragment=fragment)
     # The masks do not depend on the bounds, so any will do for computing them.
     example = functools.partial(make, least=min(least, 1), most=None if most is None else 2**20)
@@ -97,10 +98,10 @@ def _string(builder: Builder, fragment: Fragment, least: int, most: int | None) 
     return quoted(builder, module, fragment, shift, after)
 
 
-def _outlined_string(builder: Builder, outline: Outline) -> int:
-    module, fragment = builder.module(), encode(outline.dfa, JSON_ANY, builder.allowance)
+def _outlined_string(builder: Builder, outline: Outline, spelling: int) -> int:
+    module, fragment = builder.module(), encode(outline.dfa, spelling, builder.allowance)
     after, shift = builder.state(module, EXIT), builder.fragment(module, fragment)
-    call_runs(builder, outline, shift, JSON_ANY, b'"', after)
+    call_runs(builder, outline, shift, spelling, b'"', after)
     return quoted(builder, module, fragment, shift, after)
 
 

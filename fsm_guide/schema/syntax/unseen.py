@@ -8,8 +8,15 @@ from fsm_guide.automaton.builder import Builder
 from fsm_guide.tables.layout import ANY_UNSEEN
 
 
-def unseen_trie(builder: Builder, module: int, texts: Sequence[tuple[bytes, int, int]]) -> int:
-    """Return a state that takes a (text, members as bits, target) with an unmarked member."""
+def unseen_trie(
+    builder: Builder, module: int, texts: Sequence[tuple[bytes, int, int]], n_in_turn: int = 0
+) -> int:
+    """Return a state that takes a (text, members as bits, target) with an unmarked member, or 0.
+
+    Each of the first `n_in_turn` members waits until the one before it is marked.
+    """
+    if not texts:
+        return 0
     root = builder.state(module)
     pending = [(root, 0, sorted(texts))]
     while pending:
@@ -27,7 +34,8 @@ def unseen_trie(builder: Builder, module: int, texts: Sequence[tuple[bytes, int,
                 target = builder.state(module)
                 pending.append((target, end, group))
             members = builder.bitset(reduce(or_, [bits for _, bits, _ in group]))
-            builder.link(node, ANY_UNSEEN, builder.text(module, text[depth:end], target), members)
+            rest = builder.text(module, text[depth:end], target)
+            builder.link(node, ANY_UNSEEN, rest, members, n_in_turn)
         if not len(pending) % 256:
             builder.check_limits()
     return root
