@@ -51,7 +51,9 @@ class _Lister:
 
     def _lines(self, fields: list[Field], path: str, indent: str) -> Iterator[str]:
         for field in fields:
-            label = shown(field.name) + ("" if field.required else " (optional)")
+            default = next(field.annotations("default"), None)
+            note = "optional" if default is None else f"optional, {shown(default)} by default"
+            label = shown(field.name) + ("" if field.required else f" ({note})")
             yield from self._line(field, label, f"{path}.{field.name}".lstrip("."), indent)
 
     def _line(self, field: Field, label: str, path: str, indent: str) -> Iterator[str]:

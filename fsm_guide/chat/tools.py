@@ -200,3 +200,9 @@ class ToolCalls(Constraint):
         body = {"input": json.loads(text)["input"]} if kind == "custom" else {"arguments": text}
         call_id = call.call_id or "".join(secrets.choice(letters) for _ in range(_ID_LENGTH))
         return {"id": call_id, "type": kind, kind: {"name": call.name, **body}}
+
+
+def callable_in(tools: ToolCalls) -> list[tuple[Definition, JsonSchema]]:
+    """Return each tool that `tool_choice` allows, with the schema that its arguments follow."""
+    named = zip(tools._tools, tools.definitions, strict=True)
+    return [(each, tools._schema(each)) for name, each in named if name in tools._callable]

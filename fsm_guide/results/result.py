@@ -84,8 +84,13 @@ class Result:
         advice: str = "Raise max_new_tokens, bound the constraint's lengths, or set max_tokens",
         fault: str | None = None,
         free_text: str | None = None,
+        prompt: str | None = None,
     ) -> None:
-        """Judge the tokens that `guide` took. `fault` is why the next one could not be taken."""
+        """Judge the tokens that `guide` took. `fault` is why the next one could not be taken.
+
+        `prompt` is all that the model read first. It may be private, so no log or error shows it.
+        """
+        self.prompt = prompt
         self.constraint = guide.index.constraint
         self.token_ids = tuple(guide.tokens)
         self.free_text = free_text

@@ -38,7 +38,7 @@ def test_every_field_is_described_in_order():
         '    - "name": a string of at most 20 characters. What to buy.',
         '    - "grams": a number (above 0) or null. Use null if there is no right value.',
         '- "urgency": one of "now", "later", "unknown". Use "unknown" if there is no right value.',
-        '- "code" (optional): a string that matches ^[A-Z][0-9]$.',
+        '- "code" (optional, "A1" by default): a string that matches ^[A-Z][0-9]$.',
     ]
 
 

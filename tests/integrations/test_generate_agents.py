@@ -66,12 +66,24 @@ def test_a_template_gets_tools_and_arguments_that_are_encoded_once(tiny, history
 
 def test_a_template_that_knows_no_tools_gets_them_as_text(tiny, history):
     ((text,), *_), _ = shown(tiny, history, fg.Reasoning(TOOLS, max_tokens=1))
-    assert '{"name": "visit", "description": "Go to a city."' in text
+    assert 'visit: Go to a city.\nArguments:\n- "city": "Rome".\n' in text
     assert f"assistant\n{SPELT}<|im_end|>\n<|im_start|>user\nThe tool returned:\nSunny" in text
     ((text,), *_), _ = shown(tiny, history, fg.Choice(["a"]))
     assert '{"name": "visit", "arguments": {"city": "Rome"}}' in text
     for options in ({"show_tools": False}, {"chat": False}):
         assert "Go to a city" not in shown(tiny, "Go", **options)[0][0][0]
+
+
+def test_a_result_shows_the_prompt_that_was_sent_and_no_log_does(tiny, tmp_path):
+    log = tmp_path / "log"
+    passes, results = shown(tiny, ["My secret , it is", "Hi"], log=log, skip_forced=False)
+    assert results[0].prompt == passes[0][0] and "My secret , it is" in passes[0][0]
+    assert results[1].prompt == passes[0][1].replace("<|endoftext|>", "")  # Without the padding.
+    assert "secret" not in log.read_text() + repr(results)
+    assert stream(*tiny, "Hi", TOOLS).result.prompt == results[1].prompt
+    result = generate(*tiny, "Hi", fg.Choice(["a"]), free_text_tokens=1, format_request="Again!")
+    assert "Again!" in result.prompt
+    assert generate(*tiny, "Hi", TOOLS, chat=False).prompt == "Hi"
 
 
 def test_messages_that_cannot_be_shown(tiny):

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 import fsm_guide as fg
+from fsm_guide.advice.tool_prompts import describe_tools
 from fsm_guide.constraints.base import fields_of
 from fsm_guide.errors import UsageError
 from fsm_guide.results.call_syntax import CallSyntax
@@ -27,13 +28,6 @@ def tools_in(constraint: fg.Constraint) -> fg.ToolCalls | None:
     return constraint if isinstance(constraint, fg.ToolCalls) else None
 
 
-def description_of(tools: fg.ToolCalls) -> str:
-    """Return what a prompt says of the tools, where no template does."""
-    lines = [json.dumps(_as_function(each), ensure_ascii=False) for each in tools.definitions]
-    example = CallSyntax(fields_of(tools)["format"]).spell([("NAME", "ARGUMENTS")])
-    return "\n".join(["You can call these tools:", *lines, "", "Write a call like this:", example])
-
-
 def encode_chat(
     tokenizer: Any,
     messages: Sequence[Message],
@@ -44,7 +38,7 @@ def encode_chat(
     """Return the ids of a chat. `settings` are the user's arguments for the template."""
     settings = dict(settings)
     is_jinja = bool(getattr(tokenizer, "chat_template", None))  # Or else it takes OpenAI's shapes.
-    description = None
+    description = ""
     if tools and tools.definitions and show_tools and "tools" not in settings:
         listed = [{"type": "function", "function": _as_function(d)} for d in tools.definitions]
         question = [{"role": "user", "content": "?"}]
@@ -52,12 +46,12 @@ def encode_chat(
             _rendered(tokenizer, question, settings | {"tools": listed}) if is_jinja else ""
         )
         if is_jinja and with_tools == _rendered(tokenizer, question, settings):
-            description = description_of(tools)
+            description = describe_tools(tools)
         else:
             settings["tools"] = listed
     if is_jinja and any(message.get("tool_calls") for message in messages):
         messages = _with_calls_shown(tokenizer, messages, tools, settings)
-    if description is not None:
+    if description:
         messages = _with_description(messages, description)
     try:
         encoded = tokenizer.apply_chat_template(

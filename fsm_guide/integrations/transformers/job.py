@@ -22,6 +22,7 @@ from fsm_guide.workers.progress import progress_bar
 class Request:
     prompt: Prompt
     token_ids: list[int]
+    text: str  # Those tokens, as the model reads them.
     index: fg.Index
     free_text: str | None = None
 
@@ -33,7 +34,7 @@ class Batch:
         self, model: Any, requests: Sequence[Request], options: Options, sampler: Sampler
     ) -> None:
         network = Network(model, [request.token_ids for request in requests])
-        self._free_texts = [request.free_text for request in requests]
+        self._requests = requests
         self.rows = [Row(each.index, each.token_ids, options, network) for each in requests]
         self._passes = passes(network, self.rows, sampler)
 
@@ -44,7 +45,8 @@ class Batch:
     def finish(self) -> list[Result]:
         while self.step():
             pass
-        return list(map(Row.result, self.rows, self._free_texts))
+        pairs = zip(self.rows, self._requests, strict=True)
+        return [row.result(prompt=each.text, free_text=each.free_text) for row, each in pairs]
 
 
 class Job:
@@ -132,7 +134,8 @@ class Job:
         tools = tools_in(index.constraint)
         token_ids = prompts.encode_prompt(self._tokenizer, prompt, self._options, tools)
         check_length(self._model, len(token_ids))
-        return Request(prompt, token_ids, index)
+        text = self._tokenizer.decode(token_ids, clean_up_tokenization_spaces=False)
+        return Request(prompt, token_ids, text, index)
 
     def _indexes(self, constraint: Any, n_prompts: int) -> list[fg.Index]:
         pair, options = (self._model, self._tokenizer), self._options

@@ -53,8 +53,8 @@ class Row:
             self._append(token_id, seen)
             self._take_forced()
 
-    def result(self, free_text: str | None) -> Result:
-        details: dict[str, Any] = {"threshold": self._options.threshold, "free_text": free_text}
+    def result(self, **details: Any) -> Result:
+        details["threshold"] = self._options.threshold
         if self._limit < self._options.limit:
             details["advice"] = "The model's context is full: shorten the prompt, or set max_tokens"
         return Result(self._guide, self._observations if self._options.record else None, **details)

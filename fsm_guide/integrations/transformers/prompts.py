@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import fsm_guide as fg
+from fsm_guide.advice.tool_prompts import describe_tools
 from fsm_guide.errors import UsageError, VocabularyError
-from fsm_guide.integrations.transformers.chats import description_of, encode_chat
+from fsm_guide.integrations.transformers.chats import encode_chat
 from fsm_guide.integrations.transformers.options import Options
 
 Prompt = str | Sequence[Mapping[str, Any]]
@@ -39,8 +40,8 @@ def encode_prompt(
         settings = options.chat_template_kwargs or {}
         token_ids = encode_chat(tokenizer, _messages(prompt), tools, options.show_tools, settings)
     elif isinstance(prompt, str) and not options.chat_template_kwargs:
-        if tools and tools.definitions and options.show_tools and options.chat:
-            prompt = f"{description_of(tools)}\n\n{prompt}"
+        if tools and options.show_tools and options.chat and (text := describe_tools(tools)):
+            prompt = f"{text}\n\n{prompt}"
         token_ids = tokenizer(prompt)["input_ids"]
     else:
         cause = "this tokenizer has none" if options.chat else "chat=False turns it off"
