@@ -1,0 +1,1 @@
+"""Whether a constraint spoils right answers: `python -m benchmarks.accuracy`."""
