@@ -35,12 +35,16 @@ def compile(
     if index := find_in(bundle, constraint, bundle_only, cache):
         return index  # Whoever made the bundle has had the warning below.
     contents, found = find_or_build(constraint, vocabulary, store, limits)
-    warn_if_narrowed(contents)
+    give_warnings(contents)
     return Index(contents, vocabulary, constraint, found)
 
 
-def warn_if_narrowed(contents: Contents) -> None:
-    """Tell the caller's caller of valid output that an index leaves out."""
+def give_warnings(contents: Contents) -> None:
+    """Tell the caller's caller of valid output that an index leaves out, and of what it ignores."""
+    if contents.ignored:
+        others = len(contents.ignored) - 1
+        more = f" check_schema lists {others} more." if others else ""
+        warnings.warn(f"{contents.ignored[0]}.{more}", FsmGuideWarning, stacklevel=3)
     if contents.narrowed:
         others = len(contents.narrowed) - 1
         warnings.warn(

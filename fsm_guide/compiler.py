@@ -47,6 +47,7 @@ def build(
         tuple(context.deferred),
         tuple(context.narrowed),
         cap_of(constraint) is None,
+        tuple(dict.fromkeys(context.ignored)),
     )
 
 

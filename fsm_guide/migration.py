@@ -6,6 +6,7 @@ have changed since. A stored constraint keeps the options that it was made with.
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from fsm_guide.compiler import find_or_build
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.errors import ConstraintError, IndexFileError, LimitError
 from fsm_guide.limits import Limits
-from fsm_guide.schema.dialects import DEFAULT, QUOTE_OF, QUOTE_UNIT
+from fsm_guide.schema.dialects import EXACT_KEYWORDS, QUOTE_OF, QUOTE_UNIT
 from fsm_guide.schema.documents import inner_schemas
 from fsm_guide.storage import index_file
 from fsm_guide.storage.kinds import from_data
@@ -22,7 +23,8 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 _OLD_DEFAULTS = {"key_order": "declared", "extra_keys": True}
 _TOOL_FIELDS = {"function": ("name", "description", "parameters"), "custom": ("name", "format")}
-_KEYWORDS = DEFAULT.keywords | {"then", "else"}
+# In a source, the start of a schema that a grammar holds.
+_JSON_IN_GRAMMAR = re.compile(r'%json(?:\s|\\[nrt])*\{(?=(?:\s|\\[nrt])*\\")')
 # A file does not say what limits it needed. The usual sizes come first, since parts of the
 # compiler give up a shortcut when it passes them.
 _USUAL = Limits(max_seconds=3600)
@@ -51,9 +53,10 @@ def readings(source: str) -> list[Constraint]:
     earlier releases ignored, such as a misspelt keyword. The second goes on ignoring it.
     """
     found, problem = [], None
-    for is_lenient in (False, True):
+    lenient = _JSON_IN_GRAMMAR.sub(lambda start: f'{start[0]}\\"{EXACT_KEYWORDS}\\":true,', source)
+    for text, is_lenient in ((source, False), (lenient, True)):
         try:
-            found.append(from_data(_upgraded(json.loads(source), is_lenient)))
+            found.append(from_data(_upgraded(json.loads(text), is_lenient)))
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             problem = error
     if not found:
@@ -73,7 +76,9 @@ def _upgraded(data: dict[str, Any], is_lenient: bool) -> dict[str, Any]:
     for holder, key in _documents(data):
         is_text = isinstance(holder[key], str)  # A tag may hold its schema as JSON text.
         document = json.loads(holder[key]) if is_text else holder[key]
-        if _upgrade_schema(document, is_lenient):
+        if is_lenient and isinstance(document, dict):
+            document[EXACT_KEYWORDS] = True
+        if _upgrade_schema(document) or is_lenient:
             holder[key] = document
     return data
 
@@ -98,7 +103,7 @@ def _documents(data: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
                     pending.append(value)
 
 
-def _upgrade_schema(document: Any, is_lenient: bool) -> bool:
+def _upgrade_schema(document: Any) -> bool:
     """Rewrite a schema in place, keeping the order of its keys. Return whether it changed."""
     pending, has_changed = [document], False
     while pending:
@@ -106,7 +111,7 @@ def _upgrade_schema(document: Any, is_lenient: bool) -> bool:
             continue
         members = {}
         for key, value in raw.items():
-            members[f"_{key}" if is_lenient and _is_misspelt(key) else key] = value
+            members[key] = value
             if key == QUOTE_OF and QUOTE_UNIT not in raw:
                 members[QUOTE_UNIT] = "word"
         if members.keys() != raw.keys():
@@ -115,14 +120,3 @@ def _upgrade_schema(document: Any, is_lenient: bool) -> bool:
             raw.update(members)
         pending += (inner for inner, _ in inner_schemas(raw, ()))
     return has_changed
-
-
-def _letters(key: str) -> str:
-    return "".join(filter(str.isalpha, key.lower()))
-
-
-_SPELLINGS = {*map(_letters, _KEYWORDS), "propertyordering"}
-
-
-def _is_misspelt(key: str) -> bool:
-    return key not in _KEYWORDS and not key.startswith("_") and _letters(key) in _SPELLINGS

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from fsm_guide.regex.formats import FORMATS
-from fsm_guide.schema import dialects, sloppy
+from fsm_guide.schema import dialects
 from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
 from fsm_guide.schema.documents import HOLD_SCHEMAS, Place, inner_schemas
 
@@ -56,13 +56,6 @@ _NEEDS = {
 }
 
 
-class Slip(NamedTuple):
-    keyword: str
-    rule: str
-    message: str
-    fix: str
-
-
 def sub_schemas(schema: Any) -> Iterator[tuple[dict[str, Any], Place, Dialect]]:
     """Yield every sub-schema of a document, used or not, in the order written."""
     pending: list[tuple[Any, Place, Dialect]] = [(schema, (), DEFAULT)]
@@ -76,28 +69,20 @@ def sub_schemas(schema: Any) -> Iterator[tuple[dict[str, Any], Place, Dialect]]:
             pending += [found for found in reversed(inner) if found[1][1] in HOLD_SCHEMAS]
 
 
-def slips(raw: dict[str, Any], place: Place, dialect: Dialect) -> Iterator[Slip]:
-    marked = list(sloppy.marks(raw, place))
-    for keyword in marked:
-        message, fix = f'"{keyword}" is null, and is read as absent', "Remove it"
-        if raw[keyword] is not None:
-            message = '"required" is a boolean, where other validators expect a list of keys'
-            if raw[keyword] and place[1] == "properties":
-                fix = 'Remove it, and list the key in its object\'s "required"'
-        yield Slip(keyword, "sloppy-keyword", message, fix)
-    raw = {keyword: value for keyword, value in raw.items() if keyword not in marked}
+def idle_keywords(raw: dict[str, Any], dialect: Dialect) -> Iterator[tuple[str, str, str, str]]:
+    """Yield each key of a sub-schema that has no effect: with a rule, a message and a fix."""
     for keyword, value in raw.items():
         if keyword not in _KNOWN and not _is_own_annotation(keyword):
             meant = _FOREIGN.get(keyword) or _nearest(keyword, _KNOWN)
             if meant in HOLD_SCHEMAS or meant == "description":  # Prompts show descriptions.
                 message = f"{_quoted(keyword)} is no keyword, so it has no effect"
-                yield Slip(keyword, "misspelt-keyword", message, f'Use "{meant}"')
+                yield keyword, "misspelt-keyword", message, f'Use "{meant}"'
         elif keyword == "format" and isinstance(value, str) and value not in FORMATS:
             if meant := _FOREIGN_FORMATS.get(value.lower()) or _nearest(value, FORMATS):
                 message = f"{_quoted(value)} is no standard format, so it has no effect"
-                yield Slip(keyword, "misspelt-keyword", message, f'Use "{meant}"')
+                yield keyword, "misspelt-keyword", message, f'Use "{meant}"'
         elif reason := _why_ignored(keyword, raw, dialect):
-            yield Slip(keyword, "ignored-keyword", f'"{keyword}" {reason[0]}', reason[1])
+            yield keyword, "ignored-keyword", f'"{keyword}" {reason[0]}', reason[1]
 
 
 def _is_own_annotation(keyword: str) -> bool:
@@ -109,6 +94,13 @@ def _why_ignored(keyword: str, raw: dict[str, Any], dialect: Dialect) -> tuple[s
         return 'is not in the draft that "$schema" names', 'Change or remove "$schema"'
     if dialect.ref_hides_siblings and "$ref" in raw and keyword in dialect.keywords - {"$ref"}:
         return 'has no effect beside "$ref" in this draft', 'Move "$ref" into an "allOf"'
+    if keyword == "nullable":
+        if raw[keyword] is not True:
+            return None
+        if isinstance(members := raw.get("enum"), list) and None not in members:
+            return 'has no effect, since "enum" does not list null', 'Add null to "enum"'
+        if "type" not in raw and not raw.keys().isdisjoint(("anyOf", "oneOf", "allOf", "$ref")):
+            return 'has no effect without "type"', 'Use "anyOf", with {"type": "null"} in it'
     if keyword in _NEEDS and _NEEDS[keyword] not in raw:
         return (
             f'has no effect without "{_NEEDS[keyword]}"',

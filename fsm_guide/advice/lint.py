@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fsm_guide.advice.keywords import slips, sub_schemas
+from fsm_guide.advice.keywords import idle_keywords, sub_schemas
 from fsm_guide.advice.outline import Field, as_constraint, outline, words
 from fsm_guide.constraints.base import fields_of
-from fsm_guide.constraints.json_schema import JsonSchema, registry_of
+from fsm_guide.constraints.json_schema import documents_of
 from fsm_guide.errors import LimitError, UnsatisfiableError, UnsupportedError, UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.regex import analysis
@@ -18,6 +18,7 @@ from fsm_guide.schema.documents import pointer_to
 from fsm_guide.schema.finite import list_members
 from fsm_guide.schema.normalize import normalize
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, StringShape
+from fsm_guide.schema.sloppy import Tidied
 
 RULES = (
     *("no-way-out", "unbounded-string", "unbounded-array", "answer-before-reasoning"),
@@ -61,14 +62,22 @@ def check_schema(
     waived = {_waiver(entry) for entry in _listed(ignore, "ignore")}
     off = _OFF_BY_DEFAULT.difference(map(_rule, _listed(enable, "enable")))
     constraint = as_constraint(schema)
-    findings = []
-    for raw, place, dialect in sub_schemas(fields_of(constraint)["schema"]):
+    documents, options, findings = documents_of(constraint), fields_of(constraint), []
+    for slip in documents.slips:
+        rule = "misspelt-keyword" if slip.is_misspelt else "sloppy-keyword"
+        if slip.outcome == "refused":
+            rule = "does-not-compile"
+        if rule not in _waived_by(slip.schema.get(WAIVER, ())):
+            findings.append(Finding(pointer_to(slip.place), rule, slip.message, slip.fix))
+    reported = {(id(slip.schema), slip.place[-1]) for slip in documents.slips if slip.is_misspelt}
+    for raw, place, dialect in sub_schemas(documents.schema):
         waived.update((rule, pointer_to(place)) for rule in _waived_by(raw.get(WAIVER, ())))
-        for keyword, *slip in slips(raw, place, dialect):
-            findings.append(Finding(pointer_to((place, keyword)), *slip))
+        for keyword, *fault in idle_keywords(raw, dialect):
+            if (id(raw), keyword) not in reported:
+                findings.append(Finding(pointer_to((place, keyword)), *fault))
     try:
-        findings += _unenforced(constraint)
-        findings += _in_fields(outline(constraint), fields_of(constraint)["extra_keys"])
+        findings += _unenforced(documents, options["extra_keys"])
+        findings += _in_fields(outline(constraint), options["extra_keys"], options["key_order"])
     except (LimitError, UnsatisfiableError, UnsupportedError) as error:
         message, _, fix = error.message.rstrip(".").rpartition(". ")
         pointer = error.pointer or ""
@@ -111,15 +120,12 @@ def _is_waived(finding: Finding, waived: set[tuple[str, str | None]]) -> bool:
     return any((finding.rule, place) in waived for place in places)
 
 
-def _unenforced(constraint: JsonSchema) -> Iterator[Finding]:
-    options = {
-        "registry": registry_of(constraint),
-        "extra_keys": fields_of(constraint)["extra_keys"],
-    }
+def _unenforced(documents: Tidied, extra_keys: Any) -> Iterator[Finding]:
+    options = {"registry": documents.registry, "extra_keys": extra_keys}
     try:
-        form = normalize(constraint.schema, Allowance(), defer=False, **options)
+        form = normalize(documents.schema, Allowance(), defer=False, **options)
     except (UnsupportedError, LimitError):
-        form = normalize(constraint.schema, Allowance(), defer=True, **options)
+        form = normalize(documents.schema, Allowance(), defer=True, **options)
     for pointer in form.deferred:
         yield Finding(
             pointer,
@@ -134,11 +140,12 @@ def _unenforced(constraint: JsonSchema) -> Iterator[Finding]:
         yield Finding(pointer, "narrowed", message, fix if "objects" in message else "Simplify it")
 
 
-def _in_fields(root: Field, extra_keys: bool) -> Iterator[Finding]:
+def _in_fields(root: Field, extra_keys: bool | str, key_order: str) -> Iterator[Finding]:
     for field in root.walk():
-        found = [(field, *fault) for fault in _faults(field, extra_keys)]
+        is_open = field is not root if extra_keys == "nested" else bool(extra_keys)
+        found = [(field, *fault) for fault in _faults(field, is_open)]
         for shape in field.values.objects:
-            found += _misplaced_answer(field.properties([shape]))
+            found += _misplaced_answer(field.properties([shape]), key_order)
         for culprit, rule, message, fix in found:
             if not any(rule in _waived_by(rules) for rules in culprit.annotations(WAIVER)):
                 yield Finding(culprit.pointer, rule, message, fix)
@@ -196,8 +203,8 @@ def _is_patterned(field: Field) -> bool:
     return patterned and any("pattern" in sub.keywords for sub in field.schemas)
 
 
-def _misplaced_answer(fields: list[Field]) -> Iterator[tuple[Field, str, str, str]]:
-    """Yield the first answer that comes before the first reasoning, if no answer follows that."""
+def _misplaced_answer(fields: list[Field], key_order: str) -> Iterator[tuple[Field, str, str, str]]:
+    """Yield the first answer that is declared before the first reasoning, or may overtake it."""
     names = [set(words(field.name)) for field in fields]
     texts = [i for i, field in enumerate(fields) if field.values.strings or field.values.arrays]
     cues = _REASONING | _MAYBE_REASONING
@@ -217,6 +224,16 @@ def _misplaced_answer(fields: list[Field]) -> Iterator[tuple[Field, str, str, st
             "justify it",
             f'Declare "{reasoning.name:.60}" first',
         )
+    elif named and at in texts and names[at] & _REASONING and key_order != "declared":
+        answer, reasoning = fields[named[0]], fields[at]
+        if key_order == "any" or not (answer.required and reasoning.required):
+            yield (
+                answer,
+                "answer-before-reasoning",
+                f'"{answer.name:.60}" may be written before "{reasoning.name:.60}", which then can '
+                "only justify it",
+                'Pass key_order="required"' if key_order == "any" else "Make both required",
+            )
 
 
 def _is_choice(field: Field) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fsm_guide.constraints.base import Constraint
-from fsm_guide.constraints.json_schema import JsonSchema, registry_of
+from fsm_guide.constraints.json_schema import JsonSchema, documents_of
 from fsm_guide.errors import UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import REFERENCES
@@ -51,8 +51,8 @@ def as_constraint(schema: Any) -> JsonSchema:
 
 def outline(constraint: JsonSchema) -> Field:
     """Return the field that is the whole value."""
-    schema = constraint.schema
-    solver = Solver(schema, registry_of(constraint), Allowance(), share_leaves=False)
+    schema, registry, _ = documents_of(constraint)
+    solver = Solver(schema, registry, Allowance(), share_leaves=False)
     root = solver.terms.root
     return Field(solver, "", ((), schema, root), (root,), required=True)
 

@@ -22,11 +22,13 @@ def schema_options(**options: Any) -> dict[str, Any]:
 def placed(context: Context, pointer: str, subject: str = "") -> Iterator[None]:
     """Let the errors and reports of a part point to its place in the whole."""
     n_deferred, n_narrowed = len(context.deferred), len(context.narrowed)
+    n_ignored = len(context.ignored)
     try:
         yield
     except ConstraintError as error:
         raise moved(error, pointer, subject) from None
     context.deferred[n_deferred:] = [pointer + each for each in context.deferred[n_deferred:]]
+    context.ignored[n_ignored:] = [f"#{pointer}{each[1:]}" for each in context.ignored[n_ignored:]]
     context.narrowed[n_narrowed:] = [
         f"#{pointer}{each[1:]}" if each.startswith("#") else each
         for each in context.narrowed[n_narrowed:]

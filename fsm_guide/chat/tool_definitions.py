@@ -80,6 +80,8 @@ def _add(toolbox: Toolbox, tool: Fields, namespace: str, is_python: bool) -> Non
     if key == "format":
         fields[key] = _input_format(body.child(key))
     elif key:
+        if body.data[key] == []:  # As PHP writes {}.
+            body.data[key] = fields[key] = {}
         kind, schema = "function", body.get(key, dict)  # Anthropic's "custom" is a function.
         if key != "parameters":
             kept = [each for each in ("name", "description", "strict") if each in fields]

@@ -28,6 +28,7 @@ from fsm_guide.constraints.base import Constraint, Context, build_states, data_o
 from fsm_guide.constraints.json_schema import JsonSchema, root_of
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError, ValidationError
 from fsm_guide.schema.form import Node
+from fsm_guide.schema.type_names import type_schema
 from fsm_guide.tables.layout import JUMP
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
@@ -145,11 +146,11 @@ class ToolCalls(Constraint):
         if "custom" in tool:
             return JsonSchema(TEXT_INPUT, **self._options)
         schema = unwrapped(tool, "function")[0]
-        types = schema.get("type") or "object"
-        if "object" not in (types if isinstance(types, list) else [types]):
+        typed = type_schema(schema.get("type") or "object")
+        if typed is None or "object" not in typed.get("type", "object"):  # A name, or a list.
             raise UnsatisfiableError(_NO_OBJECT, "/type")
         order: dict[str, Any] = {"key_order": "any"} if self._format.style in _SORTED_STYLES else {}
-        return JsonSchema({**schema, "type": "object"}, **self._options | order)
+        return JsonSchema({**typed, **schema, "type": "object"}, **self._options | order)
 
     def parse(self, output: Output, vocabulary: Vocabulary | None = None) -> dict[str, Any]:
         """Return the output as an assistant's message of the Chat Completions API.

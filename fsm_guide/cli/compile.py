@@ -166,6 +166,8 @@ def _compile_many(
             f"Some valid output is left out of {listed(job.narrowed)}. Compile one alone, or read "
             "index.narrowed, to see what."
         )
+    if job.ignoring:
+        warn(f"A misspelt keyword has no effect in {listed(job.ignoring)}. Run `fsm-guide check`.")
     _list_refused(bundle.refused)
     origins = [f"{job.origins[word]:,} {word}" for word in ("compiled", "cached", "unchanged")]
     print(f"indexes  {len(bundle):,} ({', '.join(origins)})")

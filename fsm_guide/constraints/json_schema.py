@@ -80,11 +80,8 @@ class JsonSchema(Constraint):
 
     @property
     def schema(self) -> Any:
-        """A copy of the schema, as JSON data, with the marks of sloppy generators put right."""
-        schema = json.loads(self._schema)
-        if sloppy.may_be_sloppy(self._schema):
-            sloppy.tidy(schema)
-        return schema
+        """A copy of the schema, as JSON data, with its slips put right."""
+        return documents_of(self).schema
 
     def parse(self, text: str | bytes) -> Any:
         """Return the value of `text`, typed if the schema was a type, or raise `ValidationError`.
@@ -98,7 +95,8 @@ class JsonSchema(Constraint):
             value = json.loads(text, parse_constant=_no_constant)
         except (ValueError, TypeError, RecursionError) as error:
             raise ValidationError(f"the text is not JSON: {error}") from None
-        if problem := first_error(self.schema, value, registry=registry_of(self)):
+        schema, registry, _ = documents_of(self)
+        if problem := first_error(schema, value, registry=registry):
             raise ValidationError(problem)
         return value if self._type is None else python_types.parse(self._type, text)
 
@@ -141,10 +139,16 @@ def defers(constraint: JsonSchema) -> bool:
 
 def root_of(constraint: JsonSchema, context: Context) -> Node:
     """Return the normal form of its values, and tell the context what that leaves out."""
+    schema, registry, slips = documents_of(constraint)
+    for slip in slips:
+        if slip.outcome == "refused":
+            raise ConstraintError(f"{slip.message}. {slip.fix}", pointer_to(slip.place))
+        if slip.outcome == "ignored":
+            context.ignored.append(f"#{pointer_to(slip.place)}: {slip.message}. {slip.fix}")
     form = normalize(
-        constraint.schema,
+        schema,
         context.builder.allowance,
-        registry=registry_of(constraint),
+        registry=registry,
         extra_keys=constraint._extra_keys,
         defer=constraint._defer,
         any_order=constraint._key_order == "any",
@@ -154,15 +158,9 @@ def root_of(constraint: JsonSchema, context: Context) -> Node:
     return form.root
 
 
-def registry_of(constraint: JsonSchema) -> dict[str, Any] | None:
-    """Return a copy of its other documents, put right as its `schema` is."""
-    if constraint._registry == "null":
-        return None
-    registry: dict[str, Any] = json.loads(constraint._registry)
-    if sloppy.may_be_sloppy(constraint._registry):
-        for document in registry.values():
-            sloppy.tidy(document)
-    return registry
+def documents_of(constraint: JsonSchema) -> sloppy.Tidied:
+    """Return copies of its schema and its registry, as they were meant, and their slips."""
+    return sloppy.tidied(constraint._schema, constraint._registry)
 
 
 def _bad_option(name: str, value: object, expected: str) -> NoReturn:

@@ -33,6 +33,7 @@ OBJECT_KEYWORDS = frozenset(
 REFERENCES = frozenset({"$ref", "$dynamicRef", "$recursiveRef"})
 IN_WORDS = "x-pattern-in-words"  # An annotation: what a prompt says in place of the `pattern`.
 WAIVER = "x-lint-ignore"  # An annotation: the rules of the lint that do not apply here.
+EXACT_KEYWORDS = "x-exact-keywords"  # At the root: a misspelt keyword is only an annotation.
 DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
 LOGIC_KEYWORDS = REFERENCES.union({"allOf", "anyOf", "oneOf", "not", "if"}, DEPENDENCIES)

@@ -16,7 +16,7 @@ from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
 Place = tuple[Any, ...]
 
 _RECURSIVE_ANCHOR = "#"  # `$recursiveAnchor` acts as a dynamic anchor that nothing else can name.
-_HOLD_DATA = frozenset({"enum", "const", "default", "examples", "example"})
+HOLD_DATA = frozenset({"enum", "const", "default", "examples", "example"})
 _HOLD_NAMED_SCHEMAS = frozenset(
     {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
 )
@@ -186,7 +186,7 @@ class Documents:
 def inner_schemas(raw: dict[str, Any], place: Place) -> Iterator[tuple[Any, Place]]:
     """Yield all that may be a sub-schema of `raw`. Item 1 of its place is the keyword."""
     for keyword, value in raw.items():
-        if keyword in _HOLD_DATA:
+        if keyword in HOLD_DATA:
             continue
         if isinstance(value, list | tuple):
             yield from ((inner, (place, keyword, i)) for i, inner in enumerate(value))

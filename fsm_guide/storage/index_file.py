@@ -36,6 +36,7 @@ class Contents:
     deferred: tuple[str, ...]
     narrowed: tuple[str, ...]
     plain_guides: bool
+    ignored: tuple[str, ...] = ()  # The misspelt keywords that compiling warns of.
 
 
 def pool_bytes(words: Int32s) -> bytes:
@@ -54,6 +55,7 @@ def encode(contents: Contents, *, embed_shared: bool = True) -> bytes:
         "n_states": contents.n_states,
         "deferred": contents.deferred,
         "narrowed": contents.narrowed,
+        "ignored": contents.ignored,
         "plain_guides": contents.plain_guides,
         "shared": [pool.digest for pool in program.shared],
         "sections": [len(section) for section in sections],
@@ -88,6 +90,7 @@ def decode(
         tuple(fields["deferred"]),
         tuple(fields["narrowed"]),
         fields["plain_guides"],
+        tuple(fields["ignored"]),
     )
 
 
@@ -179,7 +182,9 @@ def _is_header(fields: Any) -> bool:
     if not isinstance(fields, dict):
         return False
     scalars = ("vocabulary", str), ("n_tokens", int), ("n_states", int), ("plain_guides", bool)
-    lists = ("deferred", str), ("narrowed", str), ("shared", str), ("sections", int)
+    texts = "deferred", "narrowed", "ignored", "shared"
+    lists = (*((key, str) for key in texts), ("sections", int))
+    fields.setdefault("ignored", [])  # Earlier versions lack it.
     return (
         all(type(fields.get(key)) is kind for key, kind in scalars)
         and all(type(fields.get(key)) is list for key, _ in lists)

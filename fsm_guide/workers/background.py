@@ -12,7 +12,7 @@ from typing import Any
 import cachetools
 
 from fsm_guide._util.arguments import whole_number
-from fsm_guide.api import warn_if_narrowed
+from fsm_guide.api import give_warnings
 from fsm_guide.bundle import BundleLocation, find_in, older_source_in, open_bundle, upgraded_keys
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
 from fsm_guide.errors import FsmGuideError, UsageError
@@ -169,7 +169,7 @@ class _Requests:
         try:
             (result,) = tasks.decoded(compiled.result(), self.vocabulary)
             if may_warn and not isinstance(result, Exception):
-                warn_if_narrowed(result[0])
+                give_warnings(result[0])
         except Exception as error:
             self._settle(source, error)
         else:

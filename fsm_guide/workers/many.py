@@ -67,6 +67,7 @@ def compile_many(
     for problem, names, where in (
         ("Refused", bundle.refused, f"bundle.refused says why{kept}"),
         ("Some valid output is left out", job.narrowed, "index.narrowed says what"),
+        ("A misspelt keyword has no effect", job.ignoring, "check_schema says which"),
     ):
         if names:
             message = f"{problem}: {listed(names)}; {where}."
@@ -95,6 +96,7 @@ class Job:
         # What `run` found: the names whose indexes are narrowed, and how many names' indexes were
         # "unchanged", "cached" and "compiled".
         self.narrowed: list[str] = []
+        self.ignoring: list[str] = []  # Those in which a misspelt keyword is ignored.
         self.origins: collections.Counter[str] = collections.Counter()
         self.kept_old = False  # Whether refusals kept it from replacing an existing file.
 
@@ -143,6 +145,7 @@ class Job:
                     if not isinstance(outcome, Refusal):
                         self.origins[origin] += len(names[key])
                         self.narrowed += names[key] if outcome.narrowed else ()
+                        self.ignoring += names[key] if outcome.ignored else ()
             chunks = writer.chunks(self._keys, cached.compiler_version(), self._settings)
             if path and writer.has_refusals and not partial:
                 self.kept_old = os.path.exists(path) and os.path.getsize(path) > 0

@@ -85,6 +85,9 @@ def test_a_good_schema_gives_no_finding(field):
         ({**INT, "emun": [1]}, "/emun", "misspelt-keyword"),
         ({**SHORT, "format": "datetime"}, "/format", "misspelt-keyword"),
         (listing(INT, minLength=1), "/minLength", "ignored-keyword"),
+        ({**INT, "enum": [1], "nullable": True}, "/nullable", "ignored-keyword"),
+        ({"anyOf": [INT], "nullable": True}, "/nullable", "ignored-keyword"),
+        ({"type": "int"}, "/type", "sloppy-keyword"),
         ({**INT, "then": {}}, "/then", "ignored-keyword"),
         ({**SHORT, "type": ["string", "null"], "pattern": r"(a)\1"}, "/pattern", "deferred"),
         ({"enum": ["\ud800", None]}, "", "narrowed"),
@@ -95,6 +98,14 @@ def test_each_fault_has_one_finding(field, below, rule):
     (finding,) = fg.check_schema(closed(f=field))
     assert (finding.pointer, finding.rule) == ("/properties/f" + below, rule)
     assert finding.fix in str(finding) and finding.fix != finding.message
+
+
+def test_the_options_count():
+    schema = closed(reasoning=SHORT, answer=INT)
+    assert found(fg.JsonSchema(schema, key_order="any")) == [
+        ("/properties/answer", "answer-before-reasoning")
+    ]
+    assert found(fg.JsonSchema(schema | {"required": []}, key_order="declared")) == []
 
 
 def test_keywords_that_the_draft_hides():
@@ -142,7 +153,7 @@ def test_python_types_and_json_text():
 
 
 def test_rules_are_switched_and_waived():
-    schema = {"type": "object", "properties": {"a": STR, "b": {**STR, "maxlength": 1}}}
+    schema = {"type": "object", "properties": {"a": STR, "b": {**STR, "minlength": 1}}}
     assert found(schema, ignore=["unbounded-string:/properties/a", "misspelt-keyword"]) == [
         ("/properties/b", "unbounded-string")
     ]
@@ -158,7 +169,7 @@ def test_bad_input():
     with pytest.raises(fg.UsageError, match="is no rule"):
         fg.check_schema({"x-lint-ignore": ["nope"]})
     with pytest.raises(fg.ConstraintError, match="#/type"):
-        fg.check_schema({"type": "text"})
+        fg.check_schema({"type": "txet"})
 
 
 def test_the_command(tmp_path, monkeypatch):

@@ -94,7 +94,7 @@ class TestServer:
             assert re.match("<n>(true|false)</n>", choice.message.content)
 
     def test_an_impossible_schema_is_a_bad_request_that_says_where(self, client):
-        schema = {"properties": {"a": {"type": "text"}}}
+        schema = {"properties": {"a": {"type": "txet"}}}
         form = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
         with pytest.raises(openai.BadRequestError, match="/properties/a/type"):
             ask(client, response_format=form)

@@ -132,7 +132,7 @@ class TestBackend:
         ]
         alone = text_of(client, None, max_tokens=3)
         with concurrent.futures.ThreadPoolExecutor(16) as pool:
-            bad = pool.submit(text_of, client, {"json": {"properties": {"a": {"type": "text"}}}})
+            bad = pool.submit(text_of, client, {"json": {"properties": {"a": {"type": "txet"}}}})
             texts = [pool.submit(text_of, client, outputs) for outputs, _ in asked]
             free = [pool.submit(text_of, client, None, max_tokens=3) for _ in range(3)]
         for text, (_, pattern) in zip(texts, asked, strict=True):
@@ -242,7 +242,7 @@ class TestProcessor:
         with concurrent.futures.ThreadPoolExecutor(4) as pool:
             person = pool.submit(ask, client, {"json_schema": Person.model_json_schema()})
             code = pool.submit(ask, client, {"regex": PATTERN})
-            bad = pool.submit(ask, client, {"json_schema": {"properties": {"a": {"type": "text"}}}})
+            bad = pool.submit(ask, client, {"json_schema": {"properties": {"a": {"type": "txet"}}}})
             free = pool.submit(ask, client, max_tokens=8)
         Person.model_validate_json(person.result())
         assert re.fullmatch(PATTERN, code.result())

@@ -201,7 +201,7 @@ def test_syntax_and_start():
         ("start: " + "[" * 50_000, fg.LimitError, (1, 136), "max_depth"),
         ("start[temperature=3]: /a+/", fg.UnsupportedError, (1, 7), "attributes"),
         ('start: %json {"a":\n  1 x}', fg.ConstraintError, (2, 5), "not JSON"),
-        ('start: %json {"type": "text"}', fg.ConstraintError, (1, 8), "#/type"),
+        ('start: %json {"type": "txet"}', fg.ConstraintError, (1, 8), "#/type"),
         ("start: <nope>", fg.ConstraintError, (1, 8), "no token <nope>"),
         ("start: <[9999]>", fg.ConstraintError, (1, 8), "range"),
         ('start: <eos> "a"', fg.UnsupportedError, (1, 8), "nothing may follow"),

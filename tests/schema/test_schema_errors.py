@@ -34,7 +34,7 @@ def chain(wrap, length):
     [
         ({"type": "strng"}, "/type"),
         ({"minLength": -1}, "/minLength"),
-        ({"maxItems": "3"}, "/maxItems"),
+        ({"maxItems": "three"}, "/maxItems"),
         ({"multipleOf": 0}, "/multipleOf"),
         ({"pattern": "("}, "/pattern"),
         ({"format": ["date"]}, "/format"),

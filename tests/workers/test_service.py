@@ -122,7 +122,7 @@ def test_each_request_keeps_its_own_python_type(compiler):
 
 def test_a_bad_request_fails_alone_with_the_error_of_compile(compiler):
     bad = [
-        fg.JsonSchema({"properties": {"a": {"type": "text"}}}),
+        fg.JsonSchema({"properties": {"a": {"type": "txet"}}}),
         fg.JsonSchema({"type": "integer", "minimum": 2, "maximum": 1}),
         fg.Grammar("root ::= missing"),
     ]

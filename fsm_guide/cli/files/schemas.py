@@ -14,6 +14,7 @@ from fsm_guide.cli.files.yaml_text import YamlReader
 from fsm_guide.errors import FsmGuideWarning, LimitError
 from fsm_guide.limits import Allowance, Limits
 from fsm_guide.schema.dialects import DEFAULT
+from fsm_guide.schema.sloppy import keyword_meant
 
 _ENVELOPES = ("response_format", "text", "format", "tools")  # The fields of a request.
 
@@ -34,7 +35,7 @@ def schema_in(document: Any, path: FilePath) -> dict[str, Any] | bool:
         if is_openapi(document):
             raise Malformed("this is an OpenAPI document, not one schema. Give it its own file.")
         schema = unwrap(document)
-    if isinstance(schema, dict) and schema and DEFAULT.keywords.isdisjoint(schema):
+    if isinstance(schema, dict) and schema and not _keywords(schema):
         warnings.warn(
             f'{name_of(path)} has no keyword such as "type" or "properties" at its top level, so '
             "it allows any JSON. Is it a schema?",
@@ -48,7 +49,7 @@ def is_openapi(document: Any) -> bool:
     return (
         isinstance(document, dict)
         and isinstance(document.get("openapi", document.get("swagger")), str | int | float)
-        and DEFAULT.keywords.isdisjoint(document)
+        and not _keywords(document)
     )
 
 
@@ -78,7 +79,7 @@ def unwrap(document: Any) -> dict[str, Any] | bool:
         shown = json.dumps(document)[:40]
         raise Malformed(f"a schema is an object, true or false, but this is {shown}.")
     # A schema may have keys of these names too, so a wrapper must have no keyword of its own.
-    kind, keywords = document.get("type"), DEFAULT.keywords.intersection(document)
+    kind, keywords = document.get("type"), _keywords(document)
     keywords -= {"type"} if kind in WRAPPER_TYPES else set()
     keywords -= {"format"} if isinstance(document.get("format"), dict) else set()
     if kind != "json_object" and (keywords or "$schema" in document):
@@ -109,9 +110,14 @@ def request_with_tools(document: Any) -> dict[str, Any] | None:
     if not (isinstance(tools, list) and tools and all(map(_is_tool, tools))):
         return None
     if is_request:
-        return document if DEFAULT.keywords.isdisjoint(document) else None
+        return None if _keywords(document) else document
     is_other = any(tool.keys() & {"schema", "regex", "grammar"} for tool in tools)
     return None if is_other else {"tools": tools}
+
+
+def _keywords(document: dict[str, Any]) -> set[str]:
+    """Return the keys that constrain a value, in any spelling that is read."""
+    return {key for key in document if keyword_meant(str(key)) in DEFAULT.keywords}
 
 
 def _is_tool(entry: Any) -> bool:

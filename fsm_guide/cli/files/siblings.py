@@ -8,6 +8,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from fsm_guide.errors import ConstraintError
 from fsm_guide.schema.documents import inner_schemas
+from fsm_guide.schema.sloppy import keyword_meant
 
 
 class Siblings:
@@ -60,7 +61,8 @@ def _links(document: Any, uri: str) -> Iterator[tuple[str, str, str]]:
         raw, outer = pending.pop()
         if isinstance(raw, dict):
             base = _own_uri(raw, outer, is_root=raw is document)
-            address = _address(raw.get("$ref"))
+            references = (each for key, each in raw.items() if keyword_meant(str(key)) == "$ref")
+            address = _address(raw.get("$ref") or next(references, None))
             yield base, address, urljoin(base, address)
             pending += [(inner, base) for inner, _ in inner_schemas(raw, ())]
 
