@@ -88,6 +88,11 @@ def test_a_good_schema_gives_no_finding(field):
         ({**INT, "enum": [1], "nullable": True}, "/nullable", "ignored-keyword"),
         ({"anyOf": [INT], "nullable": True}, "/nullable", "ignored-keyword"),
         ({"type": "int"}, "/type", "sloppy-keyword"),
+        (
+            closed(reasoning=SHORT, answer=INT) | {"required": ["answer"]},
+            "/properties/answer",
+            "answer-before-reasoning",
+        ),
         ({**INT, "then": {}}, "/then", "ignored-keyword"),
         ({**SHORT, "type": ["string", "null"], "pattern": r"(a)\1"}, "/pattern", "deferred"),
         ({"enum": ["\ud800", None]}, "", "narrowed"),
@@ -106,6 +111,10 @@ def test_the_options_count():
         ("/properties/answer", "answer-before-reasoning")
     ]
     assert found(fg.JsonSchema(schema | {"required": []}, key_order="declared")) == []
+    nested = fg.JsonSchema(
+        {"type": "object", "properties": {"a": {"type": "object"}}}, extra_keys="nested"
+    )
+    assert found(nested, enable=["open-object"]) == [("/properties/a", "open-object")]
 
 
 def test_keywords_that_the_draft_hides():

@@ -80,7 +80,7 @@ def test_each_way_to_give_a_constraint(folder, arguments, constraint):
     ],
 )
 def test_bad_input_gets_one_message(folder, arguments, status, message):
-    (folder / "bad.json").write_text('{"minLength": "1"}')
+    (folder / "bad.json").write_text('{"minLength": "one"}')
     run = invoke(f"compile -t toy.json {arguments}")
     assert (run.exit_code, run.stdout) == (status, "")
     assert message in run.stderr

@@ -178,7 +178,7 @@ def test_a_bundle_for_servers_that_keep_the_leading_space(mistral_data):
 
 def test_bad_schemas_are_listed_and_the_rest_is_written():
     write("in/broken.json", "{\n'a': 1}")
-    write("in/typo.json", {"minLength": "1"})
+    write("in/typo.json", {"minLength": "one"})
     run = invoke("in -o out.bundle", 1)
     assert "refused: broken: in/broken.json, line 2" in run.stderr
     assert "refused: typo: #/minLength" in run.stderr

@@ -25,7 +25,7 @@ from fsm_guide.workers.process import Worker
 
 VOCABULARY = forgery.vocabulary()
 GOOD = forgery.constraints()
-BAD = {"never": fg.JsonSchema(False), "typo": fg.JsonSchema({"minLength": "1"})}
+BAD = {"never": fg.JsonSchema(False), "typo": fg.JsonSchema({"minLength": "one"})}
 ALL = GOOD | BAD | {f"n{n}": fg.JsonSchema({"maxLength": n, "format": "date"}) for n in range(70)}
 
 pytestmark = pytest.mark.filterwarnings("ignore:Refused")
