@@ -6,7 +6,6 @@ from fsm_guide.constraints.base import (
     Constraint,
     Context,
     build_states,
-    cap_of,
     source_of,
 )
 from fsm_guide.limits import Allowance, Limits
@@ -46,7 +45,6 @@ def build(
         len(automaton.facts),
         tuple(context.deferred),
         tuple(context.narrowed),
-        cap_of(constraint) is None,
         tuple(dict.fromkeys(context.ignored)),
     )
 

@@ -5,14 +5,11 @@ from __future__ import annotations
 import functools
 import json
 import os
-import re
 from typing import TYPE_CHECKING, Any
 
 from fsm_guide._util.arguments import whole_number
 from fsm_guide._util.paths import checked_path, write_whole
 from fsm_guide.errors import FsmGuideError, IndexFileError, UsageError
-from fsm_guide.runtime.capped import CappedGuide
-from fsm_guide.runtime.counted import CountingGuide, Rules, rules_of
 from fsm_guide.runtime.flat import TokenFsm
 from fsm_guide.runtime.guide import Guide
 from fsm_guide.storage import index_file
@@ -24,11 +21,6 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 # indexes starts much sooner without them.
 if TYPE_CHECKING:
     from fsm_guide.constraints.base import Constraint
-
-_COUNTING = re.compile(r'max_tokens(?:":\d|[^"])|"exclude_token"')
-_WITH_MARKERS = tuple(
-    f'{{"kind":"{kind}"' for kind in ("tool_calls", "structural_tag", "reasoning")
-)
 
 
 class Index(Compiled):
@@ -55,45 +47,11 @@ class Index(Compiled):
         With `max_tokens`, its masks make the text end validly within that many tokens, EOS
         included. If no valid text is found to fit, raise `LimitError`.
         """
-        rules, cap = self._rules, None
-        if not self._contents.plain_guides:
-            from fsm_guide.constraints.base import cap_of
-
-            cap = cap_of(self.constraint)
         if max_tokens is None:
-            if cap:
-                return CappedGuide(self, *cap, rules)
-            return (
-                CountingGuide(self, rules) if rules.has_caps or rules.names_stops else Guide(self)
-            )
-        if rules.has_caps:
-            raise UsageError(
-                "a grammar or a tag with max_tokens or exclude_token cannot also have a budget. "
-                "Drop one of the two: a budget alone ends free text in time for what must follow."
-            )
-        from fsm_guide.runtime import budgeted
+            return Guide(self)
+        from fsm_guide.runtime.budget.budget import Budget
 
-        max_tokens = whole_number(max_tokens, "max_tokens", 1)
-        if cap:
-            return budgeted.CappedBudgetGuide(self, max_tokens, *cap, rules)
-        if rules.names_stops:
-            return budgeted.CountingBudgetGuide(self, max_tokens, rules)
-        return budgeted.BudgetGuide(self, max_tokens)
-
-    @functools.cached_property
-    def _rules(self) -> Rules:
-        may_count = _COUNTING.search(self._contents.source)  # Spares most a search of their code.
-        rules = rules_of(self._program.code) if may_count else Rules()
-        return rules._replace(names_stops=self._names_stops())
-
-    def _names_stops(self) -> bool:
-        """Whether a marker may end in the name of one EOS among several."""
-        source, stops = self._contents.source, self._vocabulary.eos_token_ids
-        if len(stops) < 2 or not source.startswith(_WITH_MARKERS):
-            return False
-        names = (name for name, each in self._vocabulary.special_tokens.items() if each in stops)
-        by_id = any(f'"token":{stop}' in source for stop in stops)
-        return by_id or any(json.dumps(name)[1:-1] in source for name in names)
+        return Guide(self, Budget(self, whole_number(max_tokens, "max_tokens", 1)))
 
     @property
     def vocabulary(self) -> Vocabulary:

@@ -4,9 +4,9 @@ import json
 import re
 
 import numpy as np
+from settling import Group
 
 import fsm_guide as fg
-from fsm_guide.runtime.budget.conditions import Group
 from fsm_guide.tables import layout
 
 BYTES = [bytes([byte]) for byte in range(256)]
@@ -129,7 +129,7 @@ class Machine:
         """Return the threads after each allowed token, EOS aside."""
         found = {}
         for token, text in enumerate(self.vocabulary.tokens):
-            now = threads if text and b"\xff" not in text else ()
+            now = threads if text and max(text) < 0xFE else ()
             for byte in text or b"":
                 now = now and self.step(now, byte)
             if any(not self.code[thread[0] + layout.FLAGS] & layout.NO_REST for thread in now):
@@ -160,9 +160,7 @@ def repeats_a_key(text):
 def check_every_configuration(index, depth, by_text=False):
     """Compare mask, walk and `Machine` wherever up to `depth` tokens lead. Return the count."""
     machine = Machine(index)
-    code = machine.code
-    ops = code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT] : layout.ACTION_SIZE]
-    watches_keys = layout.NEW_KEY in ops
+    watches_keys = layout.NEW_KEY in layout.actions_of(index._program.code)[:, layout.OP]
     level, seen = [(machine.start, index.guide())], {machine.start}
     for remaining in range(depth, -1, -1):
         deeper = []

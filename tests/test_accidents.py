@@ -69,6 +69,8 @@ def test_a_guide_that_two_threads_use_at_once_stays_sound(index, n_rows):
         lambda guide: guide.allowed_tokens(),
         lambda guide: guide.rollback(0),
         lambda guide: guide.fork(),
+        lambda guide: guide.tokens,
+        lambda guide: guide.is_accepting,
         lambda guide: guide.forced_bytes(),
         lambda guide: fg.advance_guides([guide], [OPEN]),
         lambda guide: fg.fill_bitmasks([guide] * 9, fg.allocate_bitmask(9, len(VOCABULARY))),
@@ -79,7 +81,9 @@ def test_a_guide_that_a_kernel_has_claimed_refuses_every_call(index, call):
     heap_of(guide)[CLAIMED] = 1
     with pytest.raises(fg.UsageError, match="another thread"):
         call(guide)
-    assert heap_of(guide)[CLAIMED] and guide.tokens == []
+    assert heap_of(guide)[CLAIMED]
+    heap_of(guide)[CLAIMED] = 0
+    assert guide.tokens == []
 
 
 @pytest.mark.parametrize("n_rows", [2, 2000])

@@ -4,18 +4,30 @@ import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fsm_guide.automaton.caps import capped_module
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.chat.markers import Markers
 from fsm_guide.constraints.base import Context
 from fsm_guide.limits import Allowance
-from fsm_guide.regex.algebra import any_text, complement, from_strings, with_length
+from fsm_guide.regex.algebra import any_text, complement, with_length
 from fsm_guide.regex.analysis import distances, is_extendable, shortest
 from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.regex.patterns import python_regex
-from fsm_guide.runtime.counted import FIRST_BAN
-from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, JUMP, METERED, UNBOUNDED
+from fsm_guide.tables.layout import (
+    BOUNDARY,
+    COUNT_IN,
+    COUNTED,
+    EXIT,
+    JUMP,
+    METERED,
+    TOKEN_IN,
+    UNBOUNDED,
+)
+from fsm_guide.vocabulary.tables import special_token
+from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_trie
 
 
 def text_without(parts: Iterable[str], allowance: Allowance) -> CharDfa:
@@ -62,23 +74,36 @@ def closed_text(
 def capped_text(context: Context, dfa: CharDfa, max_tokens: int) -> int:
     """Return the entry of a module that takes a text of `dfa`, in at most `max_tokens` tokens.
 
-    `dfa` accepts each start of its texts. The states have the cap as their room, for
-    `runtime/counted.py` to enforce; 0 is no cap.
+    `dfa` accepts each start of its texts. 0 is no cap.
     """
-    fragment = encode(dfa, UTF8, context.builder.allowance)
-    return context.builder.language(context.builder.module(), fragment, min(max_tokens, UNBOUNDED))
+    return capped_module(context.builder, encode(dfa, UTF8, context.builder.allowance), max_tokens)
 
 
-def banned_token(context: Context, token_id: int, text: str) -> int:
-    """Return the entry of a module that tells the guide when this token has been taken here."""
-    allowance, longer = context.builder.allowance, text + " "  # A thread needs a way on, to stay.
-    dfa = from_strings((longer[: n + 1] for n in range(len(longer))), allowance)
-    fragment = encode(dfa, UTF8, allowance)
-    rooms = np.ones(fragment.n_states, np.int32)
-    state = START
-    for _ in text:  # The automaton is a chain.
-        state = int(dfa.targets[state].max())
-    rooms[state - 1] = FIRST_BAN + token_id
-    flags = np.zeros(fragment.n_states, np.int32)
-    flags[fragment.accepting - 1] = EXIT
-    return START + context.builder.fragment(context.builder.module(), fragment, flags, rooms)
+def token_except(context: Context, excluded: frozenset[int]) -> int:
+    """Return the entry of a module that takes one ordinary token; 0 if all are excluded."""
+    builder, is_kept = context.builder, _starts_text(context.vocabulary).copy()
+    is_kept[list(excluded)] = False
+    if not is_kept.any():
+        return 0
+    members = int.from_bytes(np.packbits(is_kept, bitorder="little").tobytes(), "little")
+    module = builder.n_modules  # The text's, which is the next.
+    entry = capped_text(context, any_text(), 1)
+    entry = builder.action(module, TOKEN_IN, entry, builder.bitset(members))
+    # No token has this spelling. It shows a budget's planner one that will do.
+    tokens, kept = context.vocabulary.tokens, np.flatnonzero(is_kept).tolist()
+    example = next((each for each in kept if (tokens[each] or b"").isalnum()), kept[0])
+    return builder.text(module, special_token(example), builder.state(module, EXIT), entry)
+
+
+@per_vocabulary
+def _starts_text(vocabulary: Vocabulary) -> NDArray[np.bool_]:
+    """Return, by token, whether it is UTF-8 but for a last character that others can finish."""
+    may_be_open = token_trie(vocabulary).single_bytes.issuperset(range(0x80, 0xC0))
+    found = np.zeros(len(vocabulary), np.bool_)
+    for token_id, token in enumerate(vocabulary.tokens):
+        if token and token.isascii():
+            found[token_id] = True
+        elif token:  # One of the two can fill up any character that is open.
+            for text in (token + byte * 3 * may_be_open for byte in (b"\x80", b"\xa0")):
+                found[token_id] |= text.decode(errors="ignore").encode().startswith(token)
+    return found

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from fsm_guide.automaton.caps import close_when_spent
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.constraints.base import Context
@@ -17,11 +18,9 @@ from fsm_guide.errors import ConstraintError
 from fsm_guide.limits import Allowance
 from fsm_guide.regex.charset import EVERYTHING, partition
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
-from fsm_guide.tables.layout import JUMP
+from fsm_guide.tables.layout import JUMP, UNBOUNDED
 from fsm_guide.vocabulary.tables import special_token
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary
-
-_TEXT_MODULE = 0  # The whole text's. Only there does an exit mean that EOS may come.
 
 
 @per_vocabulary
@@ -33,7 +32,7 @@ def stop_names(vocabulary: Vocabulary) -> tuple[str, ...]:
 
 @per_vocabulary
 def _special_names(vocabulary: Vocabulary) -> re.Pattern[str]:
-    """Return a pattern for `re.split`. EOS is left out: the guide allows it where a text ends."""
+    """Return a pattern for `re.split`. EOS is left out, since it can only end a marker."""
     names = [
         name
         for name, token_id in vocabulary.special_tokens.items()
@@ -51,7 +50,7 @@ class Markers:
         self._module = module
         self._ids = context.vocabulary.special_tokens
         self._split = _special_names(context.vocabulary).split
-        self.stops = stop_names(context.vocabulary) if module == _TEXT_MODULE else ()
+        self.stops = stop_names(context.vocabulary)
 
     def text(self, text: str, then: int) -> int:
         return self.one_of([(text, then)])
@@ -73,17 +72,15 @@ class Markers:
         return builder.either(module, [entry for _, entry in tries])
 
     def _before_stop(self, text: str, then: int) -> tuple[str, int]:
+        """Cut off the name of an EOS. A guide takes the token only where that ends the text."""
         for name in self.stops:
             if text.endswith(name):
-                ways = self._builder.text(self._module, name.encode(), then), self._end_if(then)
-                return text.removesuffix(name), self._builder.either(self._module, ways)
+                spelt = self._builder.text(self._module, name.encode(), then)
+                token = self._builder.text(
+                    self._module, special_token(self._ids[name]), then, spelt
+                )
+                return text.removesuffix(name), token
         return text, then
-
-    def _end_if(self, then: int) -> int:
-        """Return a state that takes nothing, and is an exit if `then` is one."""
-        state = self._builder.state(self._module, fallback=then)
-        self._builder.edge(state, 0, 255, 0)
-        return state
 
     def text_up_to(
         self,
@@ -94,17 +91,10 @@ class Markers:
         bodies: Callable[[int], Sequence[int]] = lambda entry: (),
     ) -> int:
         """Like `free_text`, but the text ends with the first of the `ends` in it."""
-        stopping = [end for end in ends if end.endswith(self.stops)]
-        ways = [
-            self._end_if(then) if end in self.stops else self.text(end, then) for end in stopping
-        ]
+        ways = [self.text(end, then) for end in ends if end.endswith(self.stops)]
         return self.free_text(
             self._builder.either(self._module, ways),
-            [
-                *triggers,
-                *ends,
-                *(self.stops if stopping else ()),
-            ],  # So the guide can tell them apart.
+            [*triggers, *ends],
             [*begins, *ends],
             lambda entry: [*bodies(entry), *[then] * len(ends)],
         )
@@ -115,16 +105,21 @@ class Markers:
         triggers: Iterable[str],
         begins: Sequence[str] = (),
         bodies: Callable[[int], Sequence[int]] = lambda entry: (),
+        max_tokens: int = 0,
     ) -> int:
         """Return the entry of any text without the `triggers`; it may go on as `then`, unless 0.
 
         A trigger may occur as the start of one of the `begins`, which must then be completed.
-        Given the entry, `bodies` returns the state that follows each begin.
+        Given the entry, `bodies` returns the state that follows each begin. After `max_tokens`
+        tokens, unless 0, only the rest of the one begin may come, and it ends the module.
         """
         builder, module = self._builder, self._module
         watch = _Watch(set(triggers), begins, builder.allowance)
-        dfa = watch.automaton()
-        shift = builder.fragment(module, encode(dfa, UTF8, builder.allowance))
+        fragment = encode(watch.automaton(), UTF8, builder.allowance)
+        shift = builder.fragment(module, fragment, 0, min(max_tokens, UNBOUNDED))
+        if max_tokens:
+            closings = [self.rest_of(begins[0], len(text)) for text in watch.texts[START:]]
+            close_when_spent(builder, module, fragment, shift, closings)
         tags = list(zip(begins, bodies(START + shift), strict=True))
         rests: dict[str, int] = {}
 
@@ -157,6 +152,13 @@ class Markers:
                 token_tries[key] = token_tries.get(key) or self._tokens(names, targets)
                 builder.link(state + shift, JUMP, token_tries[key])
         return START + shift
+
+    def rest_of(self, marker: str, n_written: int) -> bytes:
+        """Return what finishes a marker, with special tokens where it names any."""
+        lead, *names = self._split(marker)
+        if names and not lead and n_written < len(names[0]):
+            n_written = 0  # Servers look for the token, so it is used whatever came before.
+        return self.spellings(marker[n_written:])[-1]
 
     def _tokens(self, names: list[str], targets: list[int]) -> int:
         entry = 0

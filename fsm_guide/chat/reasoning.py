@@ -4,10 +4,10 @@ from typing import Any
 
 from fsm_guide.chat.markers import Markers
 from fsm_guide.chat.outputs import Output, text_of
-from fsm_guide.constraints.base import Constraint, Context, build_states, cap_of, data_of
+from fsm_guide.constraints.base import Constraint, Context, build_states, data_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import ConstraintError, UsageError, ValidationError
-from fsm_guide.tables.layout import JUMP
+from fsm_guide.tables.layout import CALL, EXIT, JUMP
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 _GAP = "\n "  # What may stand between the end marker and the answer,
@@ -40,7 +40,6 @@ class Reasoning(Constraint):
             raise UsageError(f"max_tokens is {max_tokens!r}, but must be None or an integer from 0")
         self._answer = check_answer(answer)
         self._begin, self._end, self._max_tokens = begin, end, max_tokens
-        self._cap = None if max_tokens is None else (max_tokens, end)
 
     @property
     def answer(self) -> Constraint:
@@ -51,13 +50,21 @@ class Reasoning(Constraint):
         return {"answer": data_of(self._answer), **markers, "max_tokens": self._max_tokens}
 
     def _build(self, context: Context, module: int, then: int) -> int:
-        builder, markers = context.builder, Markers(context, module)
+        builder = context.builder
         gap = answer = build_states(self._answer, context, module, then)
         for _ in range(_LONGEST_GAP):
             shorter, gap = gap, builder.action(module, JUMP, answer)
             for blank in _GAP.encode():
                 builder.edge(gap, blank, blank, shorter)
-        entry = markers.free_text(0, [self._end], [self._end], lambda _: [gap])
+        return builder.action(module, CALL, self._thought(context), gap)
+
+    def _thought(self, context: Context) -> int:
+        """Return the entry of a module that takes the thought and its end marker."""
+        builder, module, ends = context.builder, context.builder.module(), [self._end]
+        markers, end = Markers(context, module), builder.state(module, EXIT)
+        if self._max_tokens == 0:
+            return builder.text(module, markers.rest_of(self._end, 0), end)
+        entry = markers.free_text(0, ends, ends, lambda _: [end], self._max_tokens or 0)
         # As text, `begin` is a part of the thought already.
         tokens = [builder.text(module, each, entry) for each in markers.spellings(self._begin)[1:]]
         return builder.either(module, [entry, *tokens])
@@ -85,6 +92,4 @@ def check_answer(answer: object) -> Constraint:
             raise UsageError(
                 f"answer must be a Constraint, a schema or a Python type, but {error.message}"
             ) from None
-    if cap_of(answer):
-        raise UsageError("a Reasoning with max_tokens must be the outermost constraint")
     return answer

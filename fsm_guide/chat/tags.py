@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsm_guide.chat.bounded_text import (
-    banned_token,
     capped_text,
     closed_text,
     text_without,
+    token_except,
 )
 from fsm_guide.chat.documents import Fields, as_data
 from fsm_guide.chat.markers import Markers
@@ -21,7 +21,7 @@ from fsm_guide.constraints.grammar import Grammar
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.constraints.text import Regex
 from fsm_guide.errors import LimitError, UnsatisfiableError, UsageError
-from fsm_guide.regex.algebra import any_text, with_length
+from fsm_guide.regex.algebra import with_length
 from fsm_guide.tables.layout import CALL, EXIT, JUMP
 from fsm_guide.vocabulary.tables import special_token
 
@@ -165,18 +165,15 @@ class _Nodes:
 
     def exclude_token(self, node: Fields, after: _After) -> int:
         builder, vocabulary = self.builder, self.context.vocabulary
-        excluded = {*self.tokens.ids(node, "exclude_tokens"), *vocabulary.eos_token_ids}
-        entries = [capped_text(self.context, any_text(), 1)]
-        for each in sorted(filter(vocabulary.tokens.__getitem__, excluded)):
-            text = self.tokens.text_of(node, "exclude_tokens", each)
-            entries.append(banned_token(self.context, each, text))
-        if len(entries) > _MOST_BANS:
-            raise node.unsupported("exclude_tokens", f"list under {_MOST_BANS} ordinary tokens")
+        excluded = frozenset((*self.tokens.ids(node, "exclude_tokens"), *vocabulary.eos_token_ids))
+        if (key := (token_except, excluded)) not in self.context.memo:
+            self.context.memo[key] = token_except(self.context, excluded)
+        entry = self.context.memo[key]
         special = 0
         for token_id in sorted({*vocabulary.special_tokens.values()} - excluded):
             special = builder.text(self.module, special_token(token_id), after.state, special)
-        plain = [builder.action(self.module, CALL, entry, after.state) for entry in entries]
-        return builder.either(self.module, [*plain, special])
+        plain = entry and builder.action(self.module, CALL, entry, after.state)
+        return builder.either(self.module, [plain, special])
 
     def sequence(self, node: Fields, after: _After) -> int:
         for element in reversed(node.children("elements")):
@@ -194,10 +191,6 @@ class _Nodes:
         builder, content, entry = self.builder, node.child("content"), after.state
         if (least, most) == (0, 1):
             return builder.either(self.module, [self.build(content, after), entry])
-        if most != least and any(name in repr(content.data) for name in self.markers.stops):
-            # An EOS can end the text only in this module, so the last turn is built here too.
-            entry = builder.either(self.module, [self.build(content, after), entry])
-            after, most = after.then(entry), most - (most > 0)
         # A call takes at least one byte, so content that can be empty makes no endless loop.
         inner = _Nodes(self.context, self.options, builder.module(), self.depth)
         body = inner.build(content, after.then(builder.state(inner.module, EXIT)))
@@ -278,11 +271,8 @@ class _Nodes:
             return self._free_text(after, excluded)
         if 0 in (n_tokens, n_chars):
             return after.state
-        stops = (
-            self.markers.stops if any(e.endswith(self.markers.stops) for e in after.ends) else ()
-        )
-        dfa = text_without([*excluded, *after.ends, *stops], builder.allowance)
-        if n_tokens is None and after.past_end and not stops:
+        dfa = text_without([*excluded, *after.ends], builder.allowance)
+        if n_tokens is None and after.past_end:
             entry = closed_text(self.context, dfa, 0, n_chars, after.ends)
             return builder.action(self.module, CALL, entry, after.past_end)
         dfa = with_length(dfa, 0, n_chars, builder.allowance)
@@ -346,7 +336,6 @@ def _check_triggers(node: Fields, name: str, tags: list[_Tag], triggers: list[st
             )
 
 
-_MOST_BANS = 128  # The guide tries each at every step.
 _BOUNDS = {"optional": (0, 1), "star": (0, -1), "plus": (1, -1)}
 _OPTIONS = "tags at_least_one stop_after_first"
 _TYPES: dict[str, tuple[Callable[[_Nodes, Fields, _After], int], str]] = {

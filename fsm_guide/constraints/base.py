@@ -43,7 +43,6 @@ class Constraint(abc.ABC):
     """A set of texts. Immutable; two are equal if they were made from the same source."""
 
     _kind: ClassVar[str]  # Stored in index files, so it never changes.
-    _cap: tuple[int, str] | None = None  # See `cap_of`.
 
     @abc.abstractmethod
     def _fields(self) -> dict[str, Any]:
@@ -123,11 +122,6 @@ def data_of(constraint: Constraint) -> dict[str, Any]:
 def source_of(constraint: Constraint) -> str:
     """Return its data as ASCII text, which keys the cache and bundles, and is kept in files."""
     return constraint._source
-
-
-def cap_of(constraint: Constraint) -> tuple[int, str] | None:
-    """Return how many tokens its opening thought may take, and the marker that must then come."""
-    return constraint._cap
 
 
 def check_constraint(constraint: object, name: str) -> None:

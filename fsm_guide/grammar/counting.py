@@ -5,6 +5,7 @@ that cannot be mistaken for one more. At the end of the whole text, no closer is
 """
 
 from fsm_guide.automaton.builder import Builder
+from fsm_guide.automaton.caps import capped_module
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.runs import run_module
 from fsm_guide.errors import LimitError
@@ -59,8 +60,7 @@ def build_counted(builder: Builder, counted: Counted, spelling: int) -> int:
     run = counted.run
     if not counted.in_tokens:
         return run_module(builder, run, counted.closer, spelling)
-    fragment = encode(run.loop, spelling, builder.allowance)
-    return builder.language(builder.module(), fragment, min(run.most or 0, UNBOUNDED))
+    return capped_module(builder, encode(run.loop, spelling, builder.allowance), run.most or 0)
 
 
 def is_prefix_free(dfa: CharDfa) -> bool:

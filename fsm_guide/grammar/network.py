@@ -35,7 +35,7 @@ class Counted:
 
     run: Run
     closer: CharDfa | None  # Without one, the whole text ends here, unless `in_tokens`.
-    in_tokens: bool = False  # Then the guide counts tokens, as `runtime/counted.py` describes.
+    in_tokens: bool = False  # Then the guide counts tokens, as `automaton/caps.py` describes.
 
     @property
     def automata(self) -> list[CharDfa]:

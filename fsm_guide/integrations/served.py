@@ -50,9 +50,9 @@ class ServedGuide:
         self._renamed |= dict.fromkeys(set(eos) - self._stops, _NO_TOKEN)
         self._tensor: Any = None
         self._rows: Int32s = np.empty((0, 0), np.int32)
-        # A step costs less than the Python around it, so a plain guide's kernels are called
-        # directly. Whatever they refuse, a heap that has moved included, takes the long way.
-        self._heap = heap_of(guide) if type(guide) is Guide else None
+        # A step costs less than the Python around it, so the kernels are called directly. Whatever
+        # they refuse, a budget or a heap that has moved included, takes the long way.
+        self._heap: Int32s | None = heap_of(guide)
         self._unusual = self._stops.union(eos)
 
     def take(self, token_id: int) -> bool:

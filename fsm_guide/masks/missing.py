@@ -15,9 +15,10 @@ from fsm_guide.errors import VocabularyError
 from fsm_guide.masks.kernels.safety import flag_unsafe
 from fsm_guide.masks.kernels.workspace import Workspace
 from fsm_guide.native import Int32s
+from fsm_guide.runtime.kernels.records import ANY_TOKEN, TOKEN
 from fsm_guide.tables import layout
 from fsm_guide.tables.layout import CALL, NEVER, NO_REST, OP, TARGET, State
-from fsm_guide.vocabulary.kernels.tokens import SPECIAL
+from fsm_guide.vocabulary.kernels.tokens import SPECIAL, SPENT
 from fsm_guide.vocabulary.vocabulary import Vocabulary, token_trie
 
 _MARKING = (layout.MARK, layout.SETTLE)
@@ -27,11 +28,11 @@ _PROMISING = (layout.COUNT_IN, layout.TALLY, layout.ANY_UNSEEN)  # The way behin
 
 def mark_unsafe(automaton: Automaton, work: Workspace, vocabulary: Vocabulary) -> None:
     """Flag the unsafe states, or raise `VocabularyError` if the model could still be trapped."""
-    code, ops = automaton.code, _actions(automaton.code)[:, OP]
+    code, ops = automaton.code, layout.actions_of(automaton.code)[:, OP]
     # A key that cannot be spelt may lie among the extra keys, whose states are all safe.
     singles = bytes(token_trie(vocabulary).single_bytes | {SPECIAL})
     may_hide = np.isin(ops, _MARKING).any() and b"".join(automaton.texts).translate(None, singles)
-    if not flag_unsafe(work) and not may_hide:
+    if not _flag_unsafe(work) and not may_hide:
         return
     first_ops, in_keys = ops.copy(), list[str]()
     while True:
@@ -47,12 +48,14 @@ def mark_unsafe(automaton: Automaton, work: Workspace, vocabulary: Vocabulary) -
             )
         if np.array_equal(before, code):
             break
-        flag_unsafe(work)
+        _flag_unsafe(work)
     automaton.facts[automaton.facts[:, facts.HINTS] & facts.MIRROR != 0, facts.DONOR] = 0
 
 
-def _actions(code: Int32s) -> Int32s:
-    return code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT]].reshape(-1, layout.ACTION_SIZE)
+def _flag_unsafe(work: Workspace) -> int:
+    work.heap[TOKEN] = ANY_TOKEN
+    n_unsafe, work.heap[TOKEN] = flag_unsafe(work), 0
+    return n_unsafe
 
 
 def _close_dead_ends(automaton: Automaton, vocabulary: Vocabulary, in_keys: list[str]) -> State:
@@ -61,7 +64,7 @@ def _close_dead_ends(automaton: Automaton, vocabulary: Vocabulary, in_keys: list
     A count or a condition may need the very way that is closed. If so, return the state behind it.
     The characters that such members lack are added to `in_keys`.
     """
-    code, actions = automaton.code, _actions(automaton.code)
+    code, actions = automaton.code, layout.actions_of(automaton.code)
     calls = np.flatnonzero(actions[:, OP] == CALL)
     actions[calls[code[actions[calls, layout.A] + layout.FLAGS] & NO_REST != 0], OP] = NEVER
     reached, lacking = _reachable(code.tolist(), vocabulary)
@@ -113,7 +116,7 @@ def _reachable(code: list[int], vocabulary: Vocabulary) -> tuple[set[State], dic
                 op, resume, _, target, entry = code[-entry : layout.ACTION_SIZE - entry]
                 ways += [(target, b"")] * (op != NEVER)
                 ways += [(resume, b"")] * (op == CALL and not code[target + layout.FLAGS] & NO_REST)
-            text = partial + bytes([first]) if entry and first == last != SPECIAL else b""
+            text = partial + bytes([first]) if entry and first == last < SPENT else b""
             if character := _unspellable(text, vocabulary):
                 lacking[state] = character
             elif entry:
@@ -166,7 +169,7 @@ def _ways_on(
             op, resume, _, target, entry = code[-entry : layout.ACTION_SIZE - entry]
             can_return = op == CALL and not code[target + layout.FLAGS] & NO_REST
             yield ("", resume, b"") if can_return else ("", target, partial)
-        if entry and first != SPECIAL:
+        if entry and first < SPENT:
             texts = [partial + bytes([byte]) for byte in range(first, last + 1)]
             missing = min((_unspellable(text, vocabulary) for text in texts), key=len)
             yield missing, entry, b"" if texts[0].decode(errors="ignore") else texts[0]

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fsm_guide._util.arguments import as_index, whole_number
 from fsm_guide.errors import BitmaskError
@@ -68,16 +67,6 @@ def writable_rows(bitmask: Any, n_words: int) -> Int32s:
             "Allocate it for the larger of the vocabulary and the logits."
         )
     return rows.view(np.int32)  # A kernel knows the dtype by its identity.
-
-
-def keep_only(bitmask: Any, row: int, kept: NDArray[np.bool_]) -> bool:
-    """Forbid, in one row, the tokens that are not `kept`. Return whether any was allowed."""
-    bits = np.packbits(kept, bitorder="little")
-    kept_words = np.pad(bits, (0, -len(bits) % 4)).view("<i4")
-    words = writable_rows(bitmask, 0)[row, : len(kept_words)]
-    changes = bool((words & ~kept_words).any())
-    words &= kept_words
-    return changes
 
 
 def allow_only(words: Int32s, token_ids: Iterable[int]) -> None:

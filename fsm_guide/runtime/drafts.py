@@ -1,4 +1,4 @@
-"""Speculative drafts: checking their shape, and walking them for guides that no kernel serves."""
+"""Speculative drafts: checking their shape, and walking them for a guide with a budget."""
 
 from array import array
 from collections.abc import Callable, Sequence

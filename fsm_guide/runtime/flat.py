@@ -15,7 +15,7 @@ from fsm_guide.tables.program import Compiled, program_of
 
 # A guide's threads without their count: each one's state, and the state that it returns to or 0.
 # A regular constraint calls only runs, which call nothing, and its threads in runs count alike.
-_Place = frozenset[tuple[int, int]]
+_Subset = frozenset[tuple[int, int]]
 
 
 class TokenFsm:
@@ -30,10 +30,10 @@ class TokenFsm:
     def __init__(self, index: Compiled) -> None:
         self._index = index
         code = program_of(index).code.tolist()
-        self._places = [*_places_of(code), frozenset()]
-        sizes = [max([1, *(code[state + layout.ROOM] for state, _ in at)]) for at in self._places]
-        self._firsts = [0, *accumulate(sizes)]  # [place] -> its first state
-        self._numbers = dict(zip(self._places, self._firsts, strict=False))
+        self._subsets = [*_subsets_of(code), frozenset()]
+        sizes = [max([1, *(code[state + layout.ROOM] for state, _ in at)]) for at in self._subsets]
+        self._firsts = [0, *accumulate(sizes)]  # [subset] -> its first state
+        self._numbers = dict(zip(self._subsets, self._firsts, strict=False))
 
     @property
     def states(self) -> range:
@@ -55,56 +55,56 @@ class TokenFsm:
             guide._refuse(token_id, status)
         if status:
             return None
-        words, thread, place, count = heap_of(guide).data, guide._now(records.THREADS), set(), 1
+        words, thread, subset, count = heap_of(guide).data, guide._now(records.THREADS), set(), 1
         while thread:
             frame = words[thread + records.CALLERS]
-            place.add((words[thread + records.STATE], frame and words[frame + records.STATE]))
+            subset.add((words[thread + records.STATE], frame and words[frame + records.STATE]))
             thread, count = words[thread + records.NEXT], max(count, words[thread + records.COUNT])
-        return self._numbers[frozenset(place)] + count - 1
+        return self._numbers[frozenset(subset)] + count - 1
 
     def _guide_in(self, state: int) -> Guide:
         if whole_number(state, "state") not in self.states:
             raise UsageError(f"state is {state}, but must lie in {self.states}")
         number, guide = bisect_right(self._firsts, state) - 1, Guide(self._index)
-        place, count = (
-            sorted(self._places[number], key=lambda pair: pair[1]),
+        subset, count = (
+            sorted(self._subsets[number], key=lambda pair: pair[1]),
             state - self._firsts[number] + 1,
         )
-        guide._start_in(place[0][0] if place else 0)  # Only a thread in no run can accept.
-        if any(resume for _, resume in place):
-            _set_threads(guide, place, count)
+        guide._start_in(subset[0][0] if subset else 0)  # Only a thread in no run can accept.
+        if any(resume for _, resume in subset):
+            _set_threads(guide, subset, count)
         return guide
 
 
-def _set_threads(guide: Guide, place: list[tuple[int, int]], count: int) -> None:
+def _set_threads(guide: Guide, subset: list[tuple[int, int]], count: int) -> None:
     heap, threads = heap_of(guide), 0
-    for state, resume in place:
+    for state, resume in subset:
         frame = resume and records.new_frame(heap, resume, 0, 0, 0)
         thread = records.new_thread(heap, state, count if resume else 0, 0, frame)
         heap[thread + records.NEXT], threads = threads, thread
     now = heap[records.CURRENT]
     heap[now + records.THREADS] = threads
-    heap[now + records.ACCEPTING] &= not place[0][1]
+    heap[now + records.ACCEPTING] *= not subset[0][1]
 
 
-def _places_of(code: list[int]) -> list[_Place]:
-    """Return every place that a guide can be in, the start first."""
+def _subsets_of(code: list[int]) -> list[_Subset]:
+    """Return every subset that a guide can be in, the start first."""
     if code[layout.ACTIONS_AT] == code[layout.BITSETS_AT]:
         return [frozenset({(state, 0)}) for state in layout.states_of(code)]
-    places = [frozenset({(code[layout.START], 0)})]
-    known = {*places, frozenset()}
-    for place in places:
-        for after in [_after(code, place, byte) for byte in range(256)]:
+    subsets = [frozenset({(code[layout.START], 0)})]
+    known = {*subsets, frozenset()}
+    for subset in subsets:
+        for after in [_after(code, subset, byte) for byte in range(256)]:
             if after not in known:
                 known.add(after)
-                places.append(after)
-    return places
+                subsets.append(after)
+    return subsets
 
 
-def _after(code: list[int], place: _Place, byte: int) -> _Place:
-    """Return the place after a byte, if the count allows it."""
+def _after(code: list[int], subset: _Subset, byte: int) -> _Subset:
+    """Return the subset after a byte, if the count allows it."""
     found = set()
-    pending = [(layout.entry_of(code, state, byte), resume, False) for state, resume in place]
+    pending = [(layout.entry_of(code, state, byte), resume, False) for state, resume in subset]
     for entry, resume, is_called in pending:
         if entry < 0:
             op, operand, _, target, other = code[-entry : layout.ACTION_SIZE - entry]

@@ -1,7 +1,7 @@
 """A guide follows one sequence through a program."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,10 @@ from fsm_guide.runtime.bitmask import tensor_row, writable_rows
 from fsm_guide.runtime.drafts import checked_draft, walk_draft
 from fsm_guide.runtime.forced import forced_tokens
 from fsm_guide.runtime.kernels import advance, drafts, fill, heap, records
+from fsm_guide.runtime.kernels.records import N_TAKEN
 from fsm_guide.runtime.scanner import pointer_at
 from fsm_guide.tables.layout import START
 from fsm_guide.tables.program import Compiled, program_of
-
-_Self = TypeVar("_Self", bound="Guide")
 
 MAX_HEAP_BYTES = 2**29
 MAX_FORCED_BYTES = 2**16
@@ -25,11 +24,24 @@ MAX_FORCED_BYTES = 2**16
 # much as 30 steps. Words that are never touched take no memory.
 _SPARE_WORDS = 24_576
 _BOOL = np.dtype(np.bool_)
+_REFUSING = np.ones(records.HEADER_SIZE, np.int32)  # A heap that is claimed for good.
+
+
+class _Budget(Protocol):
+    """What `budget/budget.py` does for a guide. Each call is told how many tokens that has."""
+
+    def fork(self, n_taken: int) -> "_Budget": ...
+    def shaped(self, n_taken: int) -> list[int]: ...
+    def narrow(self, n_taken: int, words: Int32s) -> None: ...
+    def take(self, n_taken: int, token_id: int) -> int: ...
+    def refusal(self, n_taken: int, token_id: int) -> str: ...
 
 
 class _HasHeap:
-    __slots__ = ("_heap",)  # In a class of its own, so that `kernels/batch.py` knows where it is.
-    _heap: Int32s
+    """The heap for calls that go straight to a kernel. Under a budget, it refuses them all."""
+
+    __slots__ = ("_direct",)  # In a class of its own, so that `kernels/batch.py` knows where it is.
+    _direct: Int32s
 
 
 class Guide(_HasHeap):
@@ -39,21 +51,26 @@ class Guide(_HasHeap):
     A call that raises leaves it as it was.
     """
 
-    __slots__ = ("__weakref__", "_index", "_program")
+    __slots__ = ("__weakref__", "_budget", "_heap", "_index", "_program")
 
-    def __init__(self, index: Compiled) -> None:
-        self._index, self._program = index, program_of(index)
+    def __init__(self, index: Compiled, budget: _Budget | None = None) -> None:
+        self._index, self._program, self._budget = index, program_of(index), budget
         self._start_in(self._program.code.item(START))
 
     def _start_in(self, state: int) -> None:
-        self._heap = self._new_heap(0)
+        self._use(self._new_heap(0))
         heap.start_heap(self._heap, self._program.tables.address, state)
+
+    def _use(self, words: Int32s) -> None:
+        self._heap, self._direct = words, _REFUSING if self._budget else words
 
     def _new_heap(self, n_used: int) -> Int32s:
         return np.empty(n_used + self._program.tables.n_words + _SPARE_WORDS, np.int32)
 
     def _now(self, field: int) -> int:
-        return self._heap.item(self._heap.item(records.CURRENT) + field)
+        if (value := heap.read_moment(self._heap, field)) < 0:
+            raise busy()
+        return value
 
     @property
     def index(self) -> Any:
@@ -73,12 +90,8 @@ class Guide(_HasHeap):
     @property
     def tokens(self) -> list[int]:
         """The ids that have been taken."""
-        words, ids = self._heap.data, []
-        moment = words[records.CURRENT]
-        for _ in range(words[moment + records.N_TAKEN]):
-            ids.append(words[moment + records.LAST_TOKEN])
-            moment = words[moment + records.PREVIOUS]
-        return ids[::-1]
+        run_kernel(self, heap.list_tokens, ids := np.empty(self._now(N_TAKEN), np.int32))
+        return list(ids.tolist())
 
     @property
     def pointer(self) -> str:
@@ -88,17 +101,19 @@ class Guide(_HasHeap):
     @property
     def budget_shaped(self) -> list[int]:
         """The positions in `tokens` at which a token budget narrowed the mask."""
-        return []
+        return self._budget.shaped(self._now(N_TAKEN)) if self._budget else []
 
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         """Overwrite `bitmask[row]` with the tokens that may come next."""
-        if fill.fill(self._heap, bitmask, row):
-            if (place := tensor_row(bitmask, row)) and not fill.fill_at(self._heap, *place):
+        if fill.fill(self._direct, bitmask, row):
+            if (place := tensor_row(bitmask, row)) and not fill.fill_at(self._direct, *place):
                 return
             rows = writable_rows(bitmask, self._program.tables.n_words)
             if not 0 <= (number := as_index(row)) < len(rows):
                 raise BitmaskError(f"row is {row!r}, but must be an integer in range({len(rows)})")
             run_kernel(self, fill.fill, rows, number)
+            if self._budget:
+                self._budget.narrow(self._now(N_TAKEN), rows[number])
 
     def fill_draft(
         self, bitmask: Any, token_ids: Any, parents: Any = None, *, row: int = 0
@@ -110,10 +125,9 @@ class Guide(_HasHeap):
         mask, and `bitmask[row + 1 + i]` the mask after node i, which is only EOS if the node is
         illegal. The guide does not move.
         """
-        is_plain = type(self) is Guide  # Other kinds narrow their masks in Python.
-        if is_plain and type(token_ids) is list and (parents is None or type(parents) is list):
+        if type(token_ids) is list and (parents is None or type(parents) is list):
             is_legal = np.empty(len(token_ids), _BOOL)
-            if not drafts.fill_draft(self._heap, token_ids, parents, bitmask, row, is_legal):
+            if not drafts.fill_draft(self._direct, token_ids, parents, bitmask, row, is_legal):
                 return is_legal
         tokens, parents = checked_draft(token_ids, parents)
         rows, n_nodes = writable_rows(bitmask, self._program.tables.n_words), len(tokens)
@@ -122,7 +136,7 @@ class Guide(_HasHeap):
                 f"a draft of {n_nodes} nodes needs {n_nodes + 1} rows from row {row!r} on, but "
                 f"the bitmask has {len(rows)} in all"
             )
-        if not is_plain:
+        if self._budget:
             eos = self._program.vocabulary.eos_token_ids
             return walk_draft(self, self._try, tokens, parents, rows[first:], eos)
         is_legal = np.empty(n_nodes, _BOOL)
@@ -131,13 +145,15 @@ class Guide(_HasHeap):
 
     def advance(self, token_id: int) -> None:
         """Take a token. If it is not allowed, raise `TokenError`."""
-        if advance.advance(self._heap, token_id) and (status := self._try(token_id)):
+        if advance.advance(self._direct, token_id) and (status := self._try(token_id)):
             self._refuse(token_id, status)
 
     def _try(self, token_id: Any) -> int:
         """Take a token and return OK, or return FORBIDDEN or OUT_OF_RANGE."""
-        status = advance.advance(self._heap, token_id)
+        status = advance.advance(self._direct, token_id)
         if status <= records.FORBIDDEN:
+            return status
+        if self._budget and (status := self._budget.take(self._now(N_TAKEN), as_index(token_id))):
             return status
         return run_kernel(self, advance.advance, as_index(token_id))
 
@@ -152,9 +168,12 @@ class Guide(_HasHeap):
         spelling = vocabulary.tokens[number]
         text = vocabulary.decode(self.tokens)[-60:].decode(errors="replace")
         where = "after EOS" if self.is_finished else f"after {text!r}" if text else "at the start"
+        why = self._budget.refusal(self._now(N_TAKEN), number) if self._budget else ""
+        if not why and (cap := self._now(records.CAP_REACHED)):
+            why = f", where a part of the text has had its {cap} tokens"
         raise TokenError(
             f"token {number} ({special if spelling is None else repr(spelling)}) is not allowed "
-            f"{where}. Sample only from logits that this guide's bitmask has been applied to."
+            f"{where}{why}. Sample only from logits that this guide's bitmask has been applied to."
         )
 
     def _grow(self) -> None:
@@ -169,30 +188,31 @@ class Guide(_HasHeap):
             run_kernel(self, heap.copy_heap, larger, True)
         finally:  # Ctrl-C may come just after the old heap has been given up.
             if larger[records.TOP]:
-                self._heap = larger
+                self._use(larger)
 
     def rollback(self, n: int = 1) -> None:
         """Take back the last `n` tokens, EOS included."""
         if run_kernel(self, heap.rewind, min(whole_number(n, "n"), 2**31)):
-            taken = self._now(records.N_TAKEN)
+            taken = self._now(N_TAKEN)
             raise UsageError(f"cannot roll back {n} tokens, since only {taken} have been taken")
 
     def reset(self) -> None:
         """Go back to the start."""
-        self.rollback(self._now(records.N_TAKEN))
+        self.rollback(self._now(N_TAKEN))
 
-    def fork(self: _Self) -> _Self:
+    def fork(self) -> "Guide":
         """Return an independent guide with the same past."""
-        other = object.__new__(type(self))
+        other = object.__new__(Guide)
         other._index, other._program = self._index, self._program
-        other._heap = self._new_heap(self._heap.item(records.TOP))
+        other._budget = self._budget and self._budget.fork(self._now(N_TAKEN))
+        other._use(self._new_heap(self._heap.item(records.TOP)))
         run_kernel(self, heap.copy_heap, other._heap, False)
         return other
 
-    def __copy__(self: _Self) -> _Self:
+    def __copy__(self) -> "Guide":
         return self.fork()
 
-    def __deepcopy__(self: _Self, _memo: object) -> _Self:
+    def __deepcopy__(self, _memo: object) -> "Guide":
         return self.fork()
 
     def __reduce__(self) -> NoReturn:
@@ -231,13 +251,16 @@ class Guide(_HasHeap):
 
 
 def heap_of(guide: Guide) -> Int32s:
-    """Return a guide's heap, as `kernels/records.py` lays it out. It moves when it grows."""
-    return guide._heap
+    """Return a guide's heap, as `kernels/records.py` lays it out. It moves when it grows.
+
+    For a guide with a budget, return one that every kernel refuses.
+    """
+    return guide._direct
 
 
-def threads_of(guide: Guide) -> records.Thread:
-    """Return where in its heap a guide's threads begin."""
-    return guide._now(records.THREADS)
+def now_of(guide: Guide, field: int) -> int:
+    """Return a field of a guide's current moment."""
+    return guide._now(field)
 
 
 def try_token(guide: Guide, token_id: int) -> bool:
@@ -256,7 +279,12 @@ def run_kernel(guide: Guide, kernel: Callable[..., int], *arguments: Any) -> int
             f"the text so far can be read in more than {records.MAX_THREADS} ways at once. Make "
             "the constraint less ambiguous."
         )
-    raise UsageError(
+    raise busy()
+
+
+def busy() -> UsageError:
+    """Return the error for a call that has met another thread's."""
+    return UsageError(
         "another thread is using this guide or its bitmask. Wait until that call has returned, or "
         "give each thread a guide.fork()."
     )

@@ -35,7 +35,6 @@ class Contents:
     n_states: int
     deferred: tuple[str, ...]
     narrowed: tuple[str, ...]
-    plain_guides: bool
     ignored: tuple[str, ...] = ()  # The misspelt keywords that compiling warns of.
 
 
@@ -56,7 +55,6 @@ def encode(contents: Contents, *, embed_shared: bool = True) -> bytes:
         "deferred": contents.deferred,
         "narrowed": contents.narrowed,
         "ignored": contents.ignored,
-        "plain_guides": contents.plain_guides,
         "shared": [pool.digest for pool in program.shared],
         "sections": [len(section) for section in sections],
     }
@@ -89,7 +87,6 @@ def decode(
         fields["n_states"],
         tuple(fields["deferred"]),
         tuple(fields["narrowed"]),
-        fields["plain_guides"],
         tuple(fields["ignored"]),
     )
 
@@ -181,7 +178,7 @@ def damaged(name: str, problem: str) -> IndexFileError:
 def _is_header(fields: Any) -> bool:
     if not isinstance(fields, dict):
         return False
-    scalars = ("vocabulary", str), ("n_tokens", int), ("n_states", int), ("plain_guides", bool)
+    scalars = ("vocabulary", str), ("n_tokens", int), ("n_states", int)
     texts = "deferred", "narrowed", "ignored", "shared"
     lists = (*((key, str) for key in texts), ("sections", int))
     fields.setdefault("ignored", [])  # Earlier versions lack it.

@@ -11,6 +11,7 @@ Everything is named by its offset in the array. A state maps each byte to an *en
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from fsm_guide.native.kernel import Words, inline, popcount
 
@@ -27,7 +28,10 @@ STATES_AT = 5  # The header's size.
 
 # A state. One entry follows for each byte range of its shape.
 FLAGS = 0  # The flags below, and the state's ordinal above FLAG_BITS.
-ROOM = 1  # COUNTED: the highest count that can still finish. INDENT: the longest indent.
+# COUNTED: the highest count that can still finish. INDENT: the longest indent. In any other state,
+# a *cap* on the tokens that end in its module, or 0. A thread that has had so many follows the
+# state's edge for the byte SPENT. If it has none, the thread ends, and only its callers go on.
+ROOM = 1
 RECORD = 2  # A reference to its mask; see `pools.py`.
 SHAPE = 3
 ENTRIES = 4
@@ -35,7 +39,7 @@ ENTRIES = 4
 EXIT = 1  # The module may end here, so entering the state also resumes the callers.
 COUNTED = 2  # Inside a string whose characters are counted.
 INDENT = 4  # In an indent, whose width is counted.
-HASHED = 8  # Inside a key or an item whose bytes are hashed, since no reader can follow it.
+HASHED = 8  # Inside a key or an item whose bytes are hashed, since no tracker can follow it.
 BOUNDARY = 16  # COUNTED, and between characters: the next byte starts one.
 METERED = 32  # COUNTED, with a maximum.
 NO_REST = 64  # No token may end here, since the vocabulary could not finish the text.
@@ -67,10 +71,13 @@ MARK = 6  # Marks member A.
 FRESH_KEY = 7  # Passes if the hash is new here, and remembers it. B is 0 if several may be needed.
 NEVER = 8
 # Stored masks take the next three to pass. A is the *supply*: at least so many items or keys exist.
-WATCH_ITEMS = 9  # At an array's bracket: asks for a reader of its items.
+WATCH_ITEMS = 9  # At an array's bracket: asks for a tracker of its items.
 NEW_ITEM = 10  # At a comma or the closing bracket: passes unless the last item was a repeat.
-NEW_KEY = 11  # At a colon: passes unless the key is a repeat, and asks for a reader of the keys.
+NEW_KEY = 11  # At a colon: passes unless the key is a repeat, and asks for a tracker of the keys.
 SETTLE = 12  # Notes that case B (-1: none) of group A is written; see below. It always passes.
+# Passes on a token's first byte if the token is in bitset A, which is counted from BITSETS_AT. Its
+# target takes all those tokens. Stored masks take it to fail, and a guide adds the bitset.
+TOKEN_IN = 13
 
 # The B of WATCH_ITEMS and NEW_KEY is a *grade*: while the supply lasts, how much of a further item
 # is never a dead end.
@@ -143,8 +150,20 @@ def has_flag(code: Words, state: State, flags: int) -> bool:
     return code[state + FLAGS] & flags != 0
 
 
+@inline
+def cap_of(code: Words, state: State) -> int:
+    """Return the state's cap on tokens, or 0."""
+    return 0 if has_flag(code, state, COUNTED | INDENT) else code[state + ROOM]
+
+
+def actions_of(code: Any) -> Any:
+    """Return a view of an array's actions, a row each. The code need not have been validated."""
+    words = code[code[ACTIONS_AT] : code[BITSETS_AT]] if len(code) >= STATES_AT else code[:0]
+    return words[: len(words) - len(words) % ACTION_SIZE].reshape(-1, ACTION_SIZE)
+
+
 def states_of(code: Words) -> list[State]:
-    """Return every state, in order. This and the next are for Python."""
+    """Return every state, in order. This and its neighbours are for Python."""
     states, state = [], STATES_AT
     while state < code[ACTIONS_AT]:
         states.append(state)

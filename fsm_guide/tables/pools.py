@@ -50,16 +50,17 @@ class Tables(Directory):
     characters: Words
     blanks: Words
     n_words: int  # Of a row.
+    has_token_sets: int  # Whether the code has a TOKEN_IN.
 
-    # The rest is empty unless the code asks for readers; see `suspects.py`.
+    # The rest is empty unless the code asks for trackers; see `suspects.py`.
     trie: Words  # Of all tokens. Empty too if only quotes can ever make a dead end.
     synonyms: Words
     quoting_trie: Words  # Of the tokens that hold a quote.
     enclosing_trie: Words  # Of those that hold two.
     quoting_synonyms: Words  # For both.
     suspects: Words  # [2 * grade + whether in a string] -> where a list of tokens starts in it
-    openers: Words  # The tokens that could start a reader, and then repeat something.
-    orders: Bytes  # The order in which an escape tries bytes: outside a string, then in one.
+    openers: Words  # The tokens that could start a tracker, and then repeat something.
+    orders: Bytes  # The order in which a witness tries bytes: outside a string, then in one.
     nothing: Words
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fsm_guide.native import Int32s, addresses_of
+from fsm_guide.tables.layout import OP, TOKEN_IN, actions_of
 from fsm_guide.tables.pools import Tables
 from fsm_guide.tables.soundness import Inspection, is_sound
 from fsm_guide.tables.suspects import suspect_tables
@@ -42,7 +43,9 @@ class Program:
         self.code, self.pool, self.shared, self.vocabulary = code, pool, tuple(shared), vocabulary
         code.flags.writeable = pool.flags.writeable = False
         pools = addresses_of([each.words for each in shared])
-        tables = token_tables(vocabulary).by_name | suspect_tables(code, vocabulary)
+        actions = actions_of(code)
+        tables = token_tables(vocabulary).by_name | suspect_tables(actions, vocabulary)
+        tables["has_token_sets"] = TOKEN_IN in actions[:, OP].tolist()
         self.tables = Tables(code=code, pool=pool, shared=pools, **tables)
 
     def is_sound(self) -> bool:

@@ -189,6 +189,14 @@ def _is_group(work: Inspection, record: int, case: int) -> bool:
 
 
 @inline
+def _is_token_set(work: Inspection, bitset: int) -> bool:
+    if not _marked(work.code_marks, bitset, _BITSET):
+        return False
+    end = work.code[bitset + layout.FIRST_WORD] + work.code[bitset + layout.N_BITSET_WORDS]
+    return 32 * end < work.n_tokens + 32
+
+
+@inline
 def _check_code(work: Inspection) -> bool:
     code, marks = work.code, work.code_marks
     good = _marked(marks, code[layout.START], _STATE) and _marked(
@@ -203,7 +211,7 @@ def _check_code(work: Inspection) -> bool:
         state = end
     for action in range(code[ACTIONS_AT], code[BITSETS_AT], layout.ACTION_SIZE):
         op, a = code[action + layout.OP], code[action + layout.A]
-        good &= 0 <= op <= layout.SETTLE and _marked(marks, code[action + layout.TARGET], _STATE)
+        good &= 0 <= op <= layout.TOKEN_IN and _marked(marks, code[action + layout.TARGET], _STATE)
         good &= _is_entry(work, code[action + layout.OTHER], action)
         if op == layout.CALL:
             good &= _marked(marks, a, _STATE)
@@ -213,6 +221,8 @@ def _check_code(work: Inspection) -> bool:
             good &= 0 <= a < _MAX_MEMBERS
         elif op == layout.SETTLE:
             good &= _is_group(work, code[BITSETS_AT] + a, code[action + layout.B])
+        elif op == layout.TOKEN_IN:
+            good &= _is_token_set(work, code[BITSETS_AT] + a)
         elif op > layout.NEVER:
             good &= code[action + layout.B] >= 0
     return good

@@ -19,26 +19,21 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_ta
 _TAILS = (rb",", rb",\s*\S", rb',\s*(?:[^\s"]|".)', rb',\s*"(?:.*"|.{%d})' % layout.LEAST_HORIZON)
 _OPENERS = {layout.WATCH_ITEMS: rb"\[.*", layout.NEW_KEY: rb":.*"}
 _LEAST_SUPPLY = 2048  # With fewer values, one token might use them all up.
-# The bytes that an escape tries first: outside a string, and in one.
+# The bytes that a witness tries first: outside a string, and in one.
 _PREFERRED = b']},:"123456789.0', b'"abcdefghijklmnopqrstuvwxyz0123456789'
 
 
-def watches_of(code: Int32s) -> list[list[int]]:
-    """Return the op, the supply and operand B of each action that asks for a reader."""
-    if len(code) < layout.STATES_AT:  # It comes from a file, and has yet to be validated.
-        return []
-    actions = code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT]]
-    actions = actions[: len(actions) - len(actions) % layout.ACTION_SIZE]
-    rows = actions.reshape(-1, layout.ACTION_SIZE)
-    found = rows[rows[:, layout.OP] > layout.NEVER, : layout.TARGET].tolist()
+def watches_of(actions: Int32s) -> list[list[int]]:
+    """Return the op, the supply and operand B of each action that asks for a tracker."""
+    found = actions[actions[:, layout.OP] > layout.NEVER, : layout.TARGET].tolist()
     return [row for row in found if row[layout.OP] in _OPENERS]
 
 
-def suspect_tables(code: Int32s, vocabulary: Vocabulary) -> dict[str, Any]:
-    """Return the fields of `Tables` that readers need; none if the code never asks for one."""
+def suspect_tables(actions: Int32s, vocabulary: Vocabulary) -> dict[str, Any]:
+    """Return the fields of `Tables` that trackers need; none if the code never asks for one."""
     grades: dict[int, int] = {}
     needs_trie = False
-    for op, supply, b in watches_of(code):
+    for op, supply, b in watches_of(actions):
         grade = b & layout.GRADE_MASK if supply >= _LEAST_SUPPLY else layout.SCARCE
         grades[op] = min(grade, grades.get(op, grade))
         needs_trie |= grade < layout.AMPLE or b >> layout.HORIZON_SHIFT < layout.NO_HORIZON
@@ -52,9 +47,9 @@ def suspect_tables(code: Int32s, vocabulary: Vocabulary) -> dict[str, Any]:
     return tables
 
 
-def all_openers(code: Int32s, vocabulary: Vocabulary) -> Int32s:
-    """Return the tokens that may start a reader and go on to a comma."""
-    return _suspects(vocabulary).openers({op: layout.SCARCE for op, _, _ in watches_of(code)})
+def all_openers(watches: list[list[int]], vocabulary: Vocabulary) -> Int32s:
+    """Return the tokens that may start a tracker and go on to a comma."""
+    return _suspects(vocabulary).openers({op: layout.SCARCE for op, _, _ in watches})
 
 
 class _Suspects:

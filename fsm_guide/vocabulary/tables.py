@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsm_guide.native import Int32s
-from fsm_guide.vocabulary.kernels.tokens import SIZES_AT, SPECIAL
+from fsm_guide.vocabulary.kernels.tokens import SIZES_AT, SPECIAL, SPENT
 
 
 def special_token(token_id: int) -> bytes:
@@ -53,7 +53,7 @@ def make_tables(data: NDArray[np.uint8], offsets: Int32s, eos_ids: tuple[int, ..
 
     spans = np.stack([starts, ends], axis=1)
     specials = np.flatnonzero(starts == ends)
-    spans[np.searchsorted(ends, np.flatnonzero(data == SPECIAL), side="right")] = 0
+    spans[np.searchsorted(ends, np.flatnonzero(data >= SPENT), side="right")] = 0
     spellings = [special_token(token_id) for token_id in specials.tolist()]
     bounds = len(data) + np.cumsum([0, *map(len, spellings)])
     spans[specials, 0], spans[specials, 1] = bounds[:-1], bounds[1:]

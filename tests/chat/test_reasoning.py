@@ -80,7 +80,7 @@ def test_at_the_cap(tmp_path):
 
 def test_markers_of_several_tokens():
     begin, end = "<think>thought\n", "</think>final<think>"
-    index = compiled(SPECIAL, begin=begin, end=end, max_tokens=12)
+    index = compiled(SPECIAL, begin=begin, end=end, max_tokens=4)
     guide = index.guide()
     for token in (BEGIN, *SPECIAL.encode("thought\nab<")):
         guide.advance(token)
@@ -107,7 +107,6 @@ def test_thought_before_tool_calls():
         (["yes", "no"], {}),
         (ANSWER, {"end": ""}),
         (ANSWER, {"max_tokens": -1}),
-        (fg.Reasoning(ANSWER, max_tokens=3), {}),
     ],
 )
 def test_errors(answer, options):

@@ -220,8 +220,6 @@ def test_max_tokens(kind, cap, tmp_path):
                 guide = guide.fork()
                 guide.rollback(1)
         assert len(guide.tokens) <= 2 * (len("<|call|><|end|>") + cap + 3) + 1
-    with pytest.raises(fg.UsageError, match="budget"):
-        index.guide(max_tokens=99)
 
 
 def test_a_cap_holds_only_for_its_own_branch():

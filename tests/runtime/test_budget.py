@@ -9,8 +9,7 @@ import pytest
 from naive import toy_vocabulary, walked_tokens
 
 import fsm_guide as fg
-from fsm_guide.runtime.budget.places import Ending
-from fsm_guide.runtime.budget.planner import Planner, planner_for
+from fsm_guide.runtime.budget.planner import Planner, Scout, planner_for
 from fsm_guide.runtime.budget.splitting import Splitter
 
 TOY = toy_vocabulary(
@@ -127,12 +126,18 @@ def test_a_budget_combines_with_a_cap_on_thought(cap, special):
         assert b"</think>" in b"".join(spelt[: cap + 3 + len("</think>")])
 
 
-def test_a_tag_that_counts_tokens_takes_no_budget():
-    text = {"type": "any_text", "max_tokens": 3}
-    tag = {"type": "tag", "begin": "(", "content": text, "end": ")"}
-    index = fg.compile(fg.StructuralTag({"type": "structural_tag", "format": tag}), TOY, cache=None)
-    with pytest.raises(fg.UsageError, match="Drop one"):
-        index.guide(max_tokens=20)
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"type": "any_text", "max_tokens": 3},
+        {"type": "exclude_token", "exclude_tokens": ["a", "0"]},
+    ],
+)
+def test_a_budget_combines_with_a_tag_that_counts_tokens(content):
+    tag = {"type": "tag", "begin": "(", "content": content, "end": ")"}
+    repeat = {"type": "repeat", "content": tag, "min": 2, "max": 30}
+    for text in texts(fg.compile(fg.StructuralTag({"format": repeat}), TOY, cache=None)):
+        assert re.fullmatch(r"(\(.{0,18}\)){2,30}", text, re.DOTALL)
 
 
 @pytest.mark.parametrize("name", ["smollm2", "tekken", "mistral"])
@@ -177,10 +182,10 @@ def test_a_member_that_is_too_long_to_plan_is_only_forbidden(budget):
     assert guide.validate_tokens(TOY.encode('{"ab":1}')) == len(TOY.encode('{"ab":1}'))
 
 
-@pytest.mark.parametrize("limit", ["budgeted._MAX_SECONDS", "budget.endings._MAX_EFFORT"])
+@pytest.mark.parametrize("limit", ["planner._MAX_EFFORT", "completions._MAX_EFFORT"])
 def test_a_guide_that_finds_no_other_plan_keeps_to_its_own(limit, monkeypatch):
     guide = fg.compile(fg.JsonSchema(SCHEMAS["union"]), TOY, cache=None).guide(max_tokens=30)
-    monkeypatch.setattr(f"fsm_guide.runtime.{limit}", -1)
+    monkeypatch.setattr(f"fsm_guide.runtime.budget.{limit}", -1)
     while not guide.is_finished:
         guide.advance(guide.allowed_tokens()[-1])
     jsonschema.validate(json.loads(TOY.decode(guide.tokens)), SCHEMAS["union"])
@@ -206,14 +211,14 @@ def test_endings_are_what_the_step_takes_and_fit_their_estimate(name, key_order)
     planner, rng = planner_for(index._program), random.Random(name)
     marks = [token for token, text in enumerate(TOY.tokens) if text and text[0] in b'{}[]",:']
     for _ in range(3):
-        guide, needs, returns = index.guide(), {}, {0: Ending(0, b"")}
+        scout, needs = Scout(guide := index.guide()), {}
         while not guide.is_finished and len(guide.tokens) < 60:
-            estimate = planner.estimates.after_any_token(guide, needs)
+            estimate = planner.estimate(guide, needs)
             allowed = guide.allowed_tokens().tolist()
             guide.advance(rng.choice(rng.choice([allowed, [*set(allowed) & {*marks}] or allowed])))
-            plan = planner.plan(guide, returns)
+            plan = planner.plan(scout)
             assert guide.validate_tokens([*plan, 0]) == len(plan) + 1
-            assert len(TOY.decode(plan)) <= estimate or planner.needs_novelty
+            assert len(TOY.decode(plan)) <= estimate
 
 
 @pytest.mark.parametrize("name", DEMANDING)

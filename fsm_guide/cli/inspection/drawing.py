@@ -24,6 +24,7 @@ _STEPS = {
     layout.NEW_ITEM: "if the item is new",
     layout.NEW_KEY: "if the key is new",
     layout.SETTLE: "apply the conditions",
+    layout.TOKEN_IN: "if the token is not excluded",
 }
 
 
@@ -75,9 +76,7 @@ def _dot_string(text: str) -> str:
 def shape_of(index: Index) -> str:
     """Say what a guide has to keep beside a state."""
     code = program_of(index).code
-    actions = code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT]].reshape(
-        -1, layout.ACTION_SIZE
-    )
+    actions = layout.actions_of(code)
     operations = set(actions[:, layout.OP].tolist())
     n_modules = len(set(actions[actions[:, layout.OP] == layout.CALL, layout.TARGET].tolist()))
     flags = np.bitwise_or.reduce(code[np.add(layout.states_of(code.tolist()), layout.FLAGS)])

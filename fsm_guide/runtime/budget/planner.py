@@ -1,22 +1,38 @@
 """Finds a guide a *plan*: tokens that take it to where EOS is allowed."""
 
+import contextlib
 import functools
 import weakref
+from collections.abc import Iterator, Sized
+
+import numpy as np
 
 from fsm_guide.native import Int32s
-from fsm_guide.runtime.budget.endings import Endings
-from fsm_guide.runtime.budget.estimates import Estimates
-from fsm_guide.runtime.budget.moves import Moves
-from fsm_guide.runtime.budget.places import NO_ENDING, Ending, Place, chain
+from fsm_guide.runtime.budget.arcs import Arcs
+from fsm_guide.runtime.budget.completions import Completions
+from fsm_guide.runtime.budget.configs import (
+    NO_COMPLETION,
+    Completion,
+    chain,
+    config_at,
+    lists_below,
+)
+from fsm_guide.runtime.budget.estimates import Estimates, Needs
 from fsm_guide.runtime.budget.repeats import Repeats
 from fsm_guide.runtime.budget.splitting import Plan, Splitter
-from fsm_guide.runtime.guide import Guide, heap_of, run_kernel, threads_of
-from fsm_guide.runtime.kernels import records
-from fsm_guide.runtime.kernels.distances import MAX_ENDING
-from fsm_guide.runtime.kernels.groups import Grouping, group_tokens
+from fsm_guide.runtime.guide import Guide, heap_of, now_of, run_kernel
+from fsm_guide.runtime.kernels import groups, records
+from fsm_guide.runtime.kernels.distances import MAX_COMPLETION
+from fsm_guide.runtime.kernels.records import CALLERS, THREADS
 from fsm_guide.tables import layout
 from fsm_guide.tables.program import Program
 from fsm_guide.vocabulary.vocabulary import token_trie
+
+_MAX_EFFORT = 2**23  # The tokens in all the plans for one mask,
+_EFFORT_PER_PLAN = 256  # each of which counts as so many more.
+_DEMANDING = 128  # How much more a token counts where each item has to be searched for.
+_REPEAT_MARGIN = 64  # Bytes that an item or a key may need, to differ from the earlier ones.
+_AT_EXIT = {0: Completion(0, b"")}
 
 _planners: weakref.WeakKeyDictionary[Program, "Planner"] = weakref.WeakKeyDictionary()
 
@@ -25,185 +41,193 @@ def planner_for(program: Program) -> "Planner":
     return _planners.get(program) or _planners.setdefault(program, Planner(program))
 
 
-def forget_returns(returns: dict[int, Ending], n_kept: int) -> None:
-    """Drop the latest entries, whose frames a rollback has taken away."""
-    while len(returns) > n_kept:
-        returns.popitem()
+class Scout:
+    """A guide without a budget, and what must follow a return to each of its lists of frames."""
 
+    def __init__(self, guide: Guide, returns: dict[int, Completion] = _AT_EXIT) -> None:
+        self.guide, self.returns = guide, returns.copy()
 
-def _demands_hashes(code: Int32s) -> bool:
-    actions = code[code[layout.ACTIONS_AT] : code[layout.BITSETS_AT]]
-    ops, operands = (actions[field :: layout.ACTION_SIZE] for field in (layout.OP, layout.B))
-    return not operands[ops == layout.FRESH_KEY].all()
+    @property
+    def n_taken(self) -> int:
+        return now_of(self.guide, records.N_TAKEN)
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether it is in a container whose items or keys it remembers."""
+        return now_of(self.guide, records.TRACKERS) != 0
+
+    def fork(self) -> "Scout":
+        return Scout(self.guide.fork(), self.returns)
+
+    def rewind(self, n_taken: int, n_returns: int) -> None:
+        self.guide.rollback(self.n_taken - n_taken)
+        while len(self.returns) > n_returns:
+            self.returns.popitem()
+
+    @contextlib.contextmanager
+    def after(self, tokens: Plan) -> Iterator[None]:
+        """Take tokens. At the end, take them back with any that have followed."""
+        before = self.n_taken, len(self.returns)
+        try:
+            for token in tokens:
+                self.guide.advance(token)
+            yield
+        finally:
+            self.rewind(*before)
 
 
 class Planner:
-    """What the budgeted guides of one index share."""
+    """What the budgets of one index share."""
 
     def __init__(self, program: Program) -> None:
-        self._vocabulary, self._trie = program.vocabulary, token_trie(program.vocabulary)
-        self._endings = Endings(moves := Moves(program.code, self._trie.single_bytes))
-        self._split = Splitter(program.vocabulary).split
-        self.repeats = Repeats(program)
-        self._has_unsafe, self.has_hashes = (
-            bool((moves.flags & flag).any()) for flag in (layout.NO_REST, layout.HASHED)
+        self._eos, self._trie = program.vocabulary.eos_token_ids, token_trie(program.vocabulary)
+        self._completions = Completions(arcs := Arcs(program.code, self._trie.single_bytes))
+        self._splitter, self.repeats = Splitter(program.vocabulary), Repeats(program, arcs)
+        actions, flags = layout.actions_of(program.code), np.bitwise_or.reduce(arcs.flags)
+        demands = actions[actions[:, layout.OP] == layout.FRESH_KEY, layout.B] == 0
+        # Whether a completion may need several new keys or items.
+        self._is_demanding = self.repeats.are_demanding or bool(demands.any())
+        self._has_hashes = bool(flags & layout.HASHED)
+        self._has_token_sets = program.tables.has_token_sets
+        is_counted = arcs.flags & (layout.COUNTED | layout.INDENT) > 0
+        has_caps = program.code[arcs.states[~is_counted] + layout.ROOM].any()
+        # Whether the guide takes every completion, however it is split, unless it tracks repeats.
+        self._is_sure = not (
+            flags & (layout.NO_REST | layout.HASHED) or has_caps or self._is_demanding
         )
-        # Whether an ending may need new keys or items, and so depend on how earlier ones are spelt.
-        self.needs_novelty = self.repeats.are_demanding or _demands_hashes(program.code)
-        self.has_margins = self.needs_novelty or self.has_hashes
 
     @functools.cached_property
-    def estimates(self) -> Estimates:
-        return Estimates(self._endings, self._trie.height)
+    def _estimates(self) -> Estimates:
+        return Estimates(self._completions, self._trie.height)
 
-    def plan(self, guide: Guide, returns: dict[int, Ending]) -> Plan | None:
-        """Return the shortest of the plans that its threads' endings give; None if there is none.
+    def estimate(self, guide: Guide, known: dict[int, Needs]) -> int:
+        """Like `Estimates.after_any_token`, with room for items that must differ."""
+        needed = self._estimates.after_any_token(guide, known) * (4 if self._is_demanding else 1)
+        return needed + (_REPEAT_MARGIN if self.repeats.are_possible or self._has_hashes else 0)
 
-        `returns` holds, for lists of frames, what must follow a return to them. It is added to.
-        """
-        if guide.is_accepting:
+    def affordable(self, plan: Sized | None) -> int:
+        """Return how many plans about as long as this one a single mask may take."""
+        effort = len(plan if plan is not None else ()) * (_DEMANDING if self._is_demanding else 1)
+        return _MAX_EFFORT // (effort + _EFFORT_PER_PLAN)
+
+    def plan(self, scout: Scout) -> Plan | None:
+        """Return the shortest of the plans that its threads' completions give; or None."""
+        if scout.guide.is_accepting:
             return []
-        endings = self._thread_endings(guide, returns)
-        if endings and (self.repeats.are_demanding or self.repeats.escape(guide)):
-            return self._best(guide, self._without_repeats(guide, returns, min(endings).text))
-        best = self._best(guide, [ending.text for ending in endings])
-        if best is None and self.has_hashes:
-            best = self._best(guide, [ending.text for ending in self._exact_endings(guide)])
+        texts = [text for _, text in self._of_threads(scout.guide, scout.returns, False)]
+        best = self._best(scout.guide, texts, self._is_sure and not scout.is_tracked)
+        return self._step_by_step(scout) if best is None and texts else best
+
+    def holds_for_group(self, scout: Scout, plan: Plan) -> bool:
+        """Return whether a plan is as good after any other token of the last one's group."""
+        if self._has_hashes:
+            words = heap_of(scout.guide).data
+            lists = lists_below(words, now_of(scout.guide, THREADS), {0}).values()
+            sets = [words[record + records.SEEN] for each in lists for record in each]
+            if self._is_demanding or any(seen and words[seen + records.HASHES] for seen in sets):
+                return False
+        if self._is_demanding and scout.is_tracked and b"," in self._splitter.spelling(plan):
+            return False
+        return not self._has_token_sets
+
+    def _best(self, guide: Guide, texts: list[bytes], is_sure: bool = False) -> Plan | None:
+        best = None
+        for text in texts:
+            for plan, is_whole in self._splitter.plans(text):
+                if best is None or len(plan) < len(best):
+                    if (is_sure and is_whole) or self._ends(guide, plan):
+                        best = plan
         return best
 
-    def has_hashed(self, guide: Guide) -> bool:
-        """Return whether some open object or array holds the hash of a key or an item."""
-        words, waiting = heap_of(guide).data, [threads_of(guide)] * self.has_hashes
-        known = {0, *waiting}
-        for record in filter(None, waiting):
-            if (seen := words[record + records.SEEN]) and words[seen + records.HASHES]:
-                return True
-            new = {words[record + records.CALLERS], words[record + records.NEXT]} - known
-            waiting += new
-            known |= new
+    def _ends(self, guide: Guide, plan: Plan) -> bool:
+        for eos in self._eos:
+            if (n_legal := guide.validate_tokens([*plan, eos])) != len(plan):
+                return n_legal > len(plan)
         return False
 
-    def _best(self, guide: Guide, texts: list[bytes]) -> Plan | None:
-        best, is_sure = None, not (self._has_unsafe or self.has_hashes)
-        for plan in map(self._split, texts):
-            if plan is not None and (best is None or len(plan) < len(best)):
-                if is_sure or guide.validate_tokens(plan) == len(plan):
-                    best = plan
-        return best
+    def _step_by_step(self, scout: Scout) -> Plan | None:
+        """Follow a completion as far as the guide takes it, and go on from there with another.
 
-    def _thread_endings(
-        self, guide: Guide, returns: dict[int, Ending], with_hashes: bool = False
-    ) -> list[Ending]:
-        """Without their hashes, threads are in places that recur, whose endings are known."""
-        threads = self._listed(guide, threads_of(guide), True, with_hashes)
-        self._find_returns(guide, [frame for _, frame in threads], returns, with_hashes)
-        endings = [chain(self._endings.of(place), returns[frame]) for place, frame in threads]
-        return [ending for ending in endings if ending is not NO_ENDING]
-
-    def _exact_endings(self, guide: Guide) -> list[Ending]:
-        return self._thread_endings(guide, {0: Ending(0, b"")}, True)
-
-    def _without_repeats(
-        self, guide: Guide, returns: dict[int, Ending], rest: bytes
-    ) -> list[bytes]:
-        """Return one text that ends the guide, or none. It starts as `rest`, but takes escapes."""
-        text, n_taken, n_returns, is_exact = bytearray(), 0, len(returns), False
-        try:
+        A completion knows nothing of earlier items, nor of how many tokens a cap has left.
+        """
+        guide, plan, is_exact = scout.guide, Plan(), self._has_hashes
+        with scout.after([]):
             while not guide.is_accepting:
-                rest = rest or min(self._thread_endings(guide, returns), default=NO_ENDING).text
-                whole = self._split(rest) or []
-                if (n_good := guide.validate_tokens(whole)) == len(whole) > 0:
-                    return [bytes(text) + rest]
-                # After a comma, an item may be a repeat.
-                n_bytes = len(self._vocabulary.decode(whole[:n_good]))
-                cut = rest.rfind(b",", 0, n_bytes) + 1 or rest.find(b",") + 1 or len(rest)
-                piece, rest = rest[:cut], rest[cut:]
-                tokens = self._taken(guide, piece)
-                if not tokens:
-                    piece, rest = self.repeats.escape(guide), b""
-                    tokens = self._taken(guide, piece)
-                if not tokens and self.has_hashes and not is_exact:
-                    rest, is_exact = min(self._exact_endings(guide), default=NO_ENDING).text, True
-                    continue
-                if not tokens or len(text) > MAX_ENDING:
-                    return []
-                for token in tokens:
+                returns = _AT_EXIT.copy() if is_exact else scout.returns
+                _, text = min(self._of_threads(guide, returns, is_exact), default=NO_COMPLETION)
+                piece = self._best(guide, [text]) or self._legal_start(scout, text)
+                if not piece or len(plan) > MAX_COMPLETION:
+                    return None
+                for token in piece:
                     guide.advance(token)
-                    n_taken += 1
-                text, is_exact = text + piece, False
-            return [bytes(text)]
-        finally:
-            guide.rollback(n_taken)
-            forget_returns(returns, n_returns)
+                plan += piece
+        return self._best(guide, [self._splitter.spelling(plan)]) or plan
 
-    def situation(self, guide: Guide) -> object:
-        """Return a value that stays the same while no token gains a way on or changes its cost."""
-        moves, words, thread = self._endings.moves, heap_of(guide).data, threads_of(guide)
-        threads = []
-        while thread:
-            state, count, seen, callers, thread, *run = words[thread : thread + records.THREAD_SIZE]
-            if layout.has_flag(moves.code, state, layout.COUNTED):
-                count = min(count, moves.bounds_of(state).floor)
-            in_run = layout.has_flag(moves.code, state, layout.INDENT | layout.HASHED)
-            threads.append((state, count, in_run and run, seen, callers))
-        return threads
+    def _legal_start(self, scout: Scout, text: bytes) -> Plan:
+        """Stop after a comma if possible, since the item that follows it may be a repeat."""
+        guide, whole = scout.guide, self._splitter.split(text) or []
+        legal = whole[: guide.validate_tokens(whole)]
+        cut = text.rfind(b",", 0, len(self._splitter.spelling(legal))) + 1 or text.find(b",") + 1
+        tokens = self._splitter.split(text[:cut])
+        if not tokens or guide.validate_tokens(tokens) < len(tokens):
+            tokens = self._splitter.split(self.repeats.witness(guide))
+        return tokens if tokens and guide.validate_tokens(tokens) == len(tokens) else legal
 
-    def groups(self, guide: Guide) -> tuple[Int32s, list[int]]:
-        """Return each token's group (0: not allowed, or EOS), and a token of each group from 1."""
-        trie, capacity = self._trie, 256
-        work = Grouping(trie=trie.nodes, synonyms=trie.synonyms, stack=trie.new_stack())
-        work.floors, work.n_groups = self._endings.moves.floors, -1
+    def _of_threads(
+        self, guide: Guide, returns: dict[int, Completion], with_hashes: bool
+    ) -> list[Completion]:
+        """Return the threads' completions, and add to `returns`.
 
-        def attempt(heap: Int32s) -> int:
-            work.zeros(groups=len(trie.synonyms), slots=2 * capacity)
-            work.scratch(examples=capacity, pending=capacity, keys=32 * capacity)
-            return group_tokens(heap, work)
-
-        while work.n_groups < 0:
-            capacity *= 4
-            run_kernel(guide, attempt)
-        return work.table("groups"), work.table("examples")[: work.n_groups].tolist()
-
-    def _taken(self, guide: Guide, text: bytes) -> Plan | None:
-        tokens = self._split(text)
-        return tokens if tokens and guide.validate_tokens(tokens) == len(tokens) else None
-
-    def _listed(
-        self, guide: Guide, record: int, are_threads: bool, with_hashes: bool
-    ) -> list[tuple[Place, int]]:
-        """Return the threads or frames of a list, each with its callers."""
-        code, words, found = self._endings.moves.code, heap_of(guide).data, []
-        while record:
-            state, count, seen, callers, following = words[record : record + records.NEXT + 1]
-            marked, used_keys = 0, []
-            cell = words[seen + records.HASHES] if seen and with_hashes else 0
-            for i in range(words[seen + records.N_SET_WORDS] if seen else 0):
-                marked |= (words[seen + records.SET_WORDS + i] & 0xFFFFFFFF) << 32 * i
-            while cell:
-                used_keys.append(words[cell + records.VALUE])
-                cell = words[cell + records.NEXT_CELL]
-            in_key = with_hashes and are_threads and layout.has_flag(code, state, layout.HASHED)
-            key_hash, record = words[record + records.KEY_HASH] if in_key else 0, following
-            found.append((Place(state, count, marked, key_hash, frozenset(used_keys)), callers))
-        return found
-
-    def _find_returns(
-        self, guide: Guide, lists: list[int], returns: dict[int, Ending], with_hashes: bool
-    ) -> None:
-        new: dict[int, list[tuple[Ending, int]]] = {}
-        for frames in lists:
-            if frames not in returns and frames not in new:
-                new[frames] = [
-                    (self._endings.of(place) if place.state else returns[0], parent)
-                    for place, parent in self._listed(guide, frames, False, with_hashes)
-                ]
-                lists += [parent for _, parent in new[frames]]
-        returns.update(dict.fromkeys(new, NO_ENDING))
+        Without their hashes, threads are in configurations that recur, and so are known.
+        """
+        words, code, first = (
+            heap_of(guide).data,
+            self._completions.arcs.code,
+            now_of(guide, THREADS),
+        )
+        new: dict[int, list[tuple[Completion, int]]] = {}
+        for head, listed in lists_below(words, first, returns).items():
+            configs = [config_at(code, words, at, head == first, with_hashes) for at in listed]
+            new[head] = [
+                (self._completions.of(config) if config.state else returns[0], words[at + CALLERS])
+                for config, at in zip(configs, listed, strict=True)
+            ]
+        threads = new.pop(first)
+        returns.update(dict.fromkeys(new, NO_COMPLETION))
         improved = bool(new)
         while improved:  # Left recursion makes cycles.
             improved = False
             for frames, ways in reversed(new.items()):
-                for ending, parent in ways:
-                    if ending.cost + returns[parent].cost < returns[frames].cost:
-                        returns[frames] = chain(ending, returns[parent])
-                        improved |= returns[frames] is not NO_ENDING
+                for own, parent in ways:
+                    if own.cost + returns[parent].cost < returns[frames].cost:
+                        returns[frames] = chain(own, returns[parent])
+                        improved |= returns[frames] is not NO_COMPLETION
+        found = [chain(own, returns[parent]) for own, parent in threads]
+        return [each for each in found if each is not NO_COMPLETION]
+
+    def situation(self, guide: Guide) -> object:
+        """Return a value that stays the same while no token gains a way on or changes its cost."""
+        arcs, words, thread = self._completions.arcs, heap_of(guide).data, now_of(guide, THREADS)
+        threads, near = [], self._trie.height + groups.NEAR
+        while thread:
+            state, count, seen, callers, thread, *run = words[thread : thread + records.THREAD_SIZE]
+            count = groups.telling_count(arcs.code, arcs.floors.data, state, count, near)
+            in_run = layout.has_flag(arcs.code, state, layout.INDENT | layout.HASHED)
+            threads.append((state, count, in_run and run, seen, callers))
+        return threads
+
+    def groups(self, guide: Guide) -> Int32s:
+        """Return each token's group from 1; 0 for a token whose bytes no thread takes."""
+        trie, capacity = self._trie, 256
+        work = groups.Grouping(trie=trie.nodes, synonyms=trie.synonyms, stack=trie.new_stack())
+        work.floors, work.n_groups = self._completions.arcs.floors, -1
+
+        def attempt(heap: Int32s) -> int:
+            work.zeros(groups=len(trie.synonyms), slots=2 * capacity)
+            work.scratch(pending=capacity, keys=32 * capacity)
+            return groups.group_tokens(heap, work)
+
+        while work.n_groups < 0:
+            capacity *= 4
+            run_kernel(guide, attempt)
+        return work.table("groups")

@@ -3,12 +3,38 @@
 from fsm_guide.native.kernel import Object, Words, entry, inline, subroutine
 from fsm_guide.native.objects import int_of, words_of
 from fsm_guide.runtime.kernels import readings, records
-from fsm_guide.runtime.kernels.heap import add_moment, tables_of
+from fsm_guide.runtime.kernels.heap import acceptance, add_moment, tables_of, takes_eos
 from fsm_guide.runtime.kernels.readings import Reading, read_on
-from fsm_guide.runtime.kernels.records import BUSY, CLAIMED, CURRENT, OK, STATUS, TOP
+from fsm_guide.runtime.kernels.records import BUSY, CLAIMED, COUNT, CURRENT, NEXT, OK, STATUS, TOP
 from fsm_guide.runtime.kernels.step import KEEP, has_exit, may_rest, step
 from fsm_guide.tables import layout
-from fsm_guide.vocabulary.kernels.tokens import SPECIAL, Token, span_of
+from fsm_guide.vocabulary.kernels.tokens import SPECIAL, SPENT, Token, span_of
+
+
+@inline
+def _count_token(code: Words, heap: Words, threads: int) -> tuple[int, int]:
+    """Count a token in new threads that have a cap. Return them, and a cap that it has used up."""
+    thread, last, reached = threads, 0, 0
+    while thread:
+        state, is_kept = heap[thread + records.STATE], True
+        cap = layout.cap_of(code, state)
+        if cap:
+            heap[thread + COUNT] += 1
+        if cap and heap[thread + COUNT] >= cap:
+            target, reached = layout.entry_of(code, state, SPENT), cap
+            is_kept = target != 0
+            if target > 0 and not layout.has_flag(code, target, layout.NO_REST):
+                heap[thread + records.STATE] = (
+                    target  # Else it goes on until the vocabulary can close it.
+                )
+        if is_kept:
+            last = thread
+        elif last:
+            heap[last + NEXT] = heap[thread + NEXT]
+        else:
+            threads = heap[thread + NEXT]
+        thread = heap[thread + NEXT]
+    return threads, reached
 
 
 @subroutine
@@ -19,26 +45,29 @@ def take_token(heap: Words, token: Token) -> int:
         return records.OUT_OF_RANGE
     code, data, (at, end) = tables.code, tables.data, span_of(tables.spans, token)
     top, threads, allowed = heap[TOP], heap[heap[CURRENT] + records.THREADS], False
-    heap[STATUS], heap[records.WANTED], readers = OK, 0, 0
+    heap[STATUS], heap[records.WANTED], trackers = OK, 0, 0
     if at == end:
         for i in range(len(tables.eos)):
-            allowed |= tables.eos[i] == token and heap[heap[CURRENT] + records.ACCEPTING] != 0
+            allowed |= tables.eos[i] == token and takes_eos(code, heap, token)
         threads = 0
     else:
-        readers = 0 if heap[records.BLIND] else heap[heap[CURRENT] + records.READERS]
-        while threads and at < end and not readers:
+        trackers, heap[records.TOKEN] = heap[heap[CURRENT] + records.TRACKERS], token + 1
+        while threads and at < end and not trackers:
             threads, at = step(code, heap, threads, data[at], top), at + 1
-        allowed = may_rest(code, heap, threads)
-        is_wanted = allowed and heap[records.WANTED] != 0 and not heap[records.BLIND]
-        if readers or is_wanted:  # With an eye on repeats, from the token's first byte.
-            heap[TOP] = top
+            heap[records.TOKEN] = 0
+        allowed, heap[records.TOKEN] = may_rest(code, heap, threads), 0
+        if trackers or (allowed and heap[records.WANTED] != 0):
+            heap[TOP] = top  # Again from the token's first byte, with an eye on repeats.
             reading = readings.read_token(heap, token)
-            allowed = readings.may_end_token(heap, reading) and not heap[STATUS]
-            threads, readers = heap[reading + readings.THREADS], heap[reading + readings.READERS]
-    if not allowed or records.is_full(heap, 0):
+            allowed = readings.may_end_token(heap, reading)
+            threads, trackers = heap[reading + readings.THREADS], heap[reading + readings.TRACKERS]
+    threads, cap = _count_token(code, heap, threads if allowed else 0)
+    accepting = acceptance(code, heap, threads)
+    if not allowed or records.is_full(heap, 0) or heap[STATUS]:
         heap[TOP] = top
         return heap[STATUS] or records.FORBIDDEN
-    add_moment(code, heap, threads, readers, token)
+    add_moment(heap, threads, trackers, token, accepting)
+    heap[heap[CURRENT] + records.CAP_REACHED] = cap
     return OK
 
 
@@ -58,14 +87,14 @@ def _only_byte(code: Words, heap: Words, reading: Reading) -> int:
         for rank in range(layout.n_ranges(code, state)):
             end = layout.last_byte(code, state, rank) + 1
             for byte in range(low, end if code[state + layout.ENTRIES + rank] else low):
-                after = read_on(heap, reading, byte, KEEP) if byte != only else 0
+                after = read_on(heap, reading, byte, KEEP) if byte != only and byte != SPENT else 0
                 if after and readings.can_go_on(heap, after):
                     if only >= 0:
                         return -1
                     only = byte
                 heap[TOP] = top
             low = end
-        thread = heap[thread + records.NEXT]
+        thread = heap[thread + NEXT]
     return only
 
 
@@ -80,7 +109,8 @@ def find_forced(array: Object, result: Object) -> int:
     if threads and not records.is_full(heap, 0):
         if not heap[heap[CURRENT] + records.N_TAKEN]:
             threads = records.new_thread(heap, code[layout.TEXT_START], 0, 0, 0)
-        reading = readings.new_reading(heap, threads, heap[heap[CURRENT] + records.READERS])
+        reading = readings.new_reading(heap, threads, heap[heap[CURRENT] + records.TRACKERS])
+        heap[records.TOKEN] = records.ANY_TOKEN
         while reading and n + 1 < len(out):
             if has_exit(code, heap, heap[reading + readings.THREADS], 0):
                 break
@@ -89,5 +119,5 @@ def find_forced(array: Object, result: Object) -> int:
                 break
             reading, n = read_on(heap, reading, byte, KEEP), n + 1
             out[n] = byte
-    heap[TOP], out[0] = top, n
+    heap[TOP], heap[records.TOKEN], out[0] = top, 0, n
     return heap[STATUS]

@@ -1,8 +1,8 @@
 """Kernels for many guides at once.
 
-Each takes a list of guides that only its caller knows, and the class of plain guides. It starts at
-a given row, and returns the first that Python has to serve: one whose guide is of another kind, or
-has met a status other than OK.
+Each takes a list of guides that only its caller knows, and the class of guides. It starts at a
+given row, and returns the first that Python has to serve: one that holds no guide, or one that has
+a budget or has met a status other than OK.
 """
 
 from fsm_guide.native import objects
@@ -23,12 +23,12 @@ def _mark(guides: Longs, start: int, end: int, claim: int) -> None:
 
 
 @subroutine
-def _begin(guides: Longs, plain: Object, start: int) -> tuple[int, Object]:
+def _begin(guides: Longs, kind: Object, start: int) -> tuple[int, Object]:
     """Return the end of the rows that a kernel can serve, and what `_finish` needs."""
     end = start
     while end < len(guides):
         if guides[end] != none_object():
-            if type_of(guides[end]) != plain or not first_slot(guides[end]):
+            if type_of(guides[end]) != kind or not first_slot(guides[end]):
                 break
             if words_of(first_slot(guides[end]))[CLAIMED]:
                 break
@@ -47,12 +47,12 @@ def _finish(guides: Longs, start: int, end: int, python_thread: Object) -> None:
 
 
 @entry
-def fill_each(listed: Object, plain: Object, bitmask: Object, start: int) -> int:
+def fill_each(listed: Object, kind: Object, bitmask: Object, start: int) -> int:
     """Fill each row of the bitmask from its guide. Return -1 if it is no fit for a kernel."""
     guides, rows, row = items_of(listed), objects.writable_words(bitmask), start
     if rows.height < len(guides):
         return -1
-    end, python_thread = _begin(guides, plain, start)
+    end, python_thread = _begin(guides, kind, start)
     while row < end:
         out = objects.row_of(rows, row)
         if guides[row] == none_object():
@@ -66,7 +66,7 @@ def fill_each(listed: Object, plain: Object, bitmask: Object, start: int) -> int
 
 
 @entry
-def advance_each(listed: Object, plain: Object, token_ids: Object, start: int) -> int:
+def advance_each(listed: Object, kind: Object, token_ids: Object, start: int) -> int:
     """Let each guide take its token. Return -1 unless the second list has a plain int for each."""
     guides, tokens, row = items_of(listed), items_of(token_ids), start
     if len(tokens) != len(guides):
@@ -74,7 +74,7 @@ def advance_each(listed: Object, plain: Object, token_ids: Object, start: int) -
     for i in range(start, len(tokens)):
         if objects.int_of(tokens[i]) < 0:
             return -1
-    end, python_thread = _begin(guides, plain, start)
+    end, python_thread = _begin(guides, kind, start)
     while row < end:
         if guides[row] != none_object():
             if take_token(words_of(first_slot(guides[row])), objects.int_of(tokens[row])):

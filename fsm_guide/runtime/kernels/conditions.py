@@ -1,7 +1,8 @@
 """The SETTLE action: after a key of an object with conditions, works out what may still come."""
 
 from fsm_guide.native.bits import flip_bit, get_bit, lowest_bit, set_bit
-from fsm_guide.native.kernel import Words, inline, subroutine
+from fsm_guide.native.kernel import Object, Words, entry, inline, subroutine
+from fsm_guide.native.objects import words_of
 from fsm_guide.runtime.kernels import records
 from fsm_guide.tables import layout
 from fsm_guide.tables.layout import BLOCKED, CHOSEN, CLEAR, N_ROWS, OFFERED, UNBOUNDED, USED
@@ -78,3 +79,9 @@ def settle(code: Words, heap: Words, action: int, seen: int) -> int:
         offered &= _through(due, i) | ~_through(n_in_turn - 1, i)
         heap[rows + BLOCKED * n + i] = ~offered
     return new
+
+
+@entry
+def settle_set(code: Object, heap: Object, action: int, seen: int) -> int:
+    """Like `settle`, for a planner that has written the set into a heap of its own."""
+    return settle(words_of(code), words_of(heap), action, seen)

@@ -4,7 +4,7 @@ from fsm_guide.native.bits import flip_bit, set_bit
 from fsm_guide.native.kernel import Object, Words, copy_words, entry, inline, subroutine, words_at
 from fsm_guide.native.objects import int_of, row_of, words_of, writable_words
 from fsm_guide.runtime.kernels import records
-from fsm_guide.runtime.kernels.heap import tables_of
+from fsm_guide.runtime.kernels.heap import tables_of, takes_eos
 from fsm_guide.runtime.kernels.records import NEXT, STATE, STATUS, TOP, Thread, is_full
 from fsm_guide.runtime.kernels.repeats import remove_repeats
 from fsm_guide.runtime.kernels.step import KEEP, may_rest, step
@@ -13,6 +13,7 @@ from fsm_guide.tables.pools import MASK_PARTS, PART_SIZE, Blob, Tables, blob_end
 from fsm_guide.vocabulary.kernels.tokens import LARGEST_AT, N_ROWS, ROWS_AT, SIZES_AT
 
 _NO_LIMIT = 2**40
+_ANY_LETTER = ord("a")
 # A level of the path down a probe: the threads that have got there, and the heap's top after them.
 _THREADS, _HEAP_TOP, _LEVEL_SIZE = range(3)
 
@@ -114,6 +115,19 @@ def _probe(code: Words, heap: Words, thread: Thread, pool: Words, probe: Blob, o
 
 
 @subroutine
+def _add_token_sets(code: Words, heap: Words, threads: Thread, out: Words) -> None:
+    """Allow the tokens of each TOKEN_IN that the threads stand before."""
+    top, heap[records.TOKEN], heap[records.TOKEN_SETS] = heap[TOP], records.ANY_TOKEN, 0
+    step(code, heap, threads, _ANY_LETTER, KEEP)
+    cell, heap[TOP], heap[records.TOKEN] = heap[records.TOKEN_SETS], top, 0
+    while cell:
+        bitset, cell = heap[cell + records.VALUE], heap[cell + records.NEXT_CELL]
+        first, words = code[bitset + layout.FIRST_WORD], bitset + layout.BITSET_WORDS
+        for i in range(code[bitset + layout.N_BITSET_WORDS]):
+            out[first + i] |= code[words + i]
+
+
+@subroutine
 def write_mask(heap: Words, out: Words) -> int:
     """Write the mask over a row, and return a status."""
     tables, now = tables_of(heap), heap[records.CURRENT]
@@ -134,10 +148,13 @@ def write_mask(heap: Words, out: Words) -> int:
         if pool[mask + pools.MASK_PROBE]:
             _probe(code, heap, thread, pool, pool[mask + pools.MASK_PROBE], out)
         thread = heap[thread + NEXT]
-    if (heap[now + records.READERS] or len(tables.openers)) and heap[now + records.THREADS]:
+    if (heap[now + records.TRACKERS] or len(tables.openers)) and heap[now + records.THREADS]:
         remove_repeats(heap, out)
+    if tables.has_token_sets and heap[now + records.THREADS]:
+        _add_token_sets(code, heap, heap[now + records.THREADS], out)
     for i in range(len(tables.eos) if heap[now + records.ACCEPTING] else 0):
-        set_bit(out, 0, tables.eos[i])
+        if takes_eos(code, heap, tables.eos[i]):
+            set_bit(out, 0, tables.eos[i])
     return heap[STATUS]
 
 

@@ -14,6 +14,7 @@ from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN, TOKEN, at_root, descen
 # A key describes a list of threads. It stands after its group, and starts with its length. Then,
 # for each thread and frame, come these fields, and the words of its set if that is new.
 _STATE, _COUNT, _SEEN, _CALLERS, _NEXT, _FIELDS = range(6)
+NEAR = 16  # A closing marker, which is text until it ends, is no longer than this.
 
 
 class Grouping(Directory):
@@ -22,7 +23,6 @@ class Grouping(Directory):
     stack: Words
     floors: Words  # [state's ordinal] -> the count from which higher ones make no difference
     groups: Words  # [token] -> its group, from 1; zeros at first
-    examples: Words  # A token of each group.
     keys: Words
     slots: Words  # For `find_equal`; zeros at first.
     pending: Words  # The new records that a key has named.
@@ -41,9 +41,21 @@ def _name(pending: Words, n: int, record: int, fresh: int) -> tuple[int, int]:
     return -1 - i, max(n, i + 1)
 
 
+@inline
+def telling_count(code: Words, floors: Words, state: int, count: int, near: int) -> int:
+    """Return one count for all that are past the state's floor, and not `near` its maximum."""
+    has_cap = layout.cap_of(code, state) != 0
+    has_maximum = has_cap or layout.has_flag(code, state, layout.METERED)
+    if has_maximum and count + near > code[state + layout.ROOM]:
+        return count
+    if has_cap or layout.has_flag(code, state, layout.COUNTED):
+        return min(count, floors[layout.ordinal(code, state)])
+    return count
+
+
 @subroutine
 def _describe(work: Grouping, heap: Words, threads: Thread, fresh: int, key: int) -> bool:
-    """Write at `key` all that the threads' endings depend on, but for the hashes of keys."""
+    """Write at `key` all that the threads' completions depend on, but for the hashes of keys."""
     code, keys, pending = tables_of(heap).code, work.keys, work.pending
     pending[0], n, i, at = threads, 1, 0, key + 1
     while i < n:
@@ -53,8 +65,8 @@ def _describe(work: Grouping, heap: Words, threads: Thread, fresh: int, key: int
         n_words = heap[seen + records.N_SET_WORDS] if seen >= fresh else 0
         if at + n_words + 8 > len(keys) or n + 2 > len(pending):
             return False
-        if state and layout.has_flag(code, state, layout.COUNTED):
-            count = min(count, work.floors[layout.ordinal(code, state)])
+        if state:
+            count = telling_count(code, work.floors, state, count, NEAR)
         keys[at + _STATE], keys[at + _COUNT] = state, count
         keys[at + _SEEN] = -1 - n_words if seen >= fresh else seen
         keys[at + _CALLERS], n = _name(pending, n, heap[record + records.CALLERS], fresh)
@@ -68,24 +80,19 @@ def _describe(work: Grouping, heap: Words, threads: Thread, fresh: int, key: int
 
 @inline
 def _group(work: Grouping, heap: Words) -> int:
-    code, trie, stack, keys, slots = (
-        tables_of(heap).code,
-        work.trie,
-        work.stack,
-        work.keys,
-        work.slots,
-    )
+    code, trie, stack = tables_of(heap).code, work.trie, work.stack
+    keys, slots = work.keys, work.slots
     threads, fresh, n_groups, key = heap[heap[records.CURRENT] + records.THREADS], heap[TOP], 0, 1
     cursor = carry(heap, stack, at_root(trie), threads)
     while threads:
         cursor, threads = follow(code, heap, trie, stack, cursor)
         token = trie[cursor.node + TOKEN] if may_rest(code, heap, threads) else NO_TOKEN
         if token != NO_TOKEN:
-            if n_groups == len(work.examples) or not _describe(work, heap, threads, fresh, key):
+            if 2 * n_groups == len(slots) or not _describe(work, heap, threads, fresh, key):
                 return -1
             slot = find_equal(slots, keys, key, keys[key])
             if not slots[slot]:
-                work.examples[n_groups], n_groups = token, n_groups + 1
+                n_groups += 1
                 slots[slot], keys[key - 1], key = key, n_groups, key + keys[key] + 1
             while token != NO_TOKEN:
                 work.groups[token], token = keys[slots[slot] - 1], work.synonyms[token]
@@ -96,7 +103,7 @@ def _group(work: Grouping, heap: Words) -> int:
 
 @entry
 def group_tokens(array: Object, work: Grouping) -> int:
-    """Give each allowed token a group whose tokens all have the same endings. Return a status."""
+    """Group the allowed tokens by their completions, and return a status."""
     heap = objects.words_of(array)
     if heap[CLAIMED]:
         return records.BUSY

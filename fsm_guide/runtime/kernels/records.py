@@ -17,12 +17,14 @@ GUESS = 4  # How a test of an UNKNOWN register comes out.
 GUESSED = 5  # Set by such a test.
 CLAIMED = 6  # Set while a kernel works on the heap without the GIL, and once it has been replaced.
 TABLES_LOW, TABLES_HIGH = 7, 8  # The address of its program's tables.
-REPEATED = 9  # Set while a byte is stepped that, as a reader has found, ends a repeat.
+REPEATED = 9  # Set while a byte is stepped that, as a tracker has found, ends a repeat.
 REFUSED = 10  # Set when a thread is lost to that.
-WANTED = 11  # Set by the actions that ask for a reader, as are the next three.
+WANTED = 11  # Set by the actions that ask for a tracker, as are the next three.
 WANTED_SUPPLY, WANTED_GRADE, WANTED_HORIZON = 12, 13, 14
-BLIND = 15  # While it is set, tokens are taken as if nothing could repeat.
-HEADER_SIZE = 16
+TOKEN = 15  # While a token's first byte is stepped, its id plus 1; else 0, or ANY_TOKEN.
+TOKEN_SETS = 16  # Under ANY_TOKEN every TOKEN_IN passes, and adds its bitset to these cells.
+HEADER_SIZE = 17
+ANY_TOKEN = -1
 SLACK = 64  # What a step may allocate between two looks at the size.
 
 OK, FORBIDDEN, OUT_OF_RANGE, FULL, CROWDED, MISFIT, BUSY = range(7)
@@ -55,12 +57,14 @@ VALUE, NEXT_CELL, CELL_SIZE = range(3)
 
 # A moment: where a guide stood after a token. It is the last thing that the token allocated.
 THREADS = 0  # 0 after EOS.
-ACCEPTING = 1
+ACCEPTING = 1  # 0, or which EOS tokens may come:
+EVERY_EOS, NAMED_EOS = 1, 2
 PREVIOUS = 2
 LAST_TOKEN = 3
 N_TAKEN = 4
-READERS = 5  # See `reader.py`.
-MOMENT_SIZE = 6
+TRACKERS = 5  # See `tracker.py`.
+CAP_REACHED = 6  # The cap that its token has used up, or 0.
+MOMENT_SIZE = 7
 
 
 @inline

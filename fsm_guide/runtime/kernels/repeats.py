@@ -1,19 +1,19 @@
 """Takes out of a mask the tokens that would repeat an item or a key, or leave no other way on.
 
 Stored masks ignore repeats, and only two kinds of token can make one. Some keep the current item
-from becoming novel: a walk down a trie of tokens finds them, and turns back wherever it does
+from becoming distinct: a walk down a trie of tokens finds them, and turns back wherever it does
 become so. The others go on past a comma into a further item, and `tables/suspects.py` lists them.
 """
 
 from fsm_guide.native.bits import get_bit, mix
 from fsm_guide.native.kernel import Directory, Object, Words, entry, inline, subroutine
 from fsm_guide.native.objects import words_of
-from fsm_guide.runtime.kernels import reader, readings, records
+from fsm_guide.runtime.kernels import readings, records, tracker
 from fsm_guide.runtime.kernels.heap import tables_of
-from fsm_guide.runtime.kernels.reader import are_novel
-from fsm_guide.runtime.kernels.readings import BEFORE, READERS, THREADS, Reading, read_on
+from fsm_guide.runtime.kernels.readings import BEFORE, THREADS, TRACKERS, Reading, read_on
 from fsm_guide.runtime.kernels.records import CURRENT, STATUS, TOP, allocate, is_full
-from fsm_guide.runtime.kernels.step import KEEP
+from fsm_guide.runtime.kernels.step import KEEP, may_take
+from fsm_guide.runtime.kernels.tracker import are_distinct
 from fsm_guide.tables import layout
 from fsm_guide.vocabulary.kernels import cursor as nodes
 from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN
@@ -23,16 +23,17 @@ from fsm_guide.vocabulary.kernels.tokens import Token
 # repeat; whether a thread has been lost to a repeat on the way; how many more bytes a token may
 # have and still be left out; the level above.
 _NODE, _END, _READING, _HAS_LOST, _REACH, _ABOVE, _LEVEL_SIZE = range(7)
+_MOST_SLACK = 48  # Bytes. If no witness is that cheap, any will do.
 
 
-class Escapes(Directory):
-    """The tokens after which an item is not yet novel, for a budget to plan for one by one."""
+class Witnesses(Directory):
+    """The tokens after which an item is not yet distinct, for a budget to plan for one by one."""
 
     trie: Words
     synonyms: Words
     openers: Words  # As in `Tables`, but with every token in which a comma follows.
     mask: Words
-    notes: Words  # Its number of words in use, then pairs: a token, and a hash of its escape.
+    notes: Words  # Its number of words in use, then pairs: a token, and a hash of its witness.
 
 
 @subroutine
@@ -40,11 +41,11 @@ def _judge(heap: Words, reading: Reading, token: Token, out: Words, notes: Words
     """Clear the token's bit if it may not end in `reading`; else perhaps take a note of it."""
     if not readings.may_end_token(heap, reading):
         out[token >> 5] &= ~(1 << (token & 31))
-    elif len(notes) and (heap[records.REFUSED] or not are_novel(heap, heap[reading + READERS])):
+    elif len(notes) and (heap[records.REFUSED] or not are_distinct(heap, heap[reading + TRACKERS])):
         top, digest = heap[TOP], 0
-        escape = readings.find_escape(heap, reading)
-        while escape and escape != reading:
-            digest, escape = mix(digest, heap[escape + readings.BYTE] + 1), heap[escape + BEFORE]
+        witness = readings.find_witness(heap, reading, tables_of(heap).nothing, 0)
+        while witness and witness != reading:
+            digest, witness = mix(digest, heap[witness + readings.BYTE] + 1), heap[witness + BEFORE]
         at, heap[TOP] = notes[0], top
         if at + 2 <= len(notes):
             notes[at], notes[at + 1], notes[0] = token, digest, at + 2
@@ -70,7 +71,7 @@ def _below(heap: Words, trie: Words, node: int, reading: Reading, lost: int, abo
 
 @subroutine
 def _walk(heap: Words, trie: Words, synonyms: Words, reach: int, out: Words, notes: Words) -> None:
-    """Judge the trie's tokens that keep an item from becoming novel, if longer than `reach`."""
+    """Judge the trie's tokens that keep an item from becoming distinct, if longer than `reach`."""
     code, top = tables_of(heap).code, heap[TOP]
     if is_full(heap, 0):
         return
@@ -86,13 +87,13 @@ def _walk(heap: Words, trie: Words, synonyms: Words, reach: int, out: Words, not
             continue
         heap[TOP] = level + _LEVEL_SIZE
         if reading:
-            if not lost and not readings.may_take(code, heap, heap[reading + THREADS], byte):
+            if not lost and not may_take(code, heap, heap[reading + THREADS], byte):
                 continue
-            if not lost and reader.turn_novel(heap, heap[reading + READERS], byte):
+            if not lost and tracker.turn_distinct(heap, heap[reading + TRACKERS], byte):
                 continue
             reading = read_on(heap, reading, byte, KEEP)
             lost |= heap[records.REFUSED]
-            if not lost and (not reading or are_novel(heap, heap[reading + READERS])):
+            if not lost and (not reading or are_distinct(heap, heap[reading + TRACKERS])):
                 continue
         token = trie[node + nodes.TOKEN]
         while token != NO_TOKEN:
@@ -107,14 +108,14 @@ def _walk(heap: Words, trie: Words, synonyms: Words, reach: int, out: Words, not
 
 @inline
 def _judge_suspects(heap: Words, grade: int, out: Words, notes: Words) -> None:
-    """Judge the tokens that go further past a comma than `grade`, or any reader's, vouches for."""
-    readers, in_string = heap[heap[CURRENT] + records.READERS], 1
-    if not readers:
+    """Judge the tokens that go further past a comma than `grade`, or any tracker's, vouches for."""
+    trackers, in_string = heap[heap[CURRENT] + records.TRACKERS], 1
+    if not trackers:
         return
-    while readers:
-        grade = min(grade, reader.grade_of(heap, readers))
-        in_string = 0 if heap[readers + reader.MODE] == reader.OUTSIDE else in_string
-        readers = heap[readers + reader.NEXT_READER]
+    while trackers:
+        grade = min(grade, tracker.grade_of(heap, trackers))
+        in_string = 0 if heap[trackers + tracker.MODE] == tracker.OUTSIDE else in_string
+        trackers = heap[trackers + tracker.NEXT_TRACKER]
     suspects, row = tables_of(heap).suspects, 2 * grade + in_string
     _judge_listed(heap, suspects, suspects[row], suspects[row + 1], out, notes)
 
@@ -131,11 +132,11 @@ def _judge_all(heap: Words, out: Words) -> None:
 @subroutine
 def remove_repeats(heap: Words, out: Words) -> None:
     """Correct the mask of a guide that has not finished."""
-    tables, readers = tables_of(heap), heap[heap[CURRENT] + records.READERS]
-    if not are_novel(heap, readers):
-        reach, nothing = reader.reach_of(heap, readers), tables.nothing
+    tables, trackers = tables_of(heap), heap[heap[CURRENT] + records.TRACKERS]
+    if not are_distinct(heap, trackers):
+        reach, nothing = tracker.reach_of(heap, trackers), tables.nothing
         if reach:
-            is_outside = heap[readers + reader.MODE] == reader.OUTSIDE
+            is_outside = heap[trackers + tracker.MODE] == tracker.OUTSIDE
             closing = tables.enclosing_trie if is_outside else tables.quoting_trie
             _walk(heap, closing, tables.quoting_synonyms, 0, out, nothing)
         if len(tables.trie) and reach < nodes.height_of(tables.trie, 0):
@@ -147,13 +148,13 @@ def remove_repeats(heap: Words, out: Words) -> None:
 
 
 @entry
-def note_escapes(array: Object, work: Escapes) -> int:
+def note_witnesses(array: Object, work: Witnesses) -> int:
     """Write the notes for the tokens of the mask, and return a status."""
     heap, notes = words_of(array), work.notes
     if heap[records.CLAIMED]:
         return records.BUSY
     heap[STATUS], notes[0] = records.OK, 1
-    if not are_novel(heap, heap[heap[CURRENT] + records.READERS]):
+    if not are_distinct(heap, heap[heap[CURRENT] + records.TRACKERS]):
         _walk(heap, work.trie, work.synonyms, 0, work.mask, notes)
     _judge_suspects(heap, layout.SCARCE, work.mask, notes)
     _judge_listed(heap, work.openers, 0, len(work.openers), work.mask, notes)
@@ -161,17 +162,24 @@ def note_escapes(array: Object, work: Escapes) -> int:
 
 
 @entry
-def write_escape(array: Object, result: Object) -> int:
-    """Write the length of the guide's escape and, if they fit, its bytes. Return a status."""
+def write_witness(array: Object, table: Object, result: Object) -> int:
+    """Write the length of the guide's cheapest witness and, if they fit, its bytes.
+
+    `table` has the costs, for a search by iterative deepening. Return a status.
+    """
     heap, out = words_of(array), words_of(result)
     if heap[records.CLAIMED]:
         return records.BUSY
-    top, heap[STATUS], n = heap[TOP], records.OK, 0
-    escape = 0 if is_full(heap, 0) else readings.find_escape(heap, readings.current_reading(heap))
-    while escape and heap[escape + BEFORE]:
+    top, heap[STATUS], n, witness, slack = heap[TOP], records.OK, 0, 0, 0
+    while not witness and slack <= 2 * _MOST_SLACK and not is_full(heap, 0):
+        heap[TOP], is_last = top, slack > _MOST_SLACK
+        costs = tables_of(heap).nothing if is_last else words_of(table)
+        witness = readings.find_witness(heap, readings.current_reading(heap), costs, slack)
+        slack = KEEP if is_last or heap[STATUS] else slack + 1 + (slack >> 2)
+    while witness and heap[witness + BEFORE]:
         n += 1
         if n < len(out):
-            out[len(out) - n] = heap[escape + readings.BYTE]  # They end where the table does.
-        escape = heap[escape + BEFORE]
+            out[len(out) - n] = heap[witness + readings.BYTE]  # They end where the table does.
+        witness = heap[witness + BEFORE]
     heap[TOP], out[0] = top, n
     return heap[STATUS]

@@ -7,7 +7,7 @@ agree in state and registers merge their frames, so their number does not grow w
 
 from typing import NamedTuple
 
-from fsm_guide.native.bits import mix, set_bit
+from fsm_guide.native.bits import get_bit, mix, set_bit
 from fsm_guide.native.kernel import Words, inline, subroutine
 from fsm_guide.runtime.kernels import records
 from fsm_guide.runtime.kernels.conditions import settle
@@ -143,8 +143,8 @@ def _act_on_set(
 
 
 @subroutine
-def _act_on_readers(code: Words, heap: Words, action: int) -> bool:
-    """Return whether the action passes. `readings.py` starts the reader that it may ask for."""
+def _act_on_trackers(code: Words, heap: Words, action: int) -> bool:
+    """Return whether the action passes. `readings.py` starts the tracker that it may ask for."""
     op, supply = code[action + layout.OP], code[action + layout.A]
     if heap[records.REPEATED] and op != layout.WATCH_ITEMS:
         heap[records.REFUSED] = 1
@@ -159,6 +159,16 @@ def _act_on_readers(code: Words, heap: Words, action: int) -> bool:
         heap[records.WANTED], heap[records.WANTED_SUPPLY] = op, supply
         heap[records.WANTED_GRADE], heap[records.WANTED_HORIZON] = grade, horizon
     return True
+
+
+@subroutine
+def _is_token_in(code: Words, heap: Words, bitset: int) -> bool:
+    if heap[records.TOKEN] == records.ANY_TOKEN:
+        heap[records.TOKEN_SETS] = new_cell(heap, bitset, heap[records.TOKEN_SETS])
+        return True
+    bit = heap[records.TOKEN] - 1 - 32 * code[bitset + layout.FIRST_WORD]
+    is_inside = 0 <= bit < 32 * code[bitset + layout.N_BITSET_WORDS]
+    return is_inside and get_bit(code, bitset + layout.BITSET_WORDS, bit) != 0
 
 
 @inline
@@ -253,7 +263,9 @@ def _step_all(code: Words, heap: Words, threads: Thread, byte: int) -> Thread:
             elif op == layout.COUNT_IN:
                 passes = code[action + layout.A] <= count <= code[action + layout.B]
             elif layout.NEVER <= op <= layout.NEW_KEY:
-                passes = op != layout.NEVER and _act_on_readers(code, heap, action)
+                passes = op != layout.NEVER and _act_on_trackers(code, heap, action)
+            elif op == layout.TOKEN_IN:
+                passes = _is_token_in(code, heap, code[layout.BITSETS_AT] + code[action + layout.A])
             elif op != layout.JUMP:
                 passes, seen = _act_on_set(code, heap, action, seen, key_hash)
             entry = entry_of(code, source, byte) if passes else 0
@@ -289,6 +301,14 @@ def step(code: Words, heap: Words, threads: Thread, byte: int, fresh: int) -> Th
                 threads = records.new_thread(heap, 0, 0, heap[threads + SEEN], callers)
             return _place(heap, threads, entry, counters)
     return _step_all(code, heap, threads, byte)
+
+
+@inline
+def may_take(code: Words, heap: Words, threads: Thread, byte: int) -> bool:
+    """Return whether any of the threads has an entry for `byte`."""
+    while threads and not entry_of(code, heap[threads + STATE], byte):
+        threads = heap[threads + NEXT]
+    return threads != 0
 
 
 @inline

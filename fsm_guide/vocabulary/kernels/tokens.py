@@ -5,6 +5,7 @@ from fsm_guide.native.kernel import Words, inline
 Token = int  # A token's id.
 
 SPECIAL = 0xFF  # No UTF-8 text holds this byte, so it can start the spelling of a special token.
+SPENT = 0xFE  # Nor this one, which no token is offered as; see ROOM in `tables/layout.py`.
 
 # A meter gives each token a size, so that a mask can be cut down to "at most k". After the header
 # come: the sizes; the largest tokens, largest first; for each k below N_ROWS, a row of the tokens

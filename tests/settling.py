@@ -1,4 +1,4 @@
-"""The SETTLE action on a set that is one Python integer. `kernels/conditions.py` is its twin."""
+"""The SETTLE action on a set that is one Python integer: the twin of `kernels/conditions.py`."""
 
 from collections.abc import Sequence
 

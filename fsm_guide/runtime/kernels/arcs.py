@@ -1,15 +1,17 @@
-"""Lists the *moves* of code: each way in which a state can take a byte, if every test passes.
+"""Lists the *arcs* of code: each way in which a state can take a byte, if every test passes.
 
-In these tables a state is named by its ordinal.
+In these tables a state is named by its ordinal. A TOKEN_IN is left out: beside it, an edge spells
+one of its tokens.
 """
 
 from fsm_guide.native.kernel import Directory, Words, inline, long_entry, subroutine
 from fsm_guide.tables import layout
 from fsm_guide.tables.layout import CALL, ENTRIES, OP, OTHER, TARGET, State, ordinal
+from fsm_guide.vocabulary.kernels.tokens import SPENT
 
 NONE = -1
 
-# A move.
+# An arc.
 SOURCE = 0
 BYTE = 1  # It stands for all the bytes of a range.
 TAKER = 2  # The state that consumes the byte, after the actions.
@@ -19,7 +21,7 @@ ONWARD = 5  # Where the source's module goes on: REACHED, or where the first cal
 CALLEE = 6  # Of the first call, or NONE.
 MEMBER = 7  # What it marks or settles before that call, or NONE.
 IS_TESTED = 8
-MOVE_SIZE = 9
+ARC_SIZE = 9
 
 ACTION, BEFORE, _PATH_SIZE = range(3)  # A path. The empty one is 0.
 _STATE, _FIRST, _LAST, _PATH, _TASK_SIZE = range(5)  # Bytes that a state is still to be offered.
@@ -27,11 +29,11 @@ _STATE, _FIRST, _LAST, _PATH, _TASK_SIZE = range(5)  # Bytes that a state is sti
 
 class Graph(Directory):
     code: Words
-    turns: Words  # [byte] -> lower for those that an ending prefers
+    turns: Words  # [byte] -> lower for those that a completion prefers
     states: Words  # [ordinal] -> the offset in the code
-    first_moves: Words  # [ordinal] -> the number of moves of all earlier states
-    moves: Words
-    n_moves: int
+    first_arcs: Words  # [ordinal] -> the number of arcs of all earlier states
+    arcs: Words
+    n_arcs: int
     paths: Words
     paths_top: int
     stack: Words
@@ -47,22 +49,22 @@ def is_test(op: int) -> bool:
 
 @subroutine
 def _add(work: Graph, number: int, byte: int, taker: State, reached: State, path: int) -> bool:
-    code, moves, paths, at = work.code, work.moves, work.paths, MOVE_SIZE * work.n_moves
-    if at + MOVE_SIZE > len(moves):
+    code, arcs, paths, at = work.code, work.arcs, work.paths, ARC_SIZE * work.n_arcs
+    if at + ARC_SIZE > len(arcs):
         return False
-    moves[at + SOURCE], moves[at + BYTE], moves[at + PATH] = number, byte, path
-    moves[at + TAKER], moves[at + IS_TESTED] = ordinal(code, taker), 0
-    moves[at + REACHED] = moves[at + ONWARD] = ordinal(code, reached) if reached else NONE
-    moves[at + CALLEE], moves[at + MEMBER], work.n_moves = NONE, NONE, work.n_moves + 1
+    arcs[at + SOURCE], arcs[at + BYTE], arcs[at + PATH] = number, byte, path
+    arcs[at + TAKER], arcs[at + IS_TESTED] = ordinal(code, taker), 0
+    arcs[at + REACHED] = arcs[at + ONWARD] = ordinal(code, reached) if reached else NONE
+    arcs[at + CALLEE], arcs[at + MEMBER], work.n_arcs = NONE, NONE, work.n_arcs + 1
     while path:
         action, path = paths[path + ACTION], paths[path + BEFORE]
         op, operand = code[action + OP], code[action + layout.A]
-        moves[at + IS_TESTED] |= is_test(op)
+        arcs[at + IS_TESTED] |= is_test(op)
         if op == CALL:
-            moves[at + CALLEE], moves[at + MEMBER] = ordinal(code, code[action + TARGET]), NONE
-            moves[at + ONWARD] = ordinal(code, operand)
+            arcs[at + CALLEE], arcs[at + MEMBER] = ordinal(code, code[action + TARGET]), NONE
+            arcs[at + ONWARD] = ordinal(code, operand)
         elif op == layout.MARK or op == layout.SETTLE:
-            moves[at + MEMBER] = operand if op == layout.MARK else code[action + layout.B]
+            arcs[at + MEMBER] = operand if op == layout.MARK else code[action + layout.B]
     return True
 
 
@@ -82,7 +84,7 @@ def _has_passed(work: Graph, path: int, state: State) -> bool:
 
 
 @inline
-def _list_moves(work: Graph, number: int) -> bool:
+def _list_arcs(work: Graph, number: int) -> bool:
     code, stack, paths, top = work.code, work.stack, work.paths, _TASK_SIZE
     stack[_STATE], stack[_FIRST], stack[_LAST], stack[_PATH] = work.states[number], 0, 255, 0
     while top:
@@ -96,7 +98,7 @@ def _list_moves(work: Graph, number: int) -> bool:
             )
             while entry < 0:
                 action, entry, longer = -entry, code[OTHER - entry], work.paths_top
-                if code[action + OP] == layout.NEVER:
+                if code[action + OP] == layout.NEVER or code[action + OP] == layout.TOKEN_IN:
                     continue
                 if longer + _PATH_SIZE > len(paths) or top + _TASK_SIZE > len(stack):
                     return False
@@ -107,7 +109,7 @@ def _list_moves(work: Graph, number: int) -> bool:
                     stack[top + _FIRST], stack[top + _LAST], top = first, last, top + _TASK_SIZE
                 elif not _add(work, number, first, state, 0, longer):
                     return False
-            if entry:
+            if entry and first != SPENT:
                 if not _add(work, number, _preferred(work.turns, first, last), state, entry, path):
                     return False
             first = last + 1
@@ -160,17 +162,17 @@ def count_states(work: Graph) -> int:
 
 
 @long_entry
-def list_moves(work: Graph) -> bool:
+def list_arcs(work: Graph) -> bool:
     """Fill the tables up to `depths`, which starts as zeros. False: one was too small."""
-    moves, depths = work.moves, work.depths
-    work.n_moves, work.paths_top, work.first_moves[0] = 0, _PATH_SIZE, 0
+    arcs, depths = work.arcs, work.depths
+    work.n_arcs, work.paths_top, work.first_arcs[0] = 0, _PATH_SIZE, 0
     for number in range(len(work.states)):
-        if not _list_moves(work, number):
+        if not _list_arcs(work, number):
             return False
-        work.first_moves[number + 1] = work.n_moves
-    for at in range(0, MOVE_SIZE * work.n_moves, MOVE_SIZE):  # The code is breadth first.
-        source, reached = moves[at + SOURCE], moves[at + REACHED]
-        if moves[at + CALLEE] == NONE and reached > source and not depths[reached]:
+        work.first_arcs[number + 1] = work.n_arcs
+    for at in range(0, ARC_SIZE * work.n_arcs, ARC_SIZE):  # The code is breadth first.
+        source, reached = arcs[at + SOURCE], arcs[at + REACHED]
+        if arcs[at + CALLEE] == NONE and reached > source and not depths[reached]:
             depths[reached] = depths[source] + 1
     _find_modules(work)
     return True
