@@ -19,7 +19,7 @@ from benchmarks.cases import HarnessError
 from benchmarks.engines.base import Bitmask, Matcher, RefusedError, Settings
 from benchmarks.engines.peer_llguidance import Llguidance
 from benchmarks.vocabularies import load_tokenizer
-from fsm_guide.integrations.transformers.chats import encode_chat
+from fsm_guide.integrations.chats import encode_prompt
 from fsm_guide.integrations.transformers.logits import masked_copy
 from fsm_guide.integrations.transformers.prompts import vocabulary_of
 
@@ -67,7 +67,7 @@ class Decoder:
         """Return the prompt that `generate` would send."""
         try:
             tools = fg.ToolCalls(question.tools)
-            return encode_chat(self._tokenizer, question.messages, tools, True, {})
+            return encode_prompt(self._tokenizer, question.messages, tools)
         except fg.FsmGuideError as error:
             raise HarnessError(f"in the question {question.name!r}: {error}") from None
 

@@ -84,9 +84,6 @@ class Histories:
         self._outputs: list[bytes] = []
         self._runs: list[list[_Cursor]] = []
 
-    def guide_for(self, index: Index) -> Guide:
-        return index.guide(self._max_tokens)
-
     def outputs_of(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         """Cut the prompts off `rows`, for an engine that does not say where they end.
 
@@ -119,7 +116,7 @@ class Histories:
             )
         if n_rows != len(self._outputs):
             self._runs = [
-                [] if index is None else [_Cursor(self.guide_for(index)) for _ in range(copies)]
+                [_Cursor(index.guide(self._max_tokens)) for _ in range(copies)] if index else []
                 for index in self._indexes
             ]
         bitmask = self._bitmask_for(n_rows, max(width, self._min_width))

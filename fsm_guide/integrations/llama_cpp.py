@@ -1,35 +1,94 @@
-"""A logits processor for llama-cpp-python.
+"""Constrained decoding with llama-cpp-python.
 
-It runs inside a C callback, where an exception is dropped and sampling goes on unmasked. So it
-never raises there: it ends the output, and keeps the error for its owner.
+A processor runs inside a C callback, where an exception is dropped and sampling goes on unmasked.
+So ours never raises there: it ends the output, and keeps the error for its owner to raise.
 """
 
 import functools
 import logging
+import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide import Index, Vocabulary, apply_bitmask
+from fsm_guide import Index, Result, Vocabulary, apply_bitmask, compile
 from fsm_guide.errors import TokenError, UsageError, VocabularyError
-from fsm_guide.integrations.callers import calling_method
+from fsm_guide.integrations.callers import variables_in
+from fsm_guide.integrations.chats import Prompt, functions_of, tools_in, with_description
 from fsm_guide.integrations.histories import Histories, Status
+from fsm_guide.integrations.local import complete_result, constraint_of, messages_of, token_limit
 
-__all__ = ["LogitsProcessor", "vocabulary_of"]
+__all__ = ["LogitsProcessor", "generate", "vocabulary_of"]
 
+# These would end an output early, constrain it a second time, or change what a call returns.
+_REFUSED = ("stop", "stopping_criteria", "grammar", "response_format", "tool_choice", "stream")
+_VOCABULARIES: weakref.WeakKeyDictionary[Any, Vocabulary] = weakref.WeakKeyDictionary()
 _logger = logging.getLogger(__name__)
+
+
+def generate(
+    llama: Any,
+    prompt: Prompt,
+    constraint: Any,
+    *,
+    max_new_tokens: int | None = None,
+    max_tokens: int | None = None,
+    chat: bool = True,
+    show_tools: bool = True,
+    **options: Any,
+) -> Result:
+    """Run a `Llama` under a constraint. Return a complete, valid output, or raise.
+
+    The named arguments are as for transformers' `generate`, and the others go to
+    `create_chat_completion`; or for a text that is no chat, to `create_completion`.
+    """
+    _check_llama(llama)
+    if refused := [name for name in _REFUSED if options.get(name)]:
+        raise UsageError(f"{refused[0]} cannot be used beside a constraint here. Leave it out.")
+    index, limit = constraint, token_limit(max_new_tokens, max_tokens)
+    if not isinstance(index, Index):
+        index = compile(constraint_of(constraint), vocabulary_of(llama))
+    messages, template = messages_of(prompt), llama.metadata.get("tokenizer.chat_template", "")
+    if not chat and not isinstance(prompt, str):
+        raise UsageError("chat messages need a chat template, but chat=False turns it off")
+    if chat and show_tools and "tools" not in options and (tools := tools_in(index.constraint)):
+        if "tools" in template and llama.chat_format.startswith("chat_template."):
+            options["tools"] = functions_of(tools)
+        else:
+            messages = with_description(messages, tools)
+    has_format = template or llama.chat_handler or llama.chat_format != "llama-2"  # The fallback.
+    if isinstance(prompt, str) and not (chat and has_format):
+        call = functools.partial(llama.create_completion, messages[0]["content"])
+    else:
+        call = functools.partial(llama.create_chat_completion, messages)
+    others = [*(options.pop("logits_processor", None) or ())]
+    if bias := options.pop("logit_bias", None):  # Given that, llama-cpp-python drops processors.
+        others.append(_biased(bias, llama.n_vocab()))
+    with LogitsProcessor(index, max_tokens=max_tokens) as processor:
+        # A processor is never shown the last token, so ask for one more than is wanted.
+        reply = call(logits_processor=[*others, processor], max_tokens=limit + 1, **options)
+    written = processor._output
+    if reply["choices"][0]["finish_reason"] == "stop":
+        written = [*written, index.vocabulary.eos_token_ids[0]]
+    names = {token_id: name.encode() for name, token_id in index.vocabulary.special_tokens.items()}
+    read = (index.vocabulary.tokens[each] or names.get(each, b"") for each in processor._prompt)
+    return complete_result(
+        index, max_tokens, written[:limit], b"".join(read).decode(errors="replace")
+    )
 
 
 def vocabulary_of(llama: Any) -> Vocabulary:
     """Return a `Llama`'s vocabulary: it ends where llama.cpp stops, and keeps a leading space."""
-    if not isinstance(llama, llama_cpp.Llama):
-        raise UsageError(f"vocabulary_of takes a llama_cpp.Llama, not a {type(llama).__name__}")
-    ends = [token_id for token_id in range(llama.n_vocab()) if _stops_at(llama, token_id)]
-    return Vocabulary.from_pretrained(
-        llama.model_path, eos_token_ids=ends, strips_leading_space=False
-    )
+    _check_llama(llama)
+    if llama not in _VOCABULARIES:
+        ends = [token_id for token_id in range(llama.n_vocab()) if _stops_at(llama, token_id)]
+        _VOCABULARIES[llama] = Vocabulary.from_pretrained(
+            llama.model_path, eos_token_ids=ends, strips_leading_space=False
+        )
+    return _VOCABULARIES[llama]
 
 
 class LogitsProcessor:
@@ -49,7 +108,9 @@ class LogitsProcessor:
         self._vocabulary, self._histories = index.vocabulary, Histories([index], max_tokens)
         self._index, self._max_tokens = index, max_tokens
         self._sampler: Any = None  # llama-cpp-python makes one for each call.
-        self._has_run = False
+        self._has_run = self._is_in_block = False
+        self._prompt: list[int] = []
+        self._output: list[int] = []  # All but the token that is being chosen.
         self._unreported: BaseException | None = None
         self.error: BaseException | None = None
 
@@ -58,30 +119,34 @@ class LogitsProcessor:
         return functools.partial(type(self), max_tokens=self._max_tokens), (self._index,)
 
     def __enter__(self) -> "LogitsProcessor":
-        self._has_run, self._unreported = False, None
+        self._has_run, self._is_in_block, self._unreported = False, True, None
         return self
 
     def __exit__(self, kind: type | None, *_: object) -> None:
+        self._is_in_block = False
         if kind is None and self._unreported is not None:
             raise self._unreported
         if kind is None and not self._has_run:
             raise UsageError(
                 "the processor was never called, so the output is not constrained. Pass it as "
-                "logits_processor=[processor], read a stream inside the block, and leave out "
-                "logit_bias, beside which llama-cpp-python drops every processor."
+                "logits_processor=[processor], and read a stream inside the block. Beside "
+                "logit_bias, llama-cpp-python drops every processor: use fsm_guide's generate."
             )
 
     def __call__(self, input_ids: NDArray[np.intc], scores: NDArray[np.single]) -> Any:
         eos, self._has_run = self._vocabulary.eos_token_ids[0], True
         try:
-            call = calling_method(llama_cpp.Llama) or {}
+            callers = variables_in("llama_cpp.llama")
+            call = next((each for each in callers if "idx" in each), {})
             if in_generate := call.get("idx") is not None:
                 eos = call["self"].token_eos()
                 input_ids = input_ids[: call["idx"] + 1]  # Unverified drafts may follow.
                 self._notice_new_call(call["self"])
             outputs = self._histories.outputs_of(np.array([input_ids], np.int64))
-            if not in_generate and not outputs.size:
-                self.error = None
+            self._output = outputs[0].tolist()
+            if not self._output:
+                self._prompt = [each for each in input_ids.tolist() if each >= 0]  # Not images.
+                self.error = self.error if in_generate else None
             if self.error is None:
                 return self._masked(outputs, scores)
         except BaseException as error:  # Ctrl-C would be dropped too.
@@ -107,8 +172,26 @@ class LogitsProcessor:
         masked = np.array(scores)
         apply_bitmask(masked, bitmask)
         if masked.max() == -np.inf:
-            raise TokenError("another processor has banned every token that the constraint allows")
+            if self._is_in_block:
+                raise TokenError("another processor has banned every token that is allowed here")
+            masked = np.zeros_like(masked)  # Nobody would hear of an error, so the constraint wins.
+            apply_bitmask(masked, bitmask)
         return masked
+
+
+def _check_llama(llama: Any) -> None:
+    if not isinstance(llama, llama_cpp.Llama):
+        raise UsageError(f"expected a llama_cpp.Llama, not a {type(llama).__name__}")
+
+
+def _biased(bias: Mapping[Any, float], n_tokens: int) -> Any:
+    """Return a processor that adds a `logit_bias`."""
+    added = np.zeros(n_tokens, np.single)
+    for token_id, amount in bias.items():
+        if not 0 <= int(token_id) < n_tokens:
+            raise UsageError(f"logit_bias names the token {token_id}, but there are {n_tokens}")
+        added[int(token_id)] = amount
+    return lambda _, scores: scores + added
 
 
 def _stops_at(llama: Any, token_id: int) -> bool:

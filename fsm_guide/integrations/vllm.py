@@ -23,7 +23,7 @@ from fsm_guide import (
     from_request,
 )
 from fsm_guide.errors import FsmGuideError, TokenError, UsageError
-from fsm_guide.integrations.callers import calling_method
+from fsm_guide.integrations.callers import variables_in
 from fsm_guide.integrations.served import ServedGuide
 from fsm_guide.integrations.vllm_model import LOGGER, compiler_for, stops_within
 from fsm_guide.native import Int32s
@@ -156,11 +156,10 @@ def _constraint_of(sampling_params: Any) -> Constraint | None:
 
 
 def _front_end_compiler() -> BackgroundCompiler:
-    from vllm.v1.engine.input_processor import InputProcessor
-
-    if (variables := calling_method(InputProcessor)) is None:  # `validate_params` gets no config.
+    callers = variables_in("vllm.v1.engine.input_processor")  # `validate_params` gets no config.
+    if (front_end := next((each["self"] for each in callers if "self" in each), None)) is None:
         raise FsmGuideError("fsm_guide cannot tell which model this version of vLLM is serving")
     with _front_ends_lock:
-        if (front_end := variables["self"]) not in _front_ends:
+        if front_end not in _front_ends:
             _front_ends[front_end] = compiler_for(front_end.model_config)
         return _front_ends[front_end]

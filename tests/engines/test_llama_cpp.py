@@ -12,7 +12,7 @@ import pytest
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
 import fsm_guide as fg
-from fsm_guide.integrations.llama_cpp import LogitsProcessor, vocabulary_of
+from fsm_guide.integrations.llama_cpp import LogitsProcessor, generate, vocabulary_of
 from tests.engines.serving import MODEL, QUESTION, Person
 
 PATTERN = r"[A-C]\d-(yes|no)"
@@ -126,3 +126,47 @@ def test_an_index_for_another_model_is_refused(llama, vocabulary):
 def test_a_processor_that_logit_bias_has_dropped_is_reported(llama, processor):
     with pytest.raises(fg.UsageError, match="logit_bias"), processor:
         complete(llama, processor, logit_bias={5: 1.0})
+
+
+def test_outside_a_block_the_constraint_wins_over_a_ban(llama, processor):
+    text = complete(llama, lambda _, scores: np.full_like(scores, -np.inf), processor)
+    assert re.fullmatch(PATTERN, text) and processor.error is None
+
+
+def test_generate_gives_a_value_and_its_prompt(llama):
+    result = generate(llama, QUESTION, Person, temperature=0, max_tokens=40)
+    assert isinstance(result.value, Person)
+    assert result.prompt.endswith("in JSON.<|im_end|>\n<|im_start|>assistant\n")
+    result = generate(llama, "Say:", fg.Choice([" a"]), chat=False)
+    assert (result.prompt, result.text) == ("Say:", " a")
+    tools = fg.ToolCalls([Person], tool_choice="required", parallel=False)
+    result = generate(llama, "Ada, 36, Paris", tools, temperature=0, max_tokens=70)
+    assert '- "age": an integer' in result.prompt and len(result.value["tool_calls"]) == 1
+
+
+@pytest.mark.parametrize("chat", [True, False])
+def test_generate_obeys_both_the_constraint_and_a_logit_bias(llama, vocabulary, chat):
+    letters, (free,) = fg.Regex("[A-C]{3}"), vocabulary.encode("x")
+    for letter in "AC":
+        bias = {free: 200, str(vocabulary.encode(letter)[0]): 100}
+        assert generate(llama, "Say:", letters, chat=chat, logit_bias=bias).text == letter * 3
+    with pytest.raises(fg.UsageError, match="logit_bias"):
+        generate(llama, "Say:", letters, logit_bias={-1: 1})
+
+
+def test_generate_raises_whatever_would_cut_an_output_short(llama, vocabulary):
+    digits = fg.Regex("1234")  # Four tokens, and EOS.
+    assert generate(llama, "Say:", digits, max_new_tokens=5).text == "1234"
+    for limit in (2, 4):
+        with pytest.raises(fg.TruncatedError) as caught:
+            generate(llama, "Say:", digits, max_new_tokens=limit)
+        assert caught.value.partial_text == "1234"[:limit]
+    with pytest.raises(fg.TruncatedError):
+        generate(load(n_ctx=32), "Say:", fg.Regex("1{600}"), chat=False)
+    with pytest.raises(fg.TokenError, match="banned every token"):
+        generate(llama, "Say:", digits, logit_bias={vocabulary.encode("3")[0]: -np.inf})
+    with pytest.raises(fg.UsageError, match="stop cannot"):
+        generate(llama, "Say:", digits, stop=["3"])
+    other = fg.Vocabulary([*vocabulary.tokens[:3], *vocabulary.tokens[:2:-1]], [2])
+    with pytest.raises(fg.VocabularyError):
+        generate(llama, "Say:", fg.compile(digits, other))

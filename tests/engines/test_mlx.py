@@ -5,10 +5,11 @@ import re
 import mlx.core as mx
 import mlx_lm
 import pytest
+from mlx_lm.models import llama
 from mlx_lm.sample_utils import make_logits_processors, make_sampler
 
 import fsm_guide as fg
-from fsm_guide.integrations.mlx import LogitsProcessor
+from fsm_guide.integrations.mlx import LogitsProcessor, generate, vocabulary_of
 from tests.engines.serving import MODEL, QUESTION, Person
 
 PATTERN = r"[A-C]\d-(yes|no)"
@@ -22,8 +23,19 @@ def loaded():
 
 
 @pytest.fixture(scope="module")
+def tiny():
+    """A model with random weights."""
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = llama.ModelArgs(
+        model_type="llama", num_hidden_layers=1, rms_norm_eps=1e-5, vocab_size=49_152, **sizes
+    )
+    mx.random.seed(0)
+    return llama.Model(config)
+
+
+@pytest.fixture(scope="module")
 def vocabulary(loaded):
-    return fg.Vocabulary.from_pretrained(loaded[1], eos_token_ids=loaded[1].eos_token_ids)
+    return vocabulary_of(loaded[1])
 
 
 @pytest.fixture
@@ -53,15 +65,9 @@ def test_one_processor_for_a_whole_batch(loaded, processor):
     assert all(re.fullmatch(PATTERN, text) for text in texts)
 
 
-def test_a_draft_model_changes_nothing(loaded, processor):
-    from mlx_lm.models import llama
-
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    config = llama.ModelArgs(
-        model_type="llama", num_hidden_layers=1, rms_norm_eps=1e-5, vocab_size=49_152, **sizes
-    )
+def test_a_draft_model_changes_nothing(loaded, tiny, processor):
     plain = mlx_lm.generate(*loaded, "A code:", logits_processors=[processor])
-    options = {"draft_model": llama.Model(config), "num_draft_tokens": 2}
+    options = {"draft_model": tiny, "num_draft_tokens": 2}
     assert mlx_lm.generate(*loaded, "A code:", logits_processors=[processor], **options) == plain
 
 
@@ -73,3 +79,38 @@ def test_the_constraint_wins_over_a_ban_and_the_dtype_stays(vocabulary):
         logits = each(tokens, logits)
     assert logits.dtype == mx.bfloat16
     assert (mx.isfinite(logits).sum().item(), logits.argmax().item()) == (1, x)
+
+
+def test_a_prompt_that_looks_like_a_next_step_is_a_prompt(loaded, tiny, vocabulary):
+    pair, processor = (tiny, loaded[1]), LogitsProcessor(fg.compile(fg.Regex("123"), vocabulary))
+    prompts = [vocabulary.encode(f"Say:{'1239'[:n]}") for n in (0, 1, 2, 3, 4, 0)]
+    for options in ({}, {"draft_model": tiny}, {"prefill_step_size": 1}):
+        for prompt in prompts:
+            assert mlx_lm.generate(*pair, prompt, logits_processors=[processor], **options) == "123"
+    for options in ({}, {"completion_batch_size": 2, "prefill_batch_size": 1}):
+        batch = mlx_lm.batch_generate(*pair, prompts, logits_processors=[processor], **options)
+        assert batch.texts == ["123"] * len(prompts)
+
+
+@pytest.mark.parametrize("length", [1, 3])
+def test_input_embeddings_are_constrained_or_refused(loaded, tiny, processor, length):
+    pair, ids = (tiny, loaded[1]), [7] * length
+    options = {"input_embeddings": tiny.model.embed_tokens(mx.array(ids))}
+    text = mlx_lm.generate(*pair, ids, logits_processors=[processor], **options)
+    assert re.fullmatch(PATTERN, text)
+    assert generate(*pair, "", fg.Regex(PATTERN), **options).text == text
+    with pytest.raises(fg.UsageError, match="first token after input_embeddings"):
+        next(mlx_lm.stream_generate(*pair, [], logits_processors=[processor], **options))
+
+
+def test_generate_gives_a_whole_value_or_raises(loaded, tiny):
+    pair = tiny, loaded[1]
+    result = generate(*pair, QUESTION, Person, max_tokens=30, sampler=make_sampler(1.0))
+    assert isinstance(result.value, Person) and result.prompt.endswith("<|im_start|>assistant\n")
+    assert generate(*pair, "Say:", fg.Choice([" a"]), chat=False).text == " a"
+    assert generate(*pair, "Say:", fg.Regex("1234"), max_new_tokens=5).text == "1234"
+    with pytest.raises(fg.TruncatedError):
+        generate(*pair, "Say:", fg.Regex("1234"), max_new_tokens=4)
+    tools = fg.ToolCalls([Person], tool_choice="none")
+    assert generate(*pair, "Hi", tools, max_tokens=2).prompt.count("Person") == 0
+    assert "Person" in generate(*pair, "Hi", fg.ToolCalls([Person]), max_tokens=2).prompt

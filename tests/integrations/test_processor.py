@@ -260,3 +260,28 @@ def test_misuse(index):
     processor(torch.tensor([[5, 6]]), torch.zeros(1, 49_152))
     with pytest.raises(fg.UsageError, match="prompts too"):
         processor.results([[8, 9, 2]])
+
+
+def test_the_processors_own_generate_is_constrained_or_raises(tiny, digits):
+    (model, tokenizer), processor = tiny, LogitsProcessor(digits)
+    inputs = tokenizer(PROMPTS, return_tensors="pt", padding=True)
+    undo = [lambda _, scores: torch.zeros_like(scores)]
+    results = processor.generate(
+        model, **inputs, logits_processor=undo, num_beams=2, max_new_tokens=4
+    )
+    assert [each.text.isdigit() for each in results] == [True, True]
+    with pytest.raises(fg.UsageError, match="calls no processor"):
+        processor.generate(model, **inputs, cache_implementation="paged")
+    with pytest.raises(fg.UsageError, match="has not run"):  # Though it has, on these prompts.
+        processor.generate(model, **inputs, custom_generate=lambda _, input_ids, **__: input_ids)
+
+
+def test_rows_of_continuous_batching_are_refused(tiny, digits):
+    model, processor = tiny[0], LogitsProcessor(digits)
+    config = transformers.ContinuousBatchingConfig(num_blocks=4, max_batch_tokens=16)
+    options = {"continuous_batching_config": config, "max_new_tokens": 2}
+    rows = model.generate_batch([[5, 6]], logits_processor=[processor], **options)
+    for _ in range(2):
+        with pytest.raises(fg.UsageError, match="Continuous batching"):
+            processor.results(rows)
+        processor.generate(model, torch.tensor([[5, 6]]), max_new_tokens=4)

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from fsm_guide.errors import UsageError
-from fsm_guide.integrations.transformers import prompts
+from fsm_guide.integrations.chats import Prompt
+from fsm_guide.integrations.local import is_prompt
 from fsm_guide.integrations.transformers.job import Job
 from fsm_guide.integrations.transformers.options import Options
-from fsm_guide.integrations.transformers.prompts import Prompt
 from fsm_guide.results.events import Announcer, Event, value_so_far
 from fsm_guide.results.parts import Parts
 from fsm_guide.results.result import Result, spell
@@ -55,7 +55,7 @@ def generate(
         cache, limits, bundle, bundle_only: as in `fsm_guide.compile`.
     """
     settings = Options.of(options)
-    if isinstance(prompt, list | tuple) and not prompts.is_prompt(prompt):
+    if isinstance(prompt, list | tuple) and not is_prompt(prompt):
         return Job(model, tokenizer, prompt, constraint, settings).run() if prompt else []
     (result,) = Job(model, tokenizer, [prompt], constraint, settings).run()
     result.raise_for_status()

@@ -6,13 +6,12 @@ from typing import Any
 
 import fsm_guide as fg
 from fsm_guide.errors import UsageError
+from fsm_guide.integrations.chats import Prompt, encode_prompt, tools_in
 from fsm_guide.integrations.transformers import prompts
-from fsm_guide.integrations.transformers.chats import tools_in
 from fsm_guide.integrations.transformers.logits import Sampler
 from fsm_guide.integrations.transformers.loop import Row, passes
 from fsm_guide.integrations.transformers.network import Network, check_length
 from fsm_guide.integrations.transformers.options import Options
-from fsm_guide.integrations.transformers.prompts import Prompt
 from fsm_guide.results.log import ResultLog
 from fsm_guide.results.result import Result, refusal_of
 from fsm_guide.workers.progress import progress_bar
@@ -131,8 +130,14 @@ class Job:
         return replace(self._request(prompt, request.index), free_text=request.free_text)
 
     def _request(self, prompt: Prompt, index: fg.Index) -> Request:
-        tools = tools_in(index.constraint)
-        token_ids = prompts.encode_prompt(self._tokenizer, prompt, self._options, tools)
+        token_ids = encode_prompt(
+            self._tokenizer,
+            prompt,
+            tools_in(index.constraint),
+            chat=self._options.chat,
+            chat_template_kwargs=self._options.chat_template_kwargs,
+            show_tools=self._options.show_tools,
+        )
         check_length(self._model, len(token_ids))
         text = self._tokenizer.decode(token_ids, clean_up_tokenization_spaces=False)
         return Request(prompt, token_ids, text, index)

@@ -11,12 +11,12 @@ from typing import Any
 from fsm_guide._util.arguments import whole_number
 from fsm_guide.bundle import BundleLocation
 from fsm_guide.errors import UsageError
+from fsm_guide.integrations.local import token_limit
 from fsm_guide.limits import Limits
 from fsm_guide.results.log import ResultLog
 from fsm_guide.results.result import DEFAULT_THRESHOLD, checked_threshold
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation
 
-_DEFAULT_MAX_NEW_TOKENS = 512
 _RANGES = {
     "max_new_tokens": (numbers.Integral, 1, math.inf),
     "max_tokens": (numbers.Integral, 1, math.inf),
@@ -95,15 +95,11 @@ class Options:
         whole_number(self.retries, "retries")
         if self.format_request is not None and self.free_text_tokens is None:
             raise UsageError("format_request follows a free answer, so it needs free_text_tokens")
-        if self.max_tokens is not None and self.limit < self.max_tokens:
-            raise UsageError(
-                f"max_new_tokens={self.limit} would cut off an output that the budget "
-                f"max_tokens={self.max_tokens} allows. Leave max_new_tokens out."
-            )
+        token_limit(self.max_new_tokens, self.max_tokens)
 
     @property
     def limit(self) -> int:
-        return self.max_new_tokens or self.max_tokens or _DEFAULT_MAX_NEW_TOKENS
+        return token_limit(self.max_new_tokens, self.max_tokens)
 
     def asks_for_sampling(self, by_default: bool) -> bool:
         if self.temperature == 0:

@@ -10,14 +10,19 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from fsm_guide import Index, allocate_bitmask
+from fsm_guide import Index
 from fsm_guide.errors import BitmaskError, TokenError, UsageError
 from fsm_guide.integrations.histories import Histories, Status
+from fsm_guide.integrations.local import replay
 from fsm_guide.integrations.transformers.logits import likeliest, mask_scores, observe
 from fsm_guide.integrations.transformers.running_call import RunningCall, running_call
 from fsm_guide.results.result import DEFAULT_THRESHOLD, Observation, Result, checked_threshold
 
 _N_LIKELIEST = 64  # A processor never sees which token is picked, so it notes this many candidates.
+_NOT_PAGED = (
+    'Continuous batching (generate_batch, cache_implementation="paged") calls no processor: for '
+    "many prompts, use fsm_guide's generate with a batch_size."
+)
 
 
 class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
@@ -46,7 +51,19 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         self._thread = threading.local()
         self._latest = _State(self._indexes, max_tokens)
         for each in filter(None, self._indexes):
-            self._latest.histories.guide_for(each)  # Refuses a budget that is too small.
+            each.guide(max_tokens)  # Refuses a budget that is too small.
+
+    def generate(self, model: Any, *arguments: Any, **options: Any) -> list[Result | None]:
+        """Call `model.generate` with this processor last, and return `results` of its rows.
+
+        Where transformers would leave the processor out, this raises `UsageError`.
+        """
+        if options.get("cache_implementation") == "paged":
+            raise UsageError(_NOT_PAGED)
+        self._state().prompts = None
+        others = options.pop("logits_processor", None) or ()
+        processors = transformers.LogitsProcessorList([*others, self])
+        return self.results(model.generate(*arguments, logits_processor=processors, **options))
 
     def reset(self) -> None:
         """Take the next rows as prompts. Only a hand-written loop may need this."""
@@ -98,7 +115,10 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         """
         state = getattr(self._thread, "state", self._latest)
         if state.prompts is None:
-            raise UsageError("this processor has not run: pass it to model.generate first")
+            raise UsageError(
+                "this processor has not run, so nothing is constrained. Pass it to model.generate "
+                f"first. {_NOT_PAGED}"
+            )
         rows = getattr(sequences, "sequences", sequences)
         rows = rows.numpy(force=True) if isinstance(rows, torch.Tensor) else np.asarray(rows)
         start = state.prompts.shape[1]
@@ -108,7 +128,9 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
             or len(rows) % len(self._indexes)
             or not prompts.issuperset(map(tuple, rows[:, :start].tolist()))
         ):
-            raise UsageError("results takes all that the last generate call returned, prompts too")
+            raise UsageError(
+                f"results takes all that the last generate call returned, prompts too. {_NOT_PAGED}"
+            )
         return [self._result(state, rows, row, start) for row in range(len(rows))]
 
     def _state(self) -> "_State":
@@ -164,26 +186,12 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         index = self._indexes[self._run_of(row, len(rows))]
         if index is None:
             return None
-        guide = state.histories.guide_for(index)
-        scratch = allocate_bitmask(1, len(index.vocabulary))
+        guide, fault = replay(index, self._max_tokens, rows[row, start:].tolist())
         observations = []
-        fault = None
-        for column, token_id in enumerate(rows[row, start:].tolist(), start):
-            if self._max_tokens:
-                guide.fill_bitmask(scratch)  # This is when a guide notes that its budget bites.
-            try:
-                guide.advance(token_id)
-            except TokenError as error:
-                # A special token is the padding after some other rule stopped the row.
-                if 0 <= token_id < len(index.vocabulary) and index.vocabulary.tokens[token_id]:
-                    fault = f"The output breaks the constraint at token {column - start}: {error}"
-                break
-            if self._record:
-                key = self._key(rows[row, :column], row, len(rows))
-                seen, logprobs = state.observations.get(key, (None, {}))
-                observations.append(seen and seen._replace(logprob=logprobs.get(token_id)))
-            if guide.is_finished:
-                break
+        for column, token_id in enumerate(guide.tokens if self._record else (), start):
+            key = self._key(rows[row, :column], row, len(rows))
+            seen, logprobs = state.observations.get(key, (None, {}))
+            observations.append(seen and seen._replace(logprob=logprobs.get(token_id)))
         recorded = observations if self._record else None
         return Result(guide, recorded, threshold=self._threshold, fault=fault)
 

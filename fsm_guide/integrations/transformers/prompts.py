@@ -1,23 +1,13 @@
 """From a user's prompts and constraints to token ids and indexes."""
 
 import weakref
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import fsm_guide as fg
-from fsm_guide.advice.tool_prompts import describe_tools
 from fsm_guide.errors import UsageError, VocabularyError
-from fsm_guide.integrations.transformers.chats import encode_chat
+from fsm_guide.integrations.chats import Prompt, has_template
+from fsm_guide.integrations.local import constraint_of, messages_of
 from fsm_guide.integrations.transformers.options import Options
-
-Prompt = str | Sequence[Mapping[str, Any]]
-
-
-def is_prompt(value: Any) -> bool:
-    """Tell one text or one conversation from a batch of them."""
-    if isinstance(value, list | tuple):
-        return bool(value) and all(isinstance(message, Mapping) for message in value)
-    return isinstance(value, str)
 
 
 def check_pair(model: Any, tokenizer: Any) -> None:
@@ -28,49 +18,14 @@ def check_pair(model: Any, tokenizer: Any) -> None:
         )
 
 
-def encode_prompt(
-    tokenizer: Any, prompt: Prompt, options: Options, tools: fg.ToolCalls | None
-) -> list[int]:
-    if not is_prompt(prompt) or not all("role" in message for message in _messages(prompt)):
-        raise UsageError(
-            f"a prompt is {prompt!r:.60}, but must be a str or a list of chat messages such as "
-            '{"role": "user", "content": "..."}'
-        )
-    if _is_chat(tokenizer, options):
-        settings = options.chat_template_kwargs or {}
-        token_ids = encode_chat(tokenizer, _messages(prompt), tools, options.show_tools, settings)
-    elif isinstance(prompt, str) and not options.chat_template_kwargs:
-        if tools and options.show_tools and options.chat and (text := describe_tools(tools)):
-            prompt = f"{text}\n\n{prompt}"
-        token_ids = tokenizer(prompt)["input_ids"]
-    else:
-        cause = "this tokenizer has none" if options.chat else "chat=False turns it off"
-        raise UsageError(
-            f"chat messages and chat_template_kwargs need a chat template, but {cause}"
-        )
-    if not token_ids and tokenizer.bos_token_id is None:
-        raise UsageError("the prompt is empty, and this model needs at least one token")
-    return list(token_ids) or [tokenizer.bos_token_id]
-
-
 def follow_up(
     tokenizer: Any, prompt: Prompt, answer: str, request: str, options: Options
 ) -> Prompt:
     """Return `prompt`, then the model's answer to it, then a new request."""
-    if not _is_chat(tokenizer, options):
+    if not (options.chat and has_template(tokenizer)):
         return f"{prompt}\n{answer.strip()}\n\n{request}\n"
     turns = [{"role": "assistant", "content": answer}, {"role": "user", "content": request}]
-    return _messages(prompt) + turns
-
-
-def _is_chat(tokenizer: Any, options: Options) -> bool:
-    # Mistral's own tokenizers format a chat in code, and have no template.
-    has_format = getattr(tokenizer, "chat_template", None) or "Mistral" in type(tokenizer).__name__
-    return options.chat and bool(has_format)
-
-
-def _messages(prompt: Prompt) -> list[Mapping[str, Any]]:
-    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+    return messages_of(prompt) + turns
 
 
 def index_for(model: Any, tokenizer: Any, constraint: Any, options: Options) -> fg.Index:
@@ -85,14 +40,6 @@ def index_for(model: Any, tokenizer: Any, constraint: Any, options: Options) -> 
         bundle=options.bundle,
         bundle_only=options.bundle_only,
     )
-
-
-def constraint_of(constraint: Any) -> fg.Constraint:
-    if isinstance(constraint, str):
-        raise UsageError("a str could mean either fg.Regex(text) or fg.JsonSchema(text): say which")
-    if constraint is None:
-        raise UsageError("the constraint is None. For free text, call model.generate.")
-    return constraint if isinstance(constraint, fg.Constraint) else fg.JsonSchema(constraint)
 
 
 _VOCABULARIES: "weakref.WeakKeyDictionary[Any, tuple[object, fg.Vocabulary]]" = (

@@ -13,10 +13,11 @@ import fsm_guide as fg
 from fsm_guide._util.arguments import whole_number
 from fsm_guide.advice.outline import outline
 from fsm_guide.errors import UsageError, VocabularyError
+from fsm_guide.integrations.chats import Prompt, encode_prompt
+from fsm_guide.integrations.local import constraint_of
 from fsm_guide.integrations.transformers import prompts
 from fsm_guide.integrations.transformers.network import Network
 from fsm_guide.integrations.transformers.options import Options
-from fsm_guide.integrations.transformers.prompts import Prompt
 
 _SHARE_TOLERANCE = 0.01  # A share is given if unscored labels could lower it by this part at most.
 
@@ -65,17 +66,18 @@ def rank(
     are less likely than the best whole ones. A forward pass takes `batch_size` rows at most.
     """
     prompts.check_pair(model, tokenizer)
-    options = Options(chat=chat, chat_template_kwargs=chat_template_kwargs)
+    Options(chat=chat, chat_template_kwargs=chat_template_kwargs)  # Checks them.
     batch_size = whole_number(batch_size, "batch_size", 1)
     if isinstance(constraint, fg.Index):
         constraint = constraint.constraint
     elif isinstance(constraint, list | tuple | set | frozenset):
         raise UsageError("to rank a list of texts, wrap it: fg.Choice(labels)")
-    constraint = prompts.constraint_of(constraint)
+    constraint = constraint_of(constraint)
     texts = _texts_of(constraint)
     n_best = len(texts) if top_k is None else whole_number(top_k, "top_k", 1)
     vocabulary = prompts.vocabulary_of(model, tokenizer)
-    network = Network(model, [prompts.encode_prompt(tokenizer, prompt, options, None)])
+    ids = encode_prompt(tokenizer, prompt, chat=chat, chat_template_kwargs=chat_template_kwargs)
+    network = Network(model, [ids])
     search = _Search(network, _trie_of(texts, vocabulary, network), vocabulary.eos_token_ids)
     with torch.inference_mode():
         search.run(n_best, batch_size)

@@ -1,4 +1,4 @@
-"""Puts tools and tool calls into a chat in the way that its template can show them."""
+"""From a prompt to token ids, with tools and calls put in as the chat template can show them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,11 @@ import fsm_guide as fg
 from fsm_guide.advice.tool_prompts import describe_tools
 from fsm_guide.constraints.base import fields_of
 from fsm_guide.errors import UsageError
+from fsm_guide.integrations.local import messages_of
 from fsm_guide.results.call_syntax import CallSyntax
 
 Message = Mapping[str, Any]
+Prompt = str | Sequence[Message]
 
 _PLAIN = {
     "call": '{"name": "$name", "arguments": $arguments}',
@@ -28,40 +30,68 @@ def tools_in(constraint: fg.Constraint) -> fg.ToolCalls | None:
     return constraint if isinstance(constraint, fg.ToolCalls) else None
 
 
-def encode_chat(
+def has_template(tokenizer: Any) -> bool:
+    # Mistral's own tokenizers format a chat in code.
+    return bool(getattr(tokenizer, "chat_template", None)) or "Mistral" in type(tokenizer).__name__
+
+
+def encode_prompt(
+    tokenizer: Any,
+    prompt: Prompt,
+    tools: fg.ToolCalls | None = None,
+    *,
+    chat: bool = True,
+    chat_template_kwargs: Mapping[str, Any] | None = None,
+    show_tools: bool = True,
+) -> list[int]:
+    """Return a prompt's ids. The options are those of `generate`."""
+    messages, settings = messages_of(prompt), dict(chat_template_kwargs or {})
+    shown = tools if show_tools and chat and "tools" not in settings else None
+    if chat and has_template(tokenizer):
+        token_ids = _encode_chat(tokenizer, messages, tools, shown, settings)
+    elif isinstance(prompt, str) and not settings:
+        description = describe_tools(shown) if shown else ""
+        token_ids = tokenizer.encode(f"{description}\n\n{prompt}" if description else prompt)
+    else:
+        cause = "this tokenizer has none" if chat else "chat=False turns it off"
+        raise UsageError(
+            f"chat messages and chat_template_kwargs need a chat template, but {cause}"
+        )
+    if not token_ids and tokenizer.bos_token_id is None:
+        raise UsageError("the prompt is empty, and this model needs at least one token")
+    return list(token_ids) or [tokenizer.bos_token_id]
+
+
+def functions_of(tools: fg.ToolCalls) -> list[dict[str, Any]]:
+    """Return the tools as a chat template takes them."""
+    return [{"type": "function", "function": _as_function(each)} for each in tools.definitions]
+
+
+def _encode_chat(
     tokenizer: Any,
     messages: Sequence[Message],
     tools: fg.ToolCalls | None,
-    show_tools: bool,
-    settings: Mapping[str, Any],
-) -> list[int]:
-    """Return the ids of a chat. `settings` are the user's arguments for the template."""
-    settings = dict(settings)
+    shown: fg.ToolCalls | None,
+    settings: dict[str, Any],
+) -> Sequence[int]:
     is_jinja = bool(getattr(tokenizer, "chat_template", None))  # Or else it takes OpenAI's shapes.
-    description = ""
-    if tools and tools.definitions and show_tools and "tools" not in settings:
-        listed = [{"type": "function", "function": _as_function(d)} for d in tools.definitions]
-        question = [{"role": "user", "content": "?"}]
-        with_tools = (
-            _rendered(tokenizer, question, settings | {"tools": listed}) if is_jinja else ""
-        )
-        if is_jinja and with_tools == _rendered(tokenizer, question, settings):
-            description = describe_tools(tools)
+    if shown and (functions := functions_of(shown)):
+        with_tools, trial = settings | {"tools": functions}, messages_of("?")
+        if is_jinja and len({_rendered(tokenizer, trial, s) for s in (settings, with_tools)}) == 1:
+            messages = with_description(messages, shown)
         else:
-            settings["tools"] = listed
+            settings = with_tools
     if is_jinja and any(message.get("tool_calls") for message in messages):
         messages = _with_calls_shown(tokenizer, messages, tools, settings)
-    if description:
-        messages = _with_description(messages, description)
     try:
-        encoded = tokenizer.apply_chat_template(
-            list(messages), add_generation_prompt=True, return_dict=True, **settings
+        token_ids: Sequence[int] = tokenizer.apply_chat_template(
+            list(messages), add_generation_prompt=True, return_dict=False, **settings
         )
     except jinja2.TemplateError as error:
         raise UsageError(
             f"the tokenizer's chat template refuses these messages: {error}"
         ) from error
-    return list(encoded["input_ids"])
+    return token_ids
 
 
 def _rendered(tokenizer: Any, messages: list[Any], settings: Mapping[str, Any]) -> str:
@@ -129,8 +159,10 @@ def _as_plain_text(messages: Sequence[Message], tools: fg.ToolCalls | None) -> l
     return plain
 
 
-def _with_description(messages: Sequence[Message], description: str) -> list[Message]:
+def with_description(messages: Sequence[Message], tools: fg.ToolCalls) -> list[Message]:
     """Add to the first message, since not every template takes a system message."""
+    if not (description := describe_tools(tools)):
+        return list(messages)
     first, *rest = messages
     if first["role"] == "system":
         return [_joined(first, description), *rest]
