@@ -9,7 +9,7 @@ from fsm_guide.constraints.base import Context, fields_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import ConstraintError
 
-_DEFAULTS = {"whitespace": "flexible", "defer": False, "registry": None}
+_DEFAULTS = {"whitespace": "flexible", "max_indent": 64, "defer": False, "registry": None}
 
 
 def schema_options(**options: Any) -> dict[str, Any]:

@@ -41,6 +41,7 @@ class StructuralTag(Constraint):
         *,
         key_order: str = "required",
         whitespace: str | int = "flexible",
+        max_indent: int = 64,
         extra_keys: bool | str = True,
         defer: bool = False,
         registry: Mapping[str, Any] | None = None,
@@ -48,6 +49,7 @@ class StructuralTag(Constraint):
         self._options = schema_options(
             key_order=key_order,
             whitespace=whitespace,
+            max_indent=max_indent,
             extra_keys=extra_keys,
             defer=defer,
             registry=registry,

@@ -1,6 +1,8 @@
 """What the SGLang and vLLM integrations share: the vocabulary, the constraints and the settings."""
 
+import json
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -19,20 +21,62 @@ from fsm_guide.errors import IndexFileError, UsageError
 
 _WARM_UP = JsonSchema({"properties": {"a": {"pattern": "^a+$", "maxLength": 9, "minimum": 1}}})
 _SWITCH = {"": False, "0": False, "false": False, "1": True, "true": True}
+_OTHER_REFERENCE = re.compile(r'"\$(?:ref|\w+Ref)": "(?!#/(?:\$defs|definitions)/)')
 _MAKERS: dict[str, Callable[[Any], Constraint]] = {
     "regex": Regex,
     "choice": Choice,
     "grammar": Grammar,
     "ebnf": Grammar,
-    "structural_tag": StructuralTag,
 }
 
 
 def constraint_of(kind: str, spec: Any, schema_options: dict[str, Any]) -> Constraint:
-    """Return the constraint that a server hands to its backend."""
+    """Return the constraint that a server hands to its backend. Its options hold for all JSON."""
     if kind == "json_object":
-        kind, spec, schema_options = "json", ANY_OBJECT, schema_options | {"extra_keys": True}
-    return JsonSchema(spec, **schema_options) if kind == "json" else _MAKERS[kind](spec)
+        return JsonSchema(ANY_OBJECT, **schema_options | {"extra_keys": True})
+    if kind == "json":
+        schema = JsonSchema(spec, **schema_options)
+        if (spec := _calls_as_tag(schema.schema, schema_options)) is None:
+            return schema
+    elif kind != "structural_tag":
+        return _MAKERS[kind](spec)
+    # Tool calls come as tags, and a tool takes no argument that it does not declare.
+    return StructuralTag(spec, **{"extra_keys": "nested"} | schema_options)
+
+
+def _calls_as_tag(schema: Any, schema_options: dict[str, Any]) -> dict[str, Any] | None:
+    """Return a tag for the schema in which a server asks for calls, if its parser has no tag.
+
+    Both servers write a list of `{"name": ..., "parameters": ...}`, with all definitions on top.
+    """
+    match schema:
+        case {"type": "array", "minItems": 1, "items": dict(items), **rest}:
+            is_single = rest.get("maxItems") == 1
+        case _:
+            return None
+    definitions = {key: rest.pop(key) for key in ("$defs", "definitions") if key in rest}
+    branches = items.get("anyOf")
+    if items != {"type": "object", "anyOf": branches} or not isinstance(branches, list):
+        branches = [items]
+    if rest != ({"maxItems": 1} if is_single else {}) or not branches:
+        return None
+    if _OTHER_REFERENCE.search(json.dumps(schema)):  # It would lead elsewhere from inside a tag.
+        return None
+    gap, tags = "" if schema_options.get("whitespace") == "compact" else " ", []
+    for branch in branches:
+        match branch:
+            case {"properties": {"name": {"enum": [str(name)]}, "parameters": dict(arguments)}}:
+                both = {"name": {"type": "string", "enum": [name]}, "parameters": arguments}
+            case _:
+                return None
+        if branch != {"properties": both, "required": [*both]}:
+            return None
+        begin = f'{{"name":{gap}{json.dumps(name, ensure_ascii=False)},{gap}"parameters":{gap}'
+        content = {"type": "json_schema", "json_schema": arguments | definitions}
+        tags.append({"begin": begin, "content": content, "end": "}"})
+    calls: dict[str, Any] = {"type": "tags_with_separator", "tags": tags, "separator": f",{gap}"}
+    calls |= {"at_least_one": True, "stop_after_first": is_single}
+    return {"format": {"type": "tag", "begin": "[", "content": calls, "end": "]"}}
 
 
 def served_vocabulary(tokenizer: Any, width: int, eos_token_ids: Iterable[int]) -> Vocabulary:

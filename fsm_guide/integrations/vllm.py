@@ -25,7 +25,7 @@ from fsm_guide import (
 from fsm_guide.errors import FsmGuideError, TokenError, UsageError
 from fsm_guide.integrations.callers import variables_in
 from fsm_guide.integrations.served import ServedGuide
-from fsm_guide.integrations.vllm_model import LOGGER, compiler_for, stops_within
+from fsm_guide.integrations.vllm_model import LOGGER, compiler_for, schema_options, stops_within
 from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import allow_only
 
@@ -44,21 +44,23 @@ class LogitsProcessor(logits_processor.LogitsProcessor):  # type: ignore[misc]
 
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
         self._compiler = compiler_for(vllm_config.model_config)
-        self._states = req_states
+        self._config, self._states = vllm_config, req_states
         self._width = max(req_states.vocab_size, len(self._compiler.vocabulary))
         self._requests: dict[int, _Request] = {}  # By slot.
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
-        if (constraint := _constraint_of(sampling_params)) is not None:
-            index = _front_end_compiler().submit(constraint).result()
+        if _is_constrained(sampling_params):
+            compiler, config = _front_end()
+            index = compiler.submit(_constraint_of(sampling_params, config)).result()
             index.guide(max_tokens=sampling_params.extra_args.get(_BUDGET))
 
     def add_request(self, req_idx: int, sampling_params: Any) -> bool:
         self._requests.pop(req_idx, None)
         if _KEY not in (sampling_params.extra_args or {}):
             return False
-        self._requests[req_idx] = _Request(self._compiler, sampling_params, self._width)
+        request = _Request(self._compiler, self._config, sampling_params, self._width)
+        self._requests[req_idx] = request
         return True
 
     def apply(self, logits: Any, ctx: Any) -> Any:
@@ -95,15 +97,16 @@ class LogitsProcessor(logits_processor.LogitsProcessor):  # type: ignore[misc]
 class _Request:
     """A request's guide. Nothing here may raise, since that would stop the engine."""
 
-    def __init__(self, compiler: BackgroundCompiler, sampling_params: Any, width: int) -> None:
+    def __init__(
+        self, compiler: BackgroundCompiler, config: Any, sampling_params: Any, width: int
+    ) -> None:
         self.n_taken = 0
         self._served: ServedGuide | None = None
         self._budget, self._has_failed = sampling_params.extra_args.get(_BUDGET), False
         self._stops = stops_within(sampling_params.all_stop_token_ids, width)
         self._stops = self._stops or list(compiler.vocabulary.eos_token_ids)
         try:
-            constraint = _constraint_of(sampling_params)
-            assert constraint is not None
+            constraint = _constraint_of(sampling_params, config)
             self._future = compiler.submit(constraint)  # It loads while the prompt is read.
         except FsmGuideError as error:
             self._fail(error)
@@ -130,21 +133,25 @@ class _Request:
         self._has_failed = True
 
 
-def _constraint_of(sampling_params: Any) -> Constraint | None:
+def _is_constrained(sampling_params: Any) -> bool:
     arguments = sampling_params.extra_args or {}
     for name in arguments:
         if name.startswith(_KEY) and (name not in (_KEY, *_OPTIONS) or _KEY not in arguments):
             raise UsageError(
                 f"{name} has no use here. Give {_KEY}, and with it any of {', '.join(_OPTIONS)}."
             )
-    if _KEY not in arguments:
-        return None
+    return _KEY in arguments
+
+
+def _constraint_of(sampling_params: Any, config: Any) -> Constraint:
+    arguments, server = sampling_params.extra_args, config.structured_outputs_config
+    options = schema_options(server.disable_any_whitespace, server.disable_additional_properties)
     for name in ("structured_outputs", "thinking_token_budget"):
         if getattr(sampling_params, name) is not None:
             raise UsageError(f"the request has both {_KEY} and vLLM's own {name}. Keep one.")
     constraint = None
     if isinstance(body := arguments[_KEY], str | Mapping):
-        constraint = from_request(body, arguments.get(_TOOL_FORMAT, "hermes"))
+        constraint = from_request(body, arguments.get(_TOOL_FORMAT, "hermes"), **options)
     if constraint is None:
         raise UsageError(
             f"{_KEY} names no constraint. It must be a JSON object with json_schema, regex, "
@@ -155,11 +162,12 @@ def _constraint_of(sampling_params: Any) -> Constraint | None:
     return constraint
 
 
-def _front_end_compiler() -> BackgroundCompiler:
+def _front_end() -> tuple[BackgroundCompiler, Any]:
+    """Return the compiler and the config of the front end that is checking a request."""
     callers = variables_in("vllm.v1.engine.input_processor")  # `validate_params` gets no config.
     if (front_end := next((each["self"] for each in callers if "self" in each), None)) is None:
         raise FsmGuideError("fsm_guide cannot tell which model this version of vLLM is serving")
     with _front_ends_lock:
         if front_end not in _front_ends:
             _front_ends[front_end] = compiler_for(front_end.model_config)
-        return _front_ends[front_end]
+        return _front_ends[front_end], front_end.vllm_config

@@ -19,7 +19,13 @@ from vllm.v1.structured_output import StructuredOutputManager, backend_types
 from fsm_guide import BackgroundCompiler
 from fsm_guide.integrations.served import ServedGuide
 from fsm_guide.integrations.servers import constraint_of
-from fsm_guide.integrations.vllm_model import LOGGER, NO_TOKENIZER, compiler_for, stops_within
+from fsm_guide.integrations.vllm_model import (
+    LOGGER,
+    NO_TOKENIZER,
+    compiler_for,
+    schema_options,
+    stops_within,
+)
 
 # vLLM's threads only wait for our processes. With its own few, some slow compiles would hold up
 # requests whose index is ready.
@@ -115,10 +121,8 @@ def _name_of(is_compact: bool, is_closed: bool) -> str:
 def _add_backends(manager: Any, vllm_config: Any) -> None:
     model = vllm_config.model_config
     shared = vllm_config, manager.tokenizer, model.get_vocab_size(), compiler_for(model)
-    for is_compact, is_closed in itertools.product((False, True), repeat=2):
-        options: dict[str, Any] = {"whitespace": "compact"} if is_compact else {}
-        options |= {"extra_keys": False} if is_closed else {}
-        manager.backends[_name_of(is_compact, is_closed)] = Backend(*shared, options)
+    for switches in itertools.product((False, True), repeat=2):
+        manager.backends[_name_of(*switches)] = Backend(*shared, schema_options(*switches))
     manager.executor = ThreadPoolExecutor(_MAX_WAITING, "fsm_guide")
     LOGGER.info("Structured outputs are served by fsm_guide.")
 

@@ -22,6 +22,12 @@ def compiler_for(model_config: Any) -> BackgroundCompiler:
     return start_compiler(served_vocabulary(tokenizer, model_config.get_vocab_size(), eos))
 
 
+def schema_options(is_compact: bool, is_closed: bool) -> dict[str, Any]:
+    """Return what `disable_any_whitespace` and `disable_additional_properties` ask of all JSON."""
+    options: dict[str, Any] = {"whitespace": "compact"} if is_compact else {}
+    return options | ({"extra_keys": False} if is_closed else {})
+
+
 def stops_within(stop_token_ids: Any, width: int) -> list[int]:
     """Return those of a request's stop ids that have a logit."""
     return [token_id for token_id in stop_token_ids or () if 0 <= token_id < width]

@@ -1,6 +1,7 @@
 """What the tests of the engines share: a model, a schema, and a way to run a server."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -11,6 +12,9 @@ from pathlib import Path
 from typing import Literal
 
 import pydantic
+
+import fsm_guide as fg
+from fsm_guide.integrations.servers import constraint_of
 
 MODEL = os.environ["ENGINES_MODEL"]  # A folder; run.sh sets it.
 STAND_INS = Path(__file__).parent / "stand_ins"
@@ -24,6 +28,39 @@ class Person(pydantic.BaseModel):
     name: str = pydantic.Field(max_length=12)
     age: int = pydantic.Field(ge=0, le=120)
     city: Literal["London", "Paris"]
+
+
+# Its schema does not forbid other keys.
+WEIGH = {
+    "name": "weigh",
+    "strict": True,
+    "parameters": {"type": "object", "properties": {"unit": {"const": 1}}, "required": ["unit"]},
+}
+TOOL_CHOICES = ["required", {"type": "function", "function": {"name": "weigh"}}]
+
+
+def pushed_call(client, vocabulary, choice, **options):
+    """Return the arguments that a model gives `WEIGH` when it is pushed to write further ones."""
+    reply = client.chat.completions.create(
+        model=MODEL,
+        messages=[{"role": "user", "content": "Go"}],
+        tools=[{"type": "function", "function": WEIGH}],
+        tool_choice=choice,
+        parallel_tool_calls=False,
+        logit_bias={vocabulary.tokens.index(b","): 100},
+        temperature=0,
+        max_tokens=40,
+        **options,
+    )
+    return json.loads(reply.choices[0].message.tool_calls[0].function.arguments)
+
+
+def assert_calls_are_closed(schema, vocabulary):
+    """Check the schema in which a server asks for a list of calls of `WEIGH`."""
+    guide = fg.compile(constraint_of("json", json.dumps(schema), {}), vocabulary).guide()
+    for arguments, is_valid in (({"unit": 1}, True), ({"units": 1, "unit": 1}, False)):
+        ids = vocabulary.encode(json.dumps([{"name": "weigh", "parameters": arguments}]))
+        assert (guide.validate_tokens(ids) == len(ids)) is is_valid
 
 
 @contextlib.contextmanager

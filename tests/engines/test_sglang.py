@@ -13,7 +13,17 @@ from sglang.srt.sampling.grammar_mask import build_grammar_mask, traverse_tree
 
 import fsm_guide as fg
 from fsm_guide.integrations import sglang as backend_module
-from tests.engines.serving import MODEL, QUESTION, STAND_INS, Person, server
+from tests.engines.serving import (
+    MODEL,
+    QUESTION,
+    STAND_INS,
+    TOOL_CHOICES,
+    WEIGH,
+    Person,
+    assert_calls_are_closed,
+    pushed_call,
+    server,
+)
 
 LAUNCH = f"""
     -m sglang.launch_server --device cpu --attention-backend torch_native --dtype float32
@@ -63,6 +73,10 @@ class TestServer:
         assert isinstance(bad.exception(), openai.BadRequestError)
         assert [each.result().message.content for each in free] == [alone, alone]
 
+    @pytest.mark.parametrize("choice", TOOL_CHOICES)
+    def test_a_strict_tool_takes_no_undeclared_argument(self, client, choice):
+        assert pushed_call(client, VOCABULARY, choice) == {"unit": 1}
+
     def test_a_required_tool_call(self, client):
         choice = ask(client, tools=[TOOL], tool_choice="required", parallel_tool_calls=False)
         Person.model_validate_json(choice.message.tool_calls[0].function.arguments)
@@ -109,6 +123,17 @@ def test_a_tool_call_with_arguments_in_xml(tmp_path):
         choice = ask(client, tools=[{"type": "function", "function": function}], tool_choice=named)
     call = choice.message.tool_calls[0].function
     assert (call.name, json.loads(call.arguments)) == ("f", {"n": 4, "unit": "kg"})
+
+
+@pytest.mark.parametrize("choice", TOOL_CHOICES)
+@pytest.mark.parametrize("parallel", [True, False])
+def test_calls_without_a_tag_are_closed_too(choice, parallel):
+    from sglang.srt.entrypoints.openai.protocol import Tool, ToolChoice
+    from sglang.srt.function_call.utils import get_json_schema_constraint
+
+    tools = [Tool(function=WEIGH), Tool(function={"name": "g"})]
+    choice = choice if choice == "required" else ToolChoice(**choice)
+    assert_calls_are_closed(get_json_schema_constraint(tools, choice, parallel), VOCABULARY)
 
 
 def test_a_thinking_model_served_from_a_bundle(tmp_path):

@@ -13,7 +13,17 @@ import pydantic
 import pytest
 
 import fsm_guide as fg
-from tests.engines.serving import MODEL, QUESTION, STAND_INS, Person, server
+from tests.engines.serving import (
+    MODEL,
+    QUESTION,
+    STAND_INS,
+    TOOL_CHOICES,
+    WEIGH,
+    Person,
+    assert_calls_are_closed,
+    pushed_call,
+    server,
+)
 
 SERVE = f"""
     -m vllm.entrypoints.cli.main serve {MODEL} --dtype float32 --enforce-eager --max-model-len 256
@@ -32,7 +42,7 @@ ON_CPU = {
 PATTERN = r"[A-C]\d-(yes|no)"
 REPEATS = "(123){3}19"  # Each digit is a token, so drafts are right, and at last wrong.
 VOCABULARY = fg.Vocabulary.from_pretrained(MODEL)
-YES, SEVEN, CLOSE = (VOCABULARY.tokens.index(token) for token in (b"yes", b"7", b">"))
+YES, SEVEN, CLOSE, SPACE = map(VOCABULARY.tokens.index, (b"yes", b"7", b">", b" "))
 
 
 def launch(folder, *options, **environment):
@@ -103,16 +113,14 @@ class TestBackend:
         labels = reply.choices[0].message.parsed
         assert labels.tags == {"a", "b"} and labels.code in ("xy", "yy")
 
-    @pytest.mark.parametrize(
-        "choice", ["required", {"type": "function", "function": {"name": "f"}}]
-    )
-    def test_a_strict_tool_call(self, client, choice):
-        schema = {"type": "object", "properties": {"n": {"enum": [4]}}, "required": ["n"]}
-        schema["additionalProperties"] = False
-        tool = {"type": "function", "function": {"name": "f", "strict": True, "parameters": schema}}
-        (reply,) = choices(client, tools=[tool], tool_choice=choice, parallel_tool_calls=False)
-        function = reply.message.tool_calls[0].function
-        assert (function.name, json.loads(function.arguments)) == ("f", {"n": 4})
+    @pytest.mark.parametrize("choice", TOOL_CHOICES)
+    def test_a_strict_tool_takes_no_undeclared_argument(self, client, choice):
+        assert pushed_call(client, VOCABULARY, choice) == {"unit": 1}
+
+    def test_a_requests_options_hold_inside_a_tag(self, client):
+        tag = json.dumps({"format": {"type": "json_schema", "json_schema": {"const": [1, 2]}}})
+        outputs = {"structural_tag": tag, "disable_any_whitespace": True}
+        assert text_of(client, outputs, logit_bias={SPACE: 100}) == "[1,2]"
 
     def test_streaming(self, client):
         chunks = [each.choices[0] for each in constrained(client, {"regex": PATTERN}, stream=True)]
@@ -188,6 +196,18 @@ def test_the_backend_with_speculation_a_reasoning_parser_and_a_bundle(tmp_path):
             text_of(client, {"regex": "a+"})
 
 
+@pytest.mark.parametrize("parallel", [True, False])
+def test_required_calls_without_a_tag_are_closed_too(parallel):
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionToolsParam
+    from vllm.tool_parsers.utils import get_json_schema_from_tools
+
+    tools = [
+        ChatCompletionToolsParam(function=WEIGH),
+        ChatCompletionToolsParam(function={"name": "g"}),
+    ]
+    assert_calls_are_closed(get_json_schema_from_tools("required", tools, parallel), VOCABULARY)
+
+
 OFFLINE = f"""
 import sys
 from vllm import LLM, SamplingParams
@@ -233,8 +253,15 @@ class TestProcessor:
     @pytest.fixture(scope="class")
     @classmethod
     def client(cls, tmp_path_factory):
-        with launch(tmp_path_factory.mktemp("vllm"), *PROCESSOR) as client:
+        config = json.dumps({"backend": "guidance", "disable_any_whitespace": True})
+        options = [*PROCESSOR, "--structured-outputs-config", config]
+        with launch(tmp_path_factory.mktemp("vllm"), *options) as client:
             yield client
+
+    def test_tools_are_closed_and_the_servers_options_hold(self, client):
+        body = {"tools": [WEIGH], "tool_choice": "required", "parallel_tool_calls": False}
+        bias = {SPACE: 100, VOCABULARY.tokens.index(b","): 100}
+        assert '"arguments": {"unit":1}}' in ask(client, body, logit_bias=bias)
 
     def test_valid_json_in_a_batch_with_free_and_bad_requests(self, client):
         alone = ask(client, max_tokens=8)

@@ -273,7 +273,9 @@ def test_the_processors_own_generate_is_constrained_or_raises(tiny, digits):
     with pytest.raises(fg.UsageError, match="calls no processor"):
         processor.generate(model, **inputs, cache_implementation="paged")
     with pytest.raises(fg.UsageError, match="has not run"):  # Though it has, on these prompts.
-        processor.generate(model, **inputs, custom_generate=lambda _, input_ids, **__: input_ids)
+        processor.generate(
+            model, **inputs, max_new_tokens=1, custom_generate=lambda _, input_ids, **__: input_ids
+        )
 
 
 def test_rows_of_continuous_batching_are_refused(tiny, digits):

@@ -1,9 +1,11 @@
 """What the SGLang and vLLM integrations share. The engines' own tests are in tests/engines."""
 
+import json
+
 import pytest
 
 import fsm_guide as fg
-from fsm_guide.integrations.servers import served_vocabulary, start_compiler
+from fsm_guide.integrations.servers import constraint_of, served_vocabulary, start_compiler
 from tests.naive import accepts, toy_vocabulary
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -47,3 +49,68 @@ def test_a_bad_setting_stops_the_start(monkeypatch, value, why):
     monkeypatch.setenv("FSM_GUIDE_BUNDLE_ONLY", value)
     with pytest.raises(fg.UsageError, match=why):
         start_compiler(toy_vocabulary())
+
+
+PROPERTIES = {"city": {"type": "string"}, "unit": {"$ref": "#/$defs/unit"}, "more": {}}
+DEFINITIONS = {"$defs": {"unit": {"enum": ["C"]}}}
+ARGUMENTS = {"type": "object", "properties": PROPERTIES, "required": ["city"]}
+NAME_OF_F = {"type": "string", "enum": ["f"]}
+CALL = {
+    "properties": {"name": NAME_OF_F, "parameters": ARGUMENTS},
+    "required": ["name", "parameters"],
+}
+LIST = {"type": "array", "minItems": 1, "items": {"type": "object", "anyOf": [CALL]}} | DEFINITIONS
+CONTENT = {"type": "json_schema", "json_schema": ARGUMENTS | DEFINITIONS}
+OLD_TAG = {"begin": "<", "schema": ARGUMENTS | DEFINITIONS, "end": ">"}
+# Each way in which a server sends a tool, with the text around the arguments.
+SENT = [
+    ("structural_tag", {"format": CONTENT}, "%s"),
+    ("structural_tag", {"structures": [OLD_TAG], "triggers": ["<"]}, "<%s>"),
+    ("json", LIST, '[{"name": "f", "parameters": %s}]'),
+    ("json", LIST | {"items": CALL, "maxItems": 1}, '[{"name": "f", "parameters": %s}]'),
+]
+
+
+def served(kind, spec, **options):
+    return fg.compile(constraint_of(kind, json.dumps(spec), options), toy_vocabulary())
+
+
+@pytest.mark.parametrize(("kind", "spec", "around"), SENT)
+def test_a_tool_takes_its_own_arguments_and_no_others(kind, spec, around):
+    index = served(kind, spec)
+    assert accepts(index, around % '{"more": {"any": 1}, "unit": "C", "city": ""}')
+    assert not accepts(index, around % '{"city": "", "units": "C"}')
+    assert not accepts(index, around % '{"city": "", "unit": "F"}')
+
+
+@pytest.mark.parametrize(("kind", "spec", "around"), SENT)
+def test_a_servers_options_hold_for_tools(kind, spec, around):
+    compact, around_compact = served(kind, spec, whitespace="compact"), around.replace(" ", "")
+    assert accepts(compact, around_compact % '{"city":""}')
+    assert not accepts(compact, around_compact % '{"city": ""}')
+    shallow = served(kind, spec, max_indent=1)
+    assert accepts(shallow, around % '{\n "city": ""}')
+    assert not accepts(shallow, around % '{\n  "city": ""}')
+    assert not accepts(served(kind, spec, extra_keys=False), around % '{"city": "", "units": 1}')
+
+
+def test_the_number_of_calls_is_kept():
+    two = json.dumps([{"name": "f", "parameters": {"city": ""}}] * 2)
+    assert accepts(served("json", LIST), two) and not accepts(served("json", LIST), "[]")
+    assert not accepts(served("json", LIST | {"maxItems": 1}), two)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        ARGUMENTS | DEFINITIONS,
+        LIST | {"maxItems": 2},
+        LIST | {"$defs": {"unit": {"$ref": "#"}}},
+        LIST | {"uniqueItems": True},
+        LIST | {"items": CALL | {"minProperties": 3}},
+        LIST | {"items": {"type": "object", "anyOf": [CALL, True]}},
+        LIST | {"items": {"type": "object", "anyOf": [CALL], "required": ["id"]}},
+    ],
+)
+def test_any_other_schema_keeps_its_meaning(schema):
+    assert constraint_of("json", json.dumps(schema), {}) == fg.JsonSchema(schema)
