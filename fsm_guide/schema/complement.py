@@ -9,7 +9,7 @@ from fsm_guide.regex.numbers import Bound
 from fsm_guide.schema.documents import Place
 from fsm_guide.schema.form import Scalar
 from fsm_guide.schema.keywords import has_names
-from fsm_guide.schema.scalars import Scalars
+from fsm_guide.schema.scalars import Scalars, is_number
 from fsm_guide.schema.shapes import (
     ALL,
     ANYTHING,
@@ -52,11 +52,7 @@ class Complements:
         """Return everything but `literals`, as far as it matters to `wanted`."""
         others = {key: value for key, value in ALL.literals.items() if key not in literals}
         others.update((key, value) for key, value in wanted.literals.items() if key not in literals)
-        numbers = frozenset(
-            value
-            for value in literals.values()
-            if isinstance(value, int | float) and not isinstance(value, bool)
-        )
+        numbers = frozenset(filter(is_number, literals.values()))
         texts = tuple(key for key in literals if isinstance(key, str))
         strings = () if texts else ALL.strings
         if texts and wanted.strings:

@@ -45,10 +45,10 @@ _AUTHORITY = (
 )
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _SUBNET = "such as 10.1.0.0/16"
-_KEYS = {
-    "int": r"^(?:0|-?[1-9]\d{0,17})$",
-    "float": r"^-?(?:0|[1-9]\d{0,15})(?:\.\d{1,16})?$",
-    "bool": "^(?:true|false)$",
+_KEYS = {  # By the JSON type that a key is read as.
+    "integer": r"(?:0|-?[1-9]\d{0,17})",
+    "number": r"-?(?:0|[1-9]\d{0,15})(?:\.\d{1,16})?",
+    "boolean": "(?:true|false)",
 }
 _BOUNDS = {
     "gt": "exclusiveMinimum",
@@ -66,8 +66,6 @@ _FORMATS: dict[str, Schema] = {
         "pattern": "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9+/]"),
         IN_WORDS: "in Base64",
     },
-}
-_MORE_FORMATS = _FORMATS | {
     "base64url": string(
         "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9_-]"), "in URL-safe Base64"
     ),
@@ -79,8 +77,8 @@ _MOST_DIGITS = 20
 _MOST_FREE_PLACES = 6  # Where `max_digits` comes without `decimal_places`.
 
 
-class FirstSchemas(GenerateJsonSchema):
-    """The schemas that types had in the first release. Its bundles are filed under them."""
+class StrictSchemas(GenerateJsonSchema):
+    """Each method makes the schema of one of Pydantic's core types."""
 
     def generate_inner(self, schema: Any) -> Schema:
         found = super().generate_inner(schema)
@@ -91,8 +89,11 @@ class FirstSchemas(GenerateJsonSchema):
             for kind, other in zip(("array", "object"), others, strict=True):
                 if keyword in found and any(b.get("type") == kind for b in found.get("anyOf", ())):
                     found[other] = found[keyword]
-        if found.get("format") in _FORMATS:
-            found.update(copy.deepcopy(_FORMATS[found.pop("format")]))
+        for form in (found, *found.get("anyOf", ())):
+            if form.get("format") in _FORMATS:
+                form.update(copy.deepcopy(_FORMATS[form.pop("format")]))
+            elif form.get("format") == "ipv4network":
+                form.update(string(_networks(), _SUBNET))
         return found
 
     def default_schema(self, schema: Any) -> Schema:
@@ -112,20 +113,6 @@ class FirstSchemas(GenerateJsonSchema):
     def typed_dict_schema(self, schema: Any) -> Schema:
         return _closed(super().typed_dict_schema(schema))
 
-    def dict_schema(self, schema: Any) -> Schema:
-        found = super().dict_schema(schema)
-        keys = schema.get("keys_schema", {"type": "any"})
-        if "patternProperties" in found and PATTERN_SYNTAX in (names := self.generate_inner(keys)):
-            (found["additionalProperties"],) = found.pop("patternProperties").values()
-            found["propertyNames"] = names
-        elif "patternProperties" in found:
-            found.setdefault("additionalProperties", False)
-        if members := keys.get("expected") or [m.value for m in keys.get("members", ())]:
-            found["propertyNames"] = {"enum": [str(member) for member in members]}
-        elif keys["type"] in _KEYS:
-            found["propertyNames"] = {"pattern": _KEYS[keys["type"]]}
-        return found
-
     def tagged_union_schema(self, schema: Any) -> Schema:
         found = super().tagged_union_schema(schema)
         if "discriminator" in found:  # Needed to choose a class, even if that has a default for it.
@@ -136,15 +123,6 @@ class FirstSchemas(GenerateJsonSchema):
         found = super().date_schema(schema)
         bounds = [(name, schema[name]) for name in _BOUNDS if schema.get(name) is not None]
         return found | _between([(name, str(day)) for name, day in bounds]) if bounds else found
-
-    def datetime_schema(self, schema: Any) -> Schema:
-        return _with_zone_or_without(super().datetime_schema(schema), schema)
-
-    def time_schema(self, schema: Any) -> Schema:
-        return _with_zone_or_without(super().time_schema(schema), schema)
-
-    def timedelta_schema(self, schema: Any) -> Schema:
-        return string(_DURATION, "with an ISO 8601 duration, such as P2DT3H")
 
     def uuid_schema(self, schema: Any) -> Schema:
         found = {"type": "string", "format": "uuid"}
@@ -179,19 +157,6 @@ class FirstSchemas(GenerateJsonSchema):
         pattern = f"^{sign}(?:{'|'.join(_decimal_text(*split) for split in splits)})$"
         return {"anyOf": [number, string(pattern, "with such a number")]}
 
-
-class StrictSchemas(FirstSchemas):
-    """Today's schemas. A change belongs here, so that `FirstSchemas` stays as it is."""
-
-    def generate_inner(self, schema: Any) -> Schema:
-        found = super().generate_inner(schema)
-        for form in (found, *found.get("anyOf", ())):
-            if form.get("format") in _MORE_FORMATS:
-                form.update(copy.deepcopy(_MORE_FORMATS[form.pop("format")]))
-            elif form.get("format") == "ipv4network":
-                form.update(string(_networks(), _SUBNET))
-        return found
-
     def str_schema(self, schema: Any) -> Schema:
         return tightened(super().str_schema(schema), schema, self._config)
 
@@ -203,9 +168,13 @@ class StrictSchemas(FirstSchemas):
     def dict_schema(self, schema: Any) -> Schema:
         found = super().dict_schema(schema)
         keys = self.generate_inner(schema.get("keys_schema", {"type": "any"}))
-        if "patternProperties" not in found and keys.get("type") != "string":
-            if names := self._as_key(keys):
-                found["propertyNames"] = names
+        if "patternProperties" in found and PATTERN_SYNTAX in keys:
+            (found["additionalProperties"],) = found.pop("patternProperties").values()
+            found["propertyNames"] = keys
+        elif "patternProperties" in found:
+            found.setdefault("additionalProperties", False)
+        elif names := self._as_key(keys):
+            found["propertyNames"] = names
         return found
 
     def _as_key(self, schema: Schema) -> Schema:
@@ -217,19 +186,19 @@ class StrictSchemas(FirstSchemas):
         if "anyOf" in schema:
             kinds = [self._as_key(kind) for kind in schema["anyOf"] if kind != {"type": "null"}]
             return _without(schema, "anyOf") | ({"anyOf": kinds} if all(kinds) else {})
-        if schema.get("type") == "integer":
-            return {"pattern": f"^{_integer_bounds(schema)}{_KEYS['int'][1:]}"}
-        pattern = {"number": _KEYS["float"], "boolean": _KEYS["bool"]}.get(schema.get("type", ""))
-        return {"pattern": pattern} if pattern else _without(schema, "type", "title")
+        if (kind := schema.get("type")) in _KEYS:
+            bounds = _integer_bounds(schema) if kind == "integer" else ""
+            return {"pattern": f"^{bounds}{_KEYS[kind]}$"}
+        return _without(schema, "type", "title")
 
     def datetime_schema(self, schema: Any) -> Schema:
-        return _within_bounds(super().datetime_schema(schema), schema)
+        return _datetime_or_time(super().datetime_schema(schema), schema)
 
     def time_schema(self, schema: Any) -> Schema:
-        return _within_bounds(super().time_schema(schema), schema)
+        return _datetime_or_time(super().time_schema(schema), schema)
 
     def timedelta_schema(self, schema: Any) -> Schema:
-        found = super().timedelta_schema(schema)
+        found = string(_DURATION, "with an ISO 8601 duration, such as P2DT3H")
         for name in ("gt", "ge"):
             if isinstance(least := schema.get(name), timedelta) and least >= timedelta():
                 sign = "^P.*[1-9]" if least or name == "gt" else "^P"
@@ -267,18 +236,14 @@ def _closed(schema: Schema) -> Schema:
     return schema
 
 
-def _with_zone_or_without(aware: Schema, schema: Any) -> Schema:
-    naive = string(*_NAIVE[schema["type"]])
-    zone = schema.get("tz_constraint")
-    return {"anyOf": [aware, naive]} if zone is None else naive if zone == "naive" else aware
-
-
 def _without(schema: Schema, *keywords: str) -> Schema:
     return {keyword: value for keyword, value in schema.items() if keyword not in keywords}
 
 
-def _within_bounds(found: Schema, schema: Any) -> Schema:
-    """Add the bounds of a datetime or a time. Those with a time zone are left to `parse`."""
+def _datetime_or_time(aware: Schema, schema: Any) -> Schema:
+    """Return the schema of a datetime or a time. Bounds with a time zone are left to `parse`."""
+    naive, zone = string(*_NAIVE[schema["type"]]), schema.get("tz_constraint")
+    found = {"anyOf": [aware, naive]} if zone is None else naive if zone == "naive" else aware
     bounds = []
     for name in _BOUNDS:
         if isinstance(bound := schema.get(name), datetime | time) and bound.tzinfo is None:

@@ -82,7 +82,7 @@ def _reads_otherwise(pattern: str) -> bool:
     r"""Return whether ECMA-262's reading of a pattern will not do for Pydantic's.
 
     It does for `\d` and ".", where it only leaves out other scripts' digits and rare line ends.
-    Such patterns keep their schemas, by which bundles are found.
+    Such patterns need no keyword of ours, so any other reader of the schema understands them.
     """
     items = _ITEM.findall(_ANY_CHAR.sub("", pattern))
     is_negating = any(item.endswith("!") and item[0] == "(" for item in items)

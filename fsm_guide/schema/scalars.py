@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeGuard
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
@@ -28,6 +28,10 @@ _MAX_MODULUS = 20_000
 def decimal(number: int | float) -> Fraction:
     """Return the number that the JSON text of `number` reads as in decimal."""
     return Fraction(number if isinstance(number, int) else repr(number))
+
+
+def is_number(value: object) -> TypeGuard[int | float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def tightest(left: Bound | None, right: Bound | None, sign: int) -> Bound | None:

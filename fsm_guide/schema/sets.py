@@ -13,6 +13,7 @@ from fsm_guide.schema.keywords import has_names
 from fsm_guide.schema.scalars import (
     Scalars,
     admits_number,
+    is_number,
     meet_numbers,
     meet_strings,
     no_number,
@@ -148,7 +149,7 @@ class Sets:
     def _admits(self, values: Values, literal: Any) -> bool | None:
         """Return whether some shape of `values` holds `literal`, or None if that cannot be told."""
         if not isinstance(literal, str):
-            return _is_number(literal) and any(admits_number(s, literal) for s in values.numbers)
+            return is_number(literal) and any(admits_number(s, literal) for s in values.numbers)
         verdicts = [self._scalars.admits(shape, literal) for shape in values.strings]
         return True if True in verdicts else None if None in verdicts else False
 
@@ -196,8 +197,7 @@ class Sets:
 
     def _number_overlaps(self, shape: Any, other: Values) -> bool:
         return any(meet_numbers(shape, rival) for rival in other.numbers) or any(
-            _is_number(value) and admits_number(shape, value)  # type: ignore[arg-type]
-            for value in other.literals.values()
+            is_number(value) and admits_number(shape, value) for value in other.literals.values()
         )
 
     def _string_overlaps(self, shape: StringShape, other: Values) -> bool:
@@ -364,10 +364,6 @@ class Sets:
 
 def _distinct(items: Iterable[_Shape]) -> tuple[_Shape, ...]:
     return tuple(dict.fromkeys(items))
-
-
-def _is_number(value: Scalar) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def miscounted(shape: ObjectShape) -> bool:
