@@ -69,7 +69,7 @@ def _is_tagged(field: Field, forms: tuple[ObjectShape, ...]) -> bool:
 def _notes(field: Field) -> str:
     said = [text for text in field.annotations("description") if isinstance(text, str)]
     notes = [" ".join(text.split()) for text in dict.fromkeys(said)]
-    if field.ways_out and field.place:
+    if field.ways_out and field.path:
         notes.append(f"Use {' or '.join(map(shown, field.ways_out))} if there is no right value.")
     return " ".join(note if note[-1] in ".!?" else f"{note}." for note in notes if note)
 

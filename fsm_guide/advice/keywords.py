@@ -9,7 +9,7 @@ from typing import Any
 from fsm_guide.regex.formats import FORMATS
 from fsm_guide.schema import dialects
 from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
-from fsm_guide.schema.documents import HOLD_SCHEMAS, Place, inner_schemas
+from fsm_guide.schema.documents import HOLD_SCHEMAS, PointerPath, inner_schemas
 
 _ANNOTATIONS = frozenset(
     {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
@@ -56,16 +56,16 @@ _NEEDS = {
 }
 
 
-def sub_schemas(schema: Any) -> Iterator[tuple[dict[str, Any], Place, Dialect]]:
+def sub_schemas(schema: Any) -> Iterator[tuple[dict[str, Any], PointerPath, Dialect]]:
     """Yield every sub-schema of a document, used or not, in the order written."""
-    pending: list[tuple[Any, Place, Dialect]] = [(schema, (), DEFAULT)]
+    pending: list[tuple[Any, PointerPath, Dialect]] = [(schema, (), DEFAULT)]
     while pending:
-        raw, place, dialect = pending.pop()
+        raw, path, dialect = pending.pop()
         if isinstance(raw, dict):
             if isinstance(raw.get("$schema"), str):
                 dialect = dialect_named(raw["$schema"]) or dialect
-            yield raw, place, dialect
-            inner = [(*found, dialect) for found in inner_schemas(raw, place)]
+            yield raw, path, dialect
+            inner = [(*found, dialect) for found in inner_schemas(raw, path)]
             pending += [found for found in reversed(inner) if found[1][1] in HOLD_SCHEMAS]
 
 

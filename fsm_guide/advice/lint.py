@@ -68,13 +68,13 @@ def check_schema(
         if slip.outcome == "refused":
             rule = "does-not-compile"
         if rule not in _waived_by(slip.schema.get(WAIVER, ())):
-            findings.append(Finding(pointer_to(slip.place), rule, slip.message, slip.fix))
-    reported = {(id(slip.schema), slip.place[-1]) for slip in documents.slips if slip.is_misspelt}
-    for raw, place, dialect in sub_schemas(documents.schema):
-        waived.update((rule, pointer_to(place)) for rule in _waived_by(raw.get(WAIVER, ())))
+            findings.append(Finding(pointer_to(slip.path), rule, slip.message, slip.fix))
+    reported = {(id(slip.schema), slip.path[-1]) for slip in documents.slips if slip.is_misspelt}
+    for raw, path, dialect in sub_schemas(documents.schema):
+        waived.update((rule, pointer_to(path)) for rule in _waived_by(raw.get(WAIVER, ())))
         for keyword, *fault in idle_keywords(raw, dialect):
             if (id(raw), keyword) not in reported:
-                findings.append(Finding(pointer_to((place, keyword)), *fault))
+                findings.append(Finding(pointer_to((path, keyword)), *fault))
     try:
         findings += _unenforced(documents, options["extra_keys"])
         findings += _in_fields(outline(constraint), options["extra_keys"], options["key_order"])
@@ -114,10 +114,10 @@ def _waived_by(annotation: Any) -> list[str]:
 
 
 def _is_waived(finding: Finding, waived: set[tuple[str, str | None]]) -> bool:
-    places = [None, finding.pointer]
+    pointers = [None, finding.pointer]
     if finding.rule.endswith(("-keyword", "narrowed", "deferred")):
-        places.append(finding.pointer.rpartition("/")[0])  # The field that has the keyword.
-    return any((finding.rule, place) in waived for place in places)
+        pointers.append(finding.pointer.rpartition("/")[0])  # The field that has the keyword.
+    return any((finding.rule, path) in waived for path in pointers)
 
 
 def _unenforced(documents: Tidied, extra_keys: Any) -> Iterator[Finding]:
@@ -169,7 +169,7 @@ def _faults(field: Field, extra_keys: bool) -> Iterator[tuple[str, str, str]]:
         if not all(_is_bounded_array(shape, field) for shape in values.arrays):
             message = "nothing ends this array, so a model that repeats itself is cut off"
             yield "unbounded-array", message, 'Add "maxItems"'
-    if field.required and field.place and _is_patterned(field):
+    if field.required and field.path and _is_patterned(field):
         yield (
             "forced-pattern",
             "a model must make up a match when the real value is missing or does not fit",

@@ -12,11 +12,11 @@ from fsm_guide.constraints.json_schema import JsonSchema, documents_of
 from fsm_guide.errors import UsageError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import REFERENCES
-from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import Scalar
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, ObjectShape, Term, Values
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import Sub, parts_of
+from fsm_guide.schema.terms import Subschema, parts_of
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+")
 _WAYS_OUT = re.compile(
@@ -26,7 +26,7 @@ _WAYS_OUT = re.compile(
 )
 
 # Where a sub-schema is written, the schema there, and what it refers to if it is just a reference.
-_Site = tuple[Place, Any, Term]
+_Site = tuple[PointerPath, Any, Term]
 
 
 def words(name: str) -> list[str]:
@@ -66,8 +66,8 @@ class Field:
         solver.allowance.check_time("The outline of the schema")
         self.solver = solver
         self.name = name
-        self.place, self._raw, self._own = site
-        self.pointer = pointer_to(self.place)
+        self.path, self._raw, self._own = site
+        self.pointer = pointer_to(self.path)
         self.terms = tuple(dict.fromkeys(terms))  # Its value is in one of these.
         self.required = required
 
@@ -105,13 +105,13 @@ class Field:
         return [] if self.is_untyped else [value for value in self.literals if is_way_out(value)]
 
     @functools.cached_property
-    def schemas(self) -> list[Sub]:
+    def schemas(self) -> list[Subschema]:
         """The sub-schemas that apply to this very value, in all or some cases."""
         terms = self.solver.terms
         found = [self._own, *(part for term in self.terms for part in parts_of(term))]
-        seen: dict[Sub, None] = {}
+        seen: dict[Subschema, None] = {}
         for sub in found:
-            if not isinstance(sub, Sub) or sub in seen:
+            if not isinstance(sub, Subschema) or sub in seen:
                 continue
             seen[sub] = None
             found += [terms.target(sub, keyword) for keyword in sub.keywords & REFERENCES]
@@ -160,7 +160,7 @@ class Field:
 
     def anything(self) -> Field:
         """Return a field for a value inside this one, of which the schema says nothing."""
-        site = ((self.place, "*"), True, ANYTHING)
+        site = ((self.path, "*"), True, ANYTHING)
         return Field(self.solver, "*", site, (ANYTHING,), required=False)
 
     def walk(self) -> Iterator[Field]:
@@ -190,7 +190,7 @@ class Field:
                 declared.setdefault(site[0][-1], []).append(site)
         return declared
 
-    def _sites(self, sub: Sub, keyword: str) -> Iterator[_Site]:
+    def _sites(self, sub: Subschema, keyword: str) -> Iterator[_Site]:
         held = sub.raw.get(keyword)
         inner: Iterable[tuple[tuple[str | int, ...], Any]] = [((keyword,), held)]
         if isinstance(held, list):
@@ -199,11 +199,11 @@ class Field:
             inner = (((keyword, name), raw) for name, raw in held.items())
         for steps, raw in inner:
             if isinstance(raw, dict | bool):
-                yield (sub.place, *steps), raw, self.solver.terms.child(sub, raw, *steps)
+                yield (sub.path, *steps), raw, self.solver.terms.child(sub, raw, *steps)
 
 
-def _index_of(place: Place) -> str:
-    return str(place[-1]) if isinstance(place[-1], int) else "*"
+def _index_of(path: PointerPath) -> str:
+    return str(path[-1]) if isinstance(path[-1], int) else "*"
 
 
 def _site_of(term: Term, sites: list[_Site]) -> _Site | None:

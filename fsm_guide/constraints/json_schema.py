@@ -9,7 +9,7 @@ from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, LimitError, UsageError, ValidationError
 from fsm_guide.schema import python_types, sloppy
-from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import Node
 from fsm_guide.schema.json.syntax import JsonSyntax
 from fsm_guide.schema.json.whitespace import make_whitespace
@@ -142,9 +142,9 @@ def root_of(constraint: JsonSchema, context: Context) -> Node:
     schema, registry, slips = documents_of(constraint)
     for slip in slips:
         if slip.outcome == "refused":
-            raise ConstraintError(f"{slip.message}. {slip.fix}", pointer_to(slip.place))
+            raise ConstraintError(f"{slip.message}. {slip.fix}", pointer_to(slip.path))
         if slip.outcome == "ignored":
-            context.ignored.append(f"#{pointer_to(slip.place)}: {slip.message}. {slip.fix}")
+            context.ignored.append(f"#{pointer_to(slip.path)}: {slip.message}. {slip.fix}")
     form = normalize(
         schema,
         context.builder.allowance,
@@ -209,15 +209,15 @@ def _too_deep() -> LimitError:
     )
 
 
-def _first_misfit(value: Any) -> Place:
-    place: Place = ()
+def _first_misfit(value: Any) -> PointerPath:
+    path: PointerPath = ()
     while isinstance(value, dict | list | tuple):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             try:
                 _encode(member)
             except (TypeError, ValueError):
-                place, value = (place, key), member
+                path, value = (path, key), member
                 break
         else:
             break
-    return place
+    return path

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fsm_guide.schema.dialects import DEPENDENCIES, REFERENCES
 from fsm_guide.schema.shapes import Term
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import Sub, Terms
+from fsm_guide.schema.terms import Subschema, Terms
 
 _OPENING = ("additionalProperties", "unevaluatedProperties", "propertyNames", "enum", "const")
 
@@ -21,7 +21,7 @@ def closed_root(solver: Solver) -> Term:
     parts = [
         {k: sub.raw[k] for k in sub.raw if k in sub.keywords} for sub in _in_place(terms, root)
     ]
-    if not isinstance(root, Sub) or not any("properties" in part for part in parts):
+    if not isinstance(root, Subschema) or not any("properties" in part for part in parts):
         return root
     names, patterns = {}, {}
     for part in parts:
@@ -40,10 +40,10 @@ def closed_root(solver: Solver) -> Term:
     return terms.both(root, terms.child(root, closed))
 
 
-def _in_place(terms: Terms, root: Term) -> Iterator[Sub]:
+def _in_place(terms: Terms, root: Term) -> Iterator[Subschema]:
     """Yield the root, and each schema that may hold for the same value."""
     for sub in (found := [root]):
-        if not isinstance(sub, Sub):
+        if not isinstance(sub, Subschema):
             continue
         yield sub
         raw, inner = sub.raw, []

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.numbers import Bound
-from fsm_guide.schema.documents import Place
+from fsm_guide.schema.documents import PointerPath
 from fsm_guide.schema.form import Scalar
 from fsm_guide.schema.keywords import has_names
 from fsm_guide.schema.scalars import Scalars, is_number
@@ -25,7 +25,7 @@ from fsm_guide.schema.shapes import (
     Witness,
     requiring,
 )
-from fsm_guide.schema.terms import Sub, Terms
+from fsm_guide.schema.terms import Subschema, Terms
 
 
 class Complements:
@@ -33,7 +33,7 @@ class Complements:
         self._terms = terms
         self._scalars = scalars
 
-    def of_keywords(self, local: Values, sub: Sub, wanted: Values) -> Values:
+    def of_keywords(self, local: Values, sub: Subschema, wanted: Values) -> Values:
         """Return what fails `local`, the per-type keywords of `sub`, in the types of `wanted`."""
         literals = {key: value for key, value in ALL.literals.items() if key not in local.literals}
         numbers, strings, arrays, objects = ALL[1:]
@@ -45,7 +45,7 @@ class Complements:
         if local.arrays:
             arrays = tuple(self.of_array(local.arrays[0])) if wanted.arrays else ()
         if local.objects:
-            objects = tuple(self.of_object(local.objects[0], sub.place)) if wanted.objects else ()
+            objects = tuple(self.of_object(local.objects[0], sub.path)) if wanted.objects else ()
         return Values(literals, numbers, strings, arrays, objects)
 
     def of_literals(self, literals: Mapping[object, Scalar], wanted: Values) -> Values:
@@ -91,7 +91,7 @@ class Complements:
         if shape.flaws:
             yield ArrayShape(flaws=shape.flaws)
 
-    def of_object(self, shape: ObjectShape, place: Place) -> Iterator[ObjectShape]:
+    def of_object(self, shape: ObjectShape, path: PointerPath) -> Iterator[ObjectShape]:
         negation = self._terms.negation
         # All but one way to fail keep the tag, so failing a whole tagged union is a sum of
         # shapes and not a product.
@@ -108,31 +108,31 @@ class Complements:
             yield ObjectShape(max_properties=shape.min_properties - 1)
         if shape.max_properties is not None:
             yield ObjectShape(min_properties=shape.max_properties + 1)
-        for witness in self._witnesses(shape, place):
+        for witness in self._witnesses(shape, path):
             skipped = {name: ANYTHING for name in shape.named if name in witness.skipped}
             yield ObjectShape(skipped, unevaluated=witness.skipped, witnesses=(witness,))
         if shape.flaws:
             yield ObjectShape(flaws=shape.flaws)
         if shape.witnesses:
-            flaw = Flaw(place, "this double negation of extra keys cannot be expressed", False)
+            flaw = Flaw(path, "this double negation of extra keys cannot be expressed", False)
             yield ObjectShape(flaws=(flaw,))
 
-    def _witnesses(self, shape: ObjectShape, place: Place) -> Iterator[Witness]:
+    def _witnesses(self, shape: ObjectShape, path: PointerPath) -> Iterator[Witness]:
         named = frozenset(shape.named)
         forbidden: CharDfa | None = None
         for names, term, _ in shape.regions:
             forbidden = self._scalars.without(forbidden, names)
             if term is not ANYTHING:
-                yield Witness(place, names, self._terms.negation(term), named)
+                yield Witness(path, names, self._terms.negation(term), named)
         if has_names(forbidden):
-            yield Witness(place, forbidden, ANYTHING, named)
+            yield Witness(path, forbidden, ANYTHING, named)
         if shape.names is not ANYTHING:
             name = self._terms.negation(shape.names)
-            yield Witness((place, "propertyNames"), None, ANYTHING, name=name)
+            yield Witness((path, "propertyNames"), None, ANYTHING, name=name)
 
 
 def _is_listed(term: Term) -> bool:
-    return isinstance(term, Sub) and not term.keywords.isdisjoint(("enum", "const"))
+    return isinstance(term, Subschema) and not term.keywords.isdisjoint(("enum", "const"))
 
 
 def _numbers(shape: NumberShape, strict_integers: bool) -> Iterator[NumberShape]:

@@ -12,8 +12,8 @@ from fsm_guide._util.pointers import escaped, keys_of
 from fsm_guide.errors import ConstraintError, UnsupportedError
 from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
 
-# () is the root, and (place, step, ...) lies below `place`. A pointer is spelt only for a message.
-Place = tuple[Any, ...]
+# () is the root, and (path, step, ...) lies below `path`. A pointer is spelt only for a message.
+PointerPath = tuple[Any, ...]
 
 _RECURSIVE_ANCHOR = "#"  # `$recursiveAnchor` acts as a dynamic anchor that nothing else can name.
 HOLD_DATA = frozenset({"enum", "const", "default", "examples", "example"})
@@ -23,21 +23,21 @@ _HOLD_NAMED_SCHEMAS = frozenset(
 HOLD_SCHEMAS = DEFAULT.keywords | _HOLD_NAMED_SCHEMAS | {"then", "else"}
 
 
-def pointer_to(place: Place) -> str:
+def pointer_to(path: PointerPath) -> str:
     steps: list[object] = []
-    while place:
-        steps.extend(place[:0:-1])
-        place = place[0]
+    while path:
+        steps.extend(path[:0:-1])
+        path = path[0]
     return "".join("/" + escaped(step) for step in steps[::-1])
 
 
-def malformed(place: Place, value: object, expected: str) -> ConstraintError:
+def malformed(path: PointerPath, value: object, expected: str) -> ConstraintError:
     found = f"a {type(value).__name__}"
     if value is None or isinstance(value, str | float | bool) or value in ([], {}):
         found = repr(value)[:60]
     elif isinstance(value, int) and value.bit_length() < 64:
         found = str(value)
-    return ConstraintError(f"this is {found}, but must be {expected}", pointer_to(place))
+    return ConstraintError(f"this is {found}, but must be {expected}", pointer_to(path))
 
 
 @dataclass(slots=True, eq=False)
@@ -46,13 +46,13 @@ class Resource:
 
     uri: str
     root: Any
-    place: Place
+    path: PointerPath
     dialect: Dialect
-    anchors: dict[str, tuple[Any, Place]] = field(default_factory=dict)
+    anchors: dict[str, tuple[Any, PointerPath]] = field(default_factory=dict)
     dynamic_anchors: set[str] = field(default_factory=set)
 
 
-Target = tuple[Any, Place, Resource]
+Target = tuple[Any, PointerPath, Resource]
 
 
 class Documents:
@@ -65,14 +65,14 @@ class Documents:
         self._unsearched: list[Resource] = []
         self.root = self._open("", schema, (), DEFAULT)
 
-    def resource_of(self, raw: Any, place: Place, outer: Resource) -> Resource:
+    def resource_of(self, raw: Any, path: PointerPath, outer: Resource) -> Resource:
         """Return the resource that the sub-schema `raw`, which lies in `outer`, belongs to."""
         if raw is outer.root or not (name := _identifier(raw, outer.dialect).partition("#")[0]):
             return outer
         key = (id(raw), outer)
         if key not in self._embedded:
-            dialect = _dialect_of(raw, place, outer.dialect)
-            self._embedded[key] = Resource(_join(outer.uri, name, place), raw, place, dialect)
+            dialect = _dialect_of(raw, path, outer.dialect)
+            self._embedded[key] = Resource(_join(outer.uri, name, path), raw, path, dialect)
         return self._embedded[key]
 
     def has_dynamic_anchors(self, resource: Resource) -> bool:
@@ -80,21 +80,21 @@ class Documents:
         return bool(resource.dynamic_anchors)
 
     def resolve(
-        self, keyword: str, reference: object, place: Place, path: tuple[Resource, ...]
+        self, keyword: str, reference: object, path: PointerPath, resources: tuple[Resource, ...]
     ) -> Target:
-        """Return the target of the reference at `place`, reached through the resources `path`."""
+        """Return the target of the reference at `path`, reached through `resources`."""
         if not isinstance(reference, str):
-            raise malformed(place, reference, "a URI reference")
+            raise malformed(path, reference, "a URI reference")
         address, _, fragment = reference.partition("#")
         fragment = unquote(fragment)
-        resource = path[-1]
+        resource = resources[-1]
         if address:
-            resource = self._find(_join(resource.uri, address, place), place, resource.dialect)
+            resource = self._find(_join(resource.uri, address, path), path, resource.dialect)
         if keyword != "$ref":
             self._search()
             anchor = _RECURSIVE_ANCHOR if keyword == "$recursiveRef" else fragment
             if anchor in resource.dynamic_anchors:
-                resource = next((r for r in path if anchor in r.dynamic_anchors), resource)
+                resource = next((r for r in resources if anchor in r.dynamic_anchors), resource)
         if not fragment or fragment[0] == "/":
             target = self._follow(resource, fragment)
         else:
@@ -105,12 +105,12 @@ class Documents:
             raise ConstraintError(
                 f"the reference {reference[:200]!r} points to nothing. Correct it, or add the "
                 "definition",
-                pointer_to(place),
+                pointer_to(path),
             )
         return target
 
     def _follow(self, resource: Resource, pointer: str) -> Target | None:
-        raw, place = resource.root, resource.place
+        raw, path = resource.root, resource.path
         for step in keys_of(pointer):
             if isinstance(raw, dict) and step in raw:
                 raw = raw[step]
@@ -118,35 +118,35 @@ class Documents:
                 raw = raw[int(step)]
             else:
                 return None
-            place = (place, step)
+            path = (path, step)
             if isinstance(raw, dict) and resource.dialect.id_keyword in raw:
-                resource = self.resource_of(raw, place, resource)
-        return raw, place, resource
+                resource = self.resource_of(raw, path, resource)
+        return raw, path, resource
 
-    def _open(self, uri: str, document: Any, place: Place, dialect: Dialect) -> Resource:
-        dialect = _dialect_of(document, place, dialect)
+    def _open(self, uri: str, document: Any, path: PointerPath, dialect: Dialect) -> Resource:
+        dialect = _dialect_of(document, path, dialect)
         name = _identifier(document, dialect, is_root=True).partition("#")[0]
-        resource = Resource(_join(uri, name, place), document, place, dialect)
+        resource = Resource(_join(uri, name, path), document, path, dialect)
         self._by_uri.setdefault(uri, resource)
         self._by_uri.setdefault(resource.uri, resource)
         self._unsearched.append(resource)
         return resource
 
-    def _find(self, uri: str, place: Place, dialect: Dialect) -> Resource:
+    def _find(self, uri: str, path: PointerPath, dialect: Dialect) -> Resource:
         if uri not in self._by_uri:
             self._search()
         if uri not in self._by_uri:
             document = self._registry[uri] if uri in self._registry else _metaschema(uri)
             if document is not None:
-                return self._open(uri, document, place, dialect)
+                return self._open(uri, document, path, dialect)
             for other in self._registry.keys() - self._by_uri.keys():  # It may be embedded in one.
-                self._open(other, self._registry[other], place, dialect)
+                self._open(other, self._registry[other], path, dialect)
             self._search()
         if uri not in self._by_uri:
             raise ConstraintError(
                 f"the document {uri[:200]!r} is unknown, and references are never fetched. Pass "
                 "it in registry={uri: document}",
-                pointer_to(place),
+                pointer_to(path),
             )
         return self._by_uri[uri]
 
@@ -154,20 +154,20 @@ class Documents:
         """Record the identifiers and anchors of every document opened so far."""
         while self._unsearched:
             document = self._unsearched.pop()
-            pending: deque[Target] = deque([(document.root, document.place, document)])
+            pending: deque[Target] = deque([(document.root, document.path, document)])
             seen = set()
             while pending:
-                raw, place, resource = pending.pop()
+                raw, path, resource = pending.pop()
                 if isinstance(raw, dict) and id(raw) not in seen:
                     seen.add(id(raw))
-                    resource = self.resource_of(raw, place, resource)
-                    self._record(raw, place, resource)
-                    for inner, at in inner_schemas(raw, place):
+                    resource = self.resource_of(raw, path, resource)
+                    self._record(raw, path, resource)
+                    for inner, at in inner_schemas(raw, path):
                         # What an unknown keyword holds may not be a schema, so it comes last.
                         known = at[1] in HOLD_SCHEMAS
                         (pending.append if known else pending.appendleft)((inner, at, resource))
 
-    def _record(self, raw: dict[str, Any], place: Place, resource: Resource) -> None:
+    def _record(self, raw: dict[str, Any], path: PointerPath, resource: Resource) -> None:
         self._by_uri.setdefault(resource.uri, resource)
         names = [_identifier(raw, resource.dialect).partition("#")[2]]
         if resource.dialect is DEFAULT and isinstance(old := raw.get("id"), str):
@@ -180,20 +180,20 @@ class Documents:
                 resource.dynamic_anchors.add(_RECURSIVE_ANCHOR)
         for name in names:
             if name and isinstance(name, str):
-                resource.anchors.setdefault(name, (raw, place))
+                resource.anchors.setdefault(name, (raw, path))
 
 
-def inner_schemas(raw: dict[str, Any], place: Place) -> Iterator[tuple[Any, Place]]:
-    """Yield all that may be a sub-schema of `raw`. Item 1 of its place is the keyword."""
+def inner_schemas(raw: dict[str, Any], path: PointerPath) -> Iterator[tuple[Any, PointerPath]]:
+    """Yield all that may be a sub-schema of `raw`. Item 1 of its path is the keyword."""
     for keyword, value in raw.items():
         if keyword in HOLD_DATA:
             continue
         if isinstance(value, list | tuple):
-            yield from ((inner, (place, keyword, i)) for i, inner in enumerate(value))
+            yield from ((inner, (path, keyword, i)) for i, inner in enumerate(value))
         elif isinstance(value, dict) and keyword in _HOLD_NAMED_SCHEMAS:
-            yield from ((inner, (place, keyword, name)) for name, inner in value.items())
+            yield from ((inner, (path, keyword, name)) for name, inner in value.items())
         elif isinstance(value, dict):
-            yield value, (place, keyword)
+            yield value, (path, keyword)
 
 
 def _identifier(raw: object, dialect: Dialect, *, is_root: bool = False) -> str:
@@ -205,25 +205,25 @@ def _identifier(raw: object, dialect: Dialect, *, is_root: bool = False) -> str:
     return name if isinstance(name, str) else ""
 
 
-def _dialect_of(raw: object, place: Place, outer: Dialect) -> Dialect:
+def _dialect_of(raw: object, path: PointerPath, outer: Dialect) -> Dialect:
     if not isinstance(raw, dict) or raw.get("$schema") is None:
         return outer
     if not isinstance(raw["$schema"], str):
-        raise malformed((place, "$schema"), raw["$schema"], "a URI")
+        raise malformed((path, "$schema"), raw["$schema"], "a URI")
     dialect = dialect_named(raw["$schema"])
     if dialect is None:
         raise UnsupportedError(
             "drafts before 4 are not supported. Convert the schema to a later draft",
-            pointer_to((place, "$schema")),
+            pointer_to((path, "$schema")),
         )
     return dialect
 
 
-def _join(base: str, reference: str, place: Place) -> str:
+def _join(base: str, reference: str, path: PointerPath) -> str:
     try:
         return urljoin(base, reference)
     except ValueError:
-        raise ConstraintError(f"{reference[:200]!r} is not a URI", pointer_to(place)) from None
+        raise ConstraintError(f"{reference[:200]!r} is not a URI", pointer_to(path)) from None
 
 
 def _metaschema(uri: str) -> Any:

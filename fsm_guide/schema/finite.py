@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from fsm_guide.regex import analysis
-from fsm_guide.schema.documents import Place
+from fsm_guide.schema.documents import PointerPath
 from fsm_guide.schema.scalars import list_numbers
 from fsm_guide.schema.shapes import NOTHING, ArrayShape, ObjectShape, StringShape, Term, lowest
 from fsm_guide.schema.solver import Solver
@@ -22,14 +22,14 @@ class _TooManyError(Exception):
     pass
 
 
-def list_members(terms: Sequence[Term], place: Place, solver: Solver) -> list[Term] | None:
+def list_members(terms: Sequence[Term], path: PointerPath, solver: Solver) -> list[Term] | None:
     """Return a term for each value that may be in one of `terms`, or None if there are too many."""
     lister = _Lister(solver)
     try:
         values = {identity(value): value for term in terms for value in lister.values(term, 0)}
     except _TooManyError:
         return None
-    return [solver.terms.constant(value, place) for value in values.values()]
+    return [solver.terms.constant(value, path) for value in values.values()]
 
 
 def identity(value: Any) -> object:

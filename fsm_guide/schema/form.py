@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fsm_guide.regex.dfa import CharDfa
-from fsm_guide.schema.documents import Place
+from fsm_guide.schema.documents import PointerPath
 
 Scalar = None | bool | int | float | str
 
@@ -75,7 +75,9 @@ class ArrayRule:
     states: tuple[ArrayState, ...]
     min_items: int = 0
     max_items: int | None = None
-    unique: Place | None = None  # The `uniqueItems` that guides enforce by remembering the items.
+    unique: PointerPath | None = (
+        None  # The `uniqueItems` that guides enforce by remembering the items.
+    )
     items_alike: bool = False  # Of a unique array: no item can take a value that a later one needs.
 
     @property

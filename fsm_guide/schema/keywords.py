@@ -14,7 +14,7 @@ from fsm_guide.regex.memo import remembered
 from fsm_guide.regex.numbers import Bound
 from fsm_guide.regex.patterns import SEARCHES, ecma_search
 from fsm_guide.schema import dialects
-from fsm_guide.schema.documents import Place, malformed, pointer_to
+from fsm_guide.schema.documents import PointerPath, malformed, pointer_to
 from fsm_guide.schema.form import Scalar
 from fsm_guide.schema.scalars import Scalars, tightest
 from fsm_guide.schema.shapes import (
@@ -39,7 +39,7 @@ from fsm_guide.schema.shapes import (
     literals_of,
     lowest,
 )
-from fsm_guide.schema.terms import Sub, Terms
+from fsm_guide.schema.terms import Subschema, Terms
 
 _T = TypeVar("_T")
 
@@ -67,7 +67,7 @@ class Keywords:
         self._allowance = allowance
         self._patterns: dict[tuple[object, str], Any] = {}
 
-    def read(self, sub: Sub) -> Values:
+    def read(self, sub: Subschema) -> Values:
         """Return what `type` and the per-type keywords allow: one shape of each type at most."""
         keywords = sub.keywords
         values = ALL
@@ -87,23 +87,23 @@ class Keywords:
             objects = (self._object(sub),) * len(objects)
         return Values(literals, numbers, strings, arrays, objects)
 
-    def schema(self, sub: Sub, keyword: str) -> Term:
+    def schema(self, sub: Subschema, keyword: str) -> Term:
         """Return the schema under `keyword`; one that is absent allows anything."""
         if keyword not in sub.raw:
             return ANYTHING
         return self._terms.child(sub, sub.raw[keyword], keyword)
 
-    def schemas(self, sub: Sub, keyword: str) -> list[Term]:
+    def schemas(self, sub: Subschema, keyword: str) -> list[Term]:
         listed = sub.raw[keyword]
         if not isinstance(listed, list | tuple):
-            raise malformed((sub.place, keyword), listed, "a list of schemas")
+            raise malformed((sub.path, keyword), listed, "a list of schemas")
         return [self._terms.child(sub, raw, keyword, i) for i, raw in enumerate(listed)]
 
-    def members(self, sub: Sub, keyword: str) -> tuple[dict[object, Scalar], list[Term]]:
+    def members(self, sub: Subschema, keyword: str) -> tuple[dict[object, Scalar], list[Term]]:
         """Return the members of `enum` or `const`: scalars in each spelling, and containers."""
         members = sub.raw[keyword] if keyword == "enum" else (sub.raw[keyword],)
         if not isinstance(members, list | tuple):
-            raise malformed((sub.place, keyword), members, "a list")
+            raise malformed((sub.path, keyword), members, "a list")
         literals: dict[object, Scalar] = {}
         containers = []
         for i, member in enumerate(members):
@@ -111,31 +111,33 @@ class Keywords:
                 literals[member] = member
                 continue
             steps = (keyword, i) if keyword == "enum" else (keyword,)
-            place = sub.place if self._terms.is_constant(sub) else (sub.place, *steps)
+            path = sub.path if self._terms.is_constant(sub) else (sub.path, *steps)
             if isinstance(member, dict | list | tuple):
-                containers.append(self._terms.constant(member, place, sub.depth))
+                containers.append(self._terms.constant(member, path, sub.depth))
             else:
-                literals.update(literals_of(_spellings(member, place)))
+                literals.update(literals_of(_spellings(member, path)))
         return literals, containers
 
-    def dependencies(self, sub: Sub) -> list[tuple[str, Sequence[str], Term]]:
+    def dependencies(self, sub: Subschema) -> list[tuple[str, Sequence[str], Term]]:
         """Return each key that, if present, calls for other keys or for a schema."""
         found: list[tuple[str, Sequence[str], Term]] = []
         for keyword in dialects.DEPENDENCIES:
             for name, needs in _mapping(sub, keyword).items():
                 is_list = isinstance(needs, list | tuple)
                 if keyword == "dependentRequired" or (keyword == "dependencies" and is_list):
-                    found.append((name, _names(needs, (sub.place, keyword, name)), ANYTHING))
+                    found.append((name, _names(needs, (sub.path, keyword, name)), ANYTHING))
                 else:
                     found.append((name, (), self._terms.child(sub, needs, keyword, name)))
         return found
 
-    def properties(self, sub: Sub) -> dict[str, Term]:
+    def properties(self, sub: Subschema) -> dict[str, Term]:
         child = self._terms.child
         listed = _mapping(sub, "properties")
         return {name: child(sub, raw, "properties", name) for name, raw in listed.items()}
 
-    def pattern_properties(self, sub: Sub) -> tuple[list[tuple[CharDfa, Term]], tuple[Flaw, ...]]:
+    def pattern_properties(
+        self, sub: Subschema
+    ) -> tuple[list[tuple[CharDfa, Term]], tuple[Flaw, ...]]:
         found, flaws = [], []
         for pattern, raw in _mapping(sub, "patternProperties").items():
             names = self._pattern(ecma_search, pattern, sub, "patternProperties", pattern)
@@ -146,25 +148,29 @@ class Keywords:
         return found, tuple(flaws)
 
     def _pattern(
-        self, translate: Callable[[str, Allowance], _T], pattern: object, sub: Sub, *steps: str
+        self,
+        translate: Callable[[str, Allowance], _T],
+        pattern: object,
+        sub: Subschema,
+        *steps: str,
     ) -> _T | Flaw:
-        place = (sub.place, *steps)
+        path = (sub.path, *steps)
         if not isinstance(pattern, str):
-            raise malformed(place, pattern, "a regular expression in a string")
+            raise malformed(path, pattern, "a regular expression in a string")
         if (translate, pattern) not in self._patterns:
             try:
                 self._patterns[translate, pattern] = remembered(
                     translate, (pattern,), self._allowance
                 )
             except UnsupportedError as error:
-                return Flaw(place, error.message)
+                return Flaw(path, error.message)
             except ConstraintError as error:
                 kind = LimitError if isinstance(error, LimitError) else ConstraintError
-                raise kind(error.message, pointer_to(place)) from None
+                raise kind(error.message, pointer_to(path)) from None
         translated: _T = self._patterns[translate, pattern]
         return translated
 
-    def _string(self, sub: Sub) -> StringShape:
+    def _string(self, sub: Subschema) -> StringShape:
         least, most = _count(sub, "minLength") or 0, _count(sub, "maxLength")
         texts: tuple[Text, ...] = ()
         flaws: tuple[Flaw, ...] = ()
@@ -179,25 +185,25 @@ class Keywords:
         if "format" in sub.keywords:
             name = sub.raw["format"]
             if not isinstance(name, str):
-                raise malformed((sub.place, "format"), name, "a string")
+                raise malformed((sub.path, "format"), name, "a string")
             if name in formats.FORMATS:
                 texts += (Text(formats.format_language(name)[0], name),)
         if (quote := quote_of(sub)) and self._with_quotes:
             try:
                 texts += (Text(self._scalars.quotes(*quote)),)
             except LimitError as error:
-                place = (sub.place, dialects.QUOTE_OF)
-                raise LimitError(error.message, pointer_to(place)) from None
+                path = (sub.path, dialects.QUOTE_OF)
+                raise LimitError(error.message, pointer_to(path)) from None
         return StringShape(texts, least, most, flaws)
 
-    def _array(self, sub: Sub) -> ArrayShape:
+    def _array(self, sub: Subschema) -> ArrayShape:
         raw, keywords = sub.raw, sub.keywords
         prefix = self.schemas(sub, "prefixItems") if "prefixItems" in keywords else []
         rest = "items"
         if isinstance(raw.get("items"), list | tuple):
             if "prefixItems" in keywords or "additionalItems" not in sub.scope.dialect.keywords:
                 expected = 'one schema here; a tuple goes in "prefixItems"'
-                raise malformed((sub.place, "items"), raw["items"], expected)
+                raise malformed((sub.path, "items"), raw["items"], expected)
             prefix, rest = self.schemas(sub, "items"), "additionalItems"
         counts: tuple[Count, ...] = ()
         matched: tuple[Term, ...] = ()
@@ -211,12 +217,12 @@ class Keywords:
             _count(sub, "minItems") or 0,
             _count(sub, "maxItems"),
             counts,
-            (sub.place, "uniqueItems") if _flag(sub, "uniqueItems") else None,
+            (sub.path, "uniqueItems") if _flag(sub, "uniqueItems") else None,
             EVERY if rest in raw else len(prefix),
             matched,
         )
 
-    def _object(self, sub: Sub) -> ObjectShape:
+    def _object(self, sub: Subschema) -> ObjectShape:
         keywords = sub.keywords
         declared = named = self.properties(sub)
         regions: tuple[Region, ...] = OPEN
@@ -233,7 +239,7 @@ class Keywords:
                     named[name] = self._terms.both(named[name], term)
         if regions is not OPEN:
             regions = tuple([region for region in regions if region.term is not NOTHING])
-        required = _names(sub.raw.get("required", ()), (sub.place, "required"))
+        required = _names(sub.raw.get("required", ()), (sub.path, "required"))
         unevaluated = []
         if others := [name for name in required if name not in named]:
             named, unnamed = dict(named), ObjectShape(regions=regions)
@@ -277,25 +283,25 @@ class Keywords:
         return tuple(matched)
 
 
-def syntax_of(sub: Sub) -> str:
+def syntax_of(sub: Subschema) -> str:
     """Return the syntax of the sub-schema's `pattern`."""
     syntax = sub.raw.get(dialects.PATTERN_SYNTAX, "ecma")
     if not isinstance(syntax, str) or syntax not in SEARCHES:
         raise malformed(
-            (sub.place, dialects.PATTERN_SYNTAX), syntax, "one of " + ", ".join(SEARCHES)
+            (sub.path, dialects.PATTERN_SYNTAX), syntax, "one of " + ", ".join(SEARCHES)
         )
     return syntax
 
 
-def quote_of(sub: Sub) -> tuple[str, str] | None:
+def quote_of(sub: Subschema) -> tuple[str, str] | None:
     """Return the document from which a string must be quoted, and the unit of quoting."""
     unit = sub.raw.get(dialects.QUOTE_UNIT, "auto")
     if unit not in substring.UNITS:
-        raise malformed((sub.place, dialects.QUOTE_UNIT), unit, substring.UNITS_IN_WORDS)
+        raise malformed((sub.path, dialects.QUOTE_UNIT), unit, substring.UNITS_IN_WORDS)
     if dialects.QUOTE_OF not in sub.keywords:
         return None
     if not isinstance(document := sub.raw[dialects.QUOTE_OF], str):
-        raise malformed((sub.place, dialects.QUOTE_OF), document, "the document, as a string")
+        raise malformed((sub.path, dialects.QUOTE_OF), document, "the document, as a string")
     return document, unit
 
 
@@ -303,14 +309,14 @@ def has_names(names: CharDfa | None) -> bool:
     return names is None or not names.is_empty
 
 
-def _types(sub: Sub) -> Values:
+def _types(sub: Subschema) -> Values:
     names = sub.raw["type"]
     if isinstance(names, str) and names in TYPES and "nullable" not in sub.keywords:
         return TYPES[names]
     names = list(names) if isinstance(names, list | tuple) else [names]
     for name in names:
         if not isinstance(name, str) or name not in TYPES:
-            raise malformed((sub.place, "type"), name, "one of " + ", ".join(TYPES))
+            raise malformed((sub.path, "type"), name, "one of " + ", ".join(TYPES))
     if _flag(sub, "nullable"):
         names.append("null")
     parts = [TYPES[name] for name in names]
@@ -323,77 +329,77 @@ def _types(sub: Sub) -> Values:
     )
 
 
-def _number(sub: Sub, kind: str) -> NumberShape:
+def _number(sub: Subschema, kind: str) -> NumberShape:
     steps: tuple[int | float, ...] = ()
     if "multipleOf" in sub.keywords:
-        steps = (_finite(sub.raw["multipleOf"], (sub.place, "multipleOf")),)
+        steps = (_finite(sub.raw["multipleOf"], (sub.path, "multipleOf")),)
         if steps[0] <= 0:
-            raise malformed((sub.place, "multipleOf"), steps[0], "above 0")
+            raise malformed((sub.path, "multipleOf"), steps[0], "above 0")
     lower = tightest(*_bounds(sub, "minimum", "exclusiveMinimum"), 1)
     upper = tightest(*_bounds(sub, "maximum", "exclusiveMaximum"), -1)
     return NumberShape(kind, lower, upper, steps)
 
 
-def _bounds(sub: Sub, inclusive: str, exclusive: str) -> tuple[Bound | None, Bound | None]:
+def _bounds(sub: Subschema, inclusive: str, exclusive: str) -> tuple[Bound | None, Bound | None]:
     strict = sub.raw.get(exclusive, False)  # Draft 4 has a flag where later drafts have a number.
     first = second = None
     if inclusive in sub.raw:
-        first = Bound(_finite(sub.raw[inclusive], (sub.place, inclusive)), strict is True)
+        first = Bound(_finite(sub.raw[inclusive], (sub.path, inclusive)), strict is True)
     if not isinstance(strict, bool):
-        second = Bound(_finite(strict, (sub.place, exclusive)), True)
+        second = Bound(_finite(strict, (sub.path, exclusive)), True)
     return first, second
 
 
-def _finite(value: object, place: Place, expected: str = "a finite number") -> int | float:
+def _finite(value: object, path: PointerPath, expected: str = "a finite number") -> int | float:
     if isinstance(value, float) and math.isfinite(value):
         return float(value)
     if isinstance(value, int) and not isinstance(value, bool):
         return int(value)
-    raise malformed(place, value, expected)
+    raise malformed(path, value, expected)
 
 
-def _spellings(member: object, place: Place) -> tuple[Scalar, ...]:
+def _spellings(member: object, path: PointerPath) -> tuple[Scalar, ...]:
     if member is None or isinstance(member, bool):
         return (member,)
-    number = _finite(member, place, "a JSON value")
+    number = _finite(member, path, "a JSON value")
     if isinstance(number, float):
         return (number, int(number)) if number.is_integer() else (number,)
     exact = number.bit_length() < 1024 and float(number) == number
     return (number, float(number)) if exact else (number,)
 
 
-def _count(sub: Sub, keyword: str) -> int | None:
+def _count(sub: Subschema, keyword: str) -> int | None:
     if keyword not in sub.keywords:
         return None
-    value = _finite(sub.raw[keyword], (sub.place, keyword), "a whole number, 0 or more")
+    value = _finite(sub.raw[keyword], (sub.path, keyword), "a whole number, 0 or more")
     if value < 0 or value != int(value):
-        raise malformed((sub.place, keyword), value, "a whole number, 0 or more")
+        raise malformed((sub.path, keyword), value, "a whole number, 0 or more")
     return int(value)
 
 
-def _flag(sub: Sub, keyword: str) -> bool:
+def _flag(sub: Subschema, keyword: str) -> bool:
     value = keyword in sub.keywords and sub.raw[keyword]
     if not isinstance(value, bool):
-        raise malformed((sub.place, keyword), value, "true or false")
+        raise malformed((sub.path, keyword), value, "true or false")
     return value
 
 
-def _mapping(sub: Sub, keyword: str) -> dict[str, Any]:
+def _mapping(sub: Subschema, keyword: str) -> dict[str, Any]:
     if keyword not in sub.keywords:
         return {}
     mapping = sub.raw[keyword]
     if not isinstance(mapping, dict):
-        raise malformed((sub.place, keyword), mapping, "an object")
+        raise malformed((sub.path, keyword), mapping, "an object")
     for name in mapping:
         if not isinstance(name, str):
-            raise malformed((sub.place, keyword, name), name, "a key that is a string")
+            raise malformed((sub.path, keyword, name), name, "a key that is a string")
     return mapping
 
 
-def _names(names: object, place: Place) -> Sequence[str]:
+def _names(names: object, path: PointerPath) -> Sequence[str]:
     if not isinstance(names, list | tuple):
-        raise malformed(place, names, "a list of key names")
+        raise malformed(path, names, "a list of key names")
     for i, name in enumerate(names):
         if not isinstance(name, str):
-            raise malformed((place, i), name, "a key name in a string")
+            raise malformed((path, i), name, "a key name in a string")
     return names

@@ -17,7 +17,7 @@ from fsm_guide.regex.numbers import number_spellings, shared_name
 from fsm_guide.schema.arrays import plan_array
 from fsm_guide.schema.census import Census
 from fsm_guide.schema.closing import closed_root
-from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import (
     ArrayRule,
     ArrayState,
@@ -92,7 +92,7 @@ def any_json() -> Node:
 
 
 @dataclass(slots=True)
-class _Draft:
+class _Planned:
     """A node before it is known which of its arrays and objects admit a value."""
 
     literals: tuple[Scalar, ...]
@@ -108,7 +108,7 @@ class _Builder:
         self._defer = defer
         self._any_order = any_order
         self._objects = ObjectPlanner(solver, extra_keys, self._narrow)
-        self._drafts: dict[Term, _Draft] = {}
+        self._planned: dict[Term, _Planned] = {}
         self._live = {ANYTHING}
         self._deferred: dict[str, None] = {}
         self._narrowed: dict[str, None] = {}
@@ -127,7 +127,7 @@ class _Builder:
             if self._narrowed:
                 pointer, _, reason = next(iter(self._narrowed))[1:].rpartition(": ")
                 raise LimitError(f"{reason}, and no other value is left. Relax the schema", pointer)
-            raise unsatisfiable(self._solver, {NOTHING, *self._drafts} - self._live)
+            raise unsatisfiable(self._solver, {NOTHING, *self._planned} - self._live)
         self._build_all(root)
         self._check_supplies()
         return NormalForm(self._nodes[root], tuple(self._deferred), tuple(self._narrowed))
@@ -141,83 +141,83 @@ class _Builder:
 
     def _refuse_or_defer(self, flaw: Flaw) -> None:
         if not self._defer:
-            raise UnsupportedError(flaw.message, pointer_to(flaw.place))
-        self._deferred[pointer_to(flaw.place)] = None
+            raise UnsupportedError(flaw.message, pointer_to(flaw.path))
+        self._deferred[pointer_to(flaw.path)] = None
 
-    def _narrow(self, place: Place, message: str) -> None:
-        self._narrowed[f"#{pointer_to(place)}: {message}"] = None
+    def _narrow(self, path: PointerPath, message: str) -> None:
+        self._narrowed[f"#{pointer_to(path)}: {message}"] = None
 
     def _plan_all(self, root: Term) -> None:
-        drafts, solver = self._drafts, self._solver
+        by_term, solver = self._planned, self._solver
         pending = [root]
         while pending:
             term = pending.pop()
-            if term in drafts or term is ANYTHING or term is NOTHING:
+            if term in by_term or term is ANYTHING or term is NOTHING:
                 continue
             try:
-                drafts[term] = draft = self._draft(solver.values(term), term.place)
+                by_term[term] = planned = self._plan(solver.values(term), term.path)
             except LimitError as error:
-                pointer = pointer_to(term.place) if error.pointer is None else error.pointer
+                pointer = pointer_to(term.path) if error.pointer is None else error.pointer
                 raise LimitError(error.message, pointer) from None
-            if draft.literals or draft.numbers or draft.strings:
+            if planned.literals or planned.numbers or planned.strings:
                 self._live.add(term)
-            for plan in draft.plans:
+            for plan in planned.plans:
                 pending += plan.terms
-            if not len(drafts) % 64:
+            if not len(by_term) % 64:
                 solver.allowance.check_time("The schema")
 
-    def _draft(self, values: Values, place: Place) -> _Draft:
+    def _plan(self, values: Values, path: PointerPath) -> _Planned:
         scalars = self._solver.scalars
-        draft = _Draft((), (), (), [], ())
+        planned = _Planned((), (), (), [], ())
         if values.literals:
-            draft.literals = self._writable(values.literals, place)
+            planned.literals = self._writable(values.literals, path)
         for number in values.numbers:
             if (few := sparse_numbers(number)) is not None:
-                draft.literals = tuple(literals_of((*draft.literals, *few)).values())
+                planned.literals = tuple(literals_of((*planned.literals, *few)).values())
             elif spellings := scalars.number_rule(number):
-                draft.numbers += (spellings,)
+                planned.numbers += (spellings,)
         for string in values.strings:
             if rule := scalars.string_rule(string):
-                draft.strings += (rule,) * (rule not in draft.strings)
-                draft.flaws += string.flaws
+                planned.strings += (rule,) * (rule not in planned.strings)
+                planned.flaws += string.flaws
             elif not scalars.no_string(string):
-                self._narrow(place, "the strings allowed here lie outside the format's safe subset")
+                self._narrow(path, "the strings allowed here lie outside the format's safe subset")
         for array in values.arrays:
-            draft.plans.append(plan_array(array, self._solver, self._defer))
+            planned.plans.append(plan_array(array, self._solver, self._defer))
         for shape in values.objects:
-            draft.plans += self._objects.plans(shape, place)
-        if draft.plans:
-            draft.plans = [plan for plan in draft.plans if not plan.flaws or self._keeps(plan)]
-        return draft
+            planned.plans += self._objects.plans(shape, path)
+        if planned.plans:
+            planned.plans = [plan for plan in planned.plans if not plan.flaws or self._keeps(plan)]
+        return planned
 
-    def _writable(self, literals: Mapping[object, Scalar], place: Place) -> tuple[Scalar, ...]:
+    def _writable(self, literals: Mapping[object, Scalar], path: PointerPath) -> tuple[Scalar, ...]:
         kept = [v for v in literals.values() if not isinstance(v, str) or is_writable(v)]
         if len(kept) < len(literals):
-            self._narrow(place, "a string with a lone surrogate cannot be written")
+            self._narrow(path, "a string with a lone surrogate cannot be written")
         return tuple(kept)
 
     def _keeps(self, plan: Plan) -> bool:
         reasons = [f for f in plan.flaws if not f.refuse and not (self._defer and f.deferrable)]
         for flaw in reasons:
-            self._narrow(flaw.place, flaw.message)
+            self._narrow(flaw.path, flaw.message)
         return not reasons
 
     def _find_live(self) -> None:
         """Compute the least fixpoint. Children come first, so few terms are tried twice."""
-        live, drafts = self._live, self._drafts
+        live, by_term = self._live, self._planned
         waiting: dict[Term, dict[Term, None]] = {}
-        pending = [term for term in drafts if term not in live]
+        pending = [term for term in by_term if term not in live]
         while pending:
             again: dict[Term, None] = {}
             for term in reversed(pending):
                 if term in live:
                     continue
-                if any(plan.is_live(live) for plan in drafts[term].plans):
+                if any(plan.is_live(live) for plan in by_term[term].plans):
                     live.add(term)
                     again.update(waiting.pop(term, ()))
                     continue
                 self._solver.allowance.check_time("The schema")
-                for plan in drafts[term].plans:
+                for plan in by_term[term].plans:
                     for child in plan.terms:
                         if child not in live:
                             waiting.setdefault(child, {})[term] = None
@@ -234,13 +234,13 @@ class _Builder:
                 self._build(term)
             elif term not in entered:
                 entered.add(term)
-                draft = self._drafts[term]
-                if not draft.plans:
+                planned = self._planned[term]
+                if not planned.plans:
                     self._build(term)
                     continue
                 pending.append((term, True))
-                draft.plans = [plan for plan in draft.plans if plan.is_live(live)]
-                for plan in draft.plans:
+                planned.plans = [plan for plan in planned.plans if plan.is_live(live)]
+                for plan in planned.plans:
                     pending += [(t, False) for t in reversed(plan.uses(live)) if t not in entered]
 
     def _node(self, term: Term) -> Node:
@@ -248,24 +248,24 @@ class _Builder:
         return self._nodes.get(term) or self._nodes.setdefault(term, Node())
 
     def _build(self, term: Term) -> None:
-        draft = self._drafts[term]
-        flaws = draft.flaws
+        planned = self._planned[term]
+        flaws = planned.flaws
         arrays: tuple[Any, ...] = ()
         objects: tuple[ObjectRule, ...] = ()
-        if draft.plans:
-            rules = {p.build(self._live, self._node, self._rules): None for p in draft.plans}
+        if planned.plans:
+            rules = {p.build(self._live, self._node, self._rules): None for p in planned.plans}
             arrays = tuple([rule for rule in rules if not isinstance(rule, ObjectRule)])
             objects = tuple([rule for rule in rules if isinstance(rule, ObjectRule)])
             if self._any_order and len(objects) > 1:
                 objects = _distinct_but_for_order(objects)
-            flaws += tuple([flaw for plan in draft.plans for flaw in plan.flaws])
+            flaws += tuple([flaw for plan in planned.plans for flaw in plan.flaws])
         for flaw in flaws:
             self._refuse_or_defer(flaw)
-        fields = (draft.literals, draft.numbers, draft.strings, arrays, objects)
+        fields = (planned.literals, planned.numbers, planned.strings, arrays, objects)
         if node := self._nodes.get(term):
             node.literals, node.numbers, node.strings, node.arrays, node.objects = fields
             return
-        key = (*fields, *map(type, draft.literals))  # Or 1 would equal 1.0 and true.
+        key = (*fields, *map(type, planned.literals))  # Or 1 would equal 1.0 and true.
         node = self._equal_nodes.get(key) or self._equal_nodes.setdefault(key, Node(*fields))
         self._nodes[term] = node
 

@@ -10,9 +10,9 @@ from fsm_guide.regex import analysis
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.schema.census import count_strings
-from fsm_guide.schema.choices import groups_of
+from fsm_guide.schema.clauses import groups_of
 from fsm_guide.schema.conditional import ConditionalPlan, Group
-from fsm_guide.schema.documents import Place
+from fsm_guide.schema.documents import PointerPath
 from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property, StringRule
 from fsm_guide.schema.plans import Plan, Rules
 from fsm_guide.schema.scalars import example
@@ -38,20 +38,20 @@ class ObjectPlanner:
     """`narrow` is told of the objects that a plan leaves out."""
 
     def __init__(
-        self, solver: Solver, extra_keys: bool, narrow: Callable[[Place, str], None]
+        self, solver: Solver, extra_keys: bool, narrow: Callable[[PointerPath, str], None]
     ) -> None:
         self._solver = solver
         self._scalars = solver.scalars
         self._extra_keys = extra_keys
         self._narrow = narrow
 
-    def plans(self, shape: ObjectShape, place: Place) -> list[Plan]:
-        if shape.choices:
-            return self._with_choices(shape, place)
+    def plans(self, shape: ObjectShape, path: PointerPath) -> list[Plan]:
+        if shape.clauses:
+            return self._with_clauses(shape, path)
         shape = self._without_strays(shape)
         if not "".join(shape.named).isascii():
             if not all(map(is_writable, shape.named)):
-                self._narrow(place, "a key with a lone surrogate cannot be written")
+                self._narrow(path, "a key with a lone surrogate cannot be written")
             if not all(map(is_writable, shape.required)):
                 return []
             shape = shape._replace(named={n: t for n, t in shape.named.items() if is_writable(n)})
@@ -62,12 +62,12 @@ class ObjectPlanner:
         if shape.regions and shape.regions[0].names is not None:
             shape = shape._replace(regions=self._usable(shape, shape.regions))
         if not shape.witnesses:
-            return self._plans(shape, place)
+            return self._plans(shape, path)
         return [
             plan
             for found in self._witnessed(shape)
             for plan in self._plans(
-                found._replace(regions=self._usable(found, found.regions)), place
+                found._replace(regions=self._usable(found, found.regions)), path
             )
         ]
 
@@ -78,17 +78,17 @@ class ObjectPlanner:
         regions = tuple(region for region in shape.regions if region.evaluated)
         return shape._replace(named={**shape.named, **strays}, regions=regions)
 
-    def _with_choices(self, shape: ObjectShape, place: Place) -> list[Plan]:
+    def _with_clauses(self, shape: ObjectShape, path: PointerPath) -> list[Plan]:
         """Keep the groups apart, unless a condition on the keys as a whole ties them together."""
         solver = self._solver
         counts = shape.min_properties > len(shape.required) or shape.max_properties is not None
         ties = counts or shape.witnesses or shape.names is not ANYTHING
         if not ties and all(map(is_writable, shape.named)):
             groups = []
-            for names, choices in groups_of(shape.choices):
-                opened = solver.opened(shape, choices, place)
+            for names, clauses in groups_of(shape.clauses):
+                opened = solver.opened(shape, clauses, path)
                 for flaw in (f for each in opened if each.is_placeholder for f in each.flaws):
-                    self._narrow(flaw.place, flaw.message)
+                    self._narrow(flaw.path, flaw.message)
                 shapes = [self._without_strays(each) for each in opened if not each.is_placeholder]
                 groups.append(Group([n for n in shape.named if n in names], shapes, solver))
             n_combinations = math.prod(len(group.required) for group in groups)
@@ -101,13 +101,13 @@ class ObjectPlanner:
                     named={**shape.named, **freed},
                     unevaluated=shape.unevaluated.difference(freed),
                     min_properties=0,
-                    choices=(),
+                    clauses=(),
                 )
-                return [ConditionalPlan(plan, groups) for plan in self.plans(base, place)]
-        opened = solver.opened(shape, shape.choices, place)
-        return [plan for each in opened for plan in self.plans(each, place)]
+                return [ConditionalPlan(plan, groups) for plan in self.plans(base, path)]
+        opened = solver.opened(shape, shape.clauses, path)
+        return [plan for each in opened for plan in self.plans(each, path)]
 
-    def _plans(self, shape: ObjectShape, place: Place) -> list[Plan]:
+    def _plans(self, shape: ObjectShape, path: PointerPath) -> list[Plan]:
         if shape.min_properties <= len(shape.required) + 1 or not shape.regions:
             return [_ObjectPlan(shape)]
         rich = tuple(r for r in shape.regions if self._has_enough_names(shape, r.names, None))
@@ -115,7 +115,7 @@ class ObjectPlanner:
         if (listed := _listed(poor, shape, _MAX_NAMED_EXTRAS)) is not None:
             shape = shape._replace(named={**shape.named, **listed}, regions=rich)
             return [_ObjectPlan(shape, enough=True)]
-        flaws = (*shape.flaws, Flaw((place, "minProperties"), _UNCOUNTED, refuse=False))
+        flaws = (*shape.flaws, Flaw((path, "minProperties"), _UNCOUNTED, refuse=False))
         loose = shape._replace(min_properties=len(shape.required) + 1, flaws=flaws)
         return [_ObjectPlan(shape), _ObjectPlan(loose)]
 
@@ -196,7 +196,7 @@ class ObjectPlanner:
                 yield shape
                 continue
             if (steps := steps + 1) > _MAX_WITNESS_STEPS:
-                self._narrow(shape.witnesses[0].place, _FEWER_WITNESSES)
+                self._narrow(shape.witnesses[0].path, _FEWER_WITNESSES)
                 continue
             witness, others = shape.witnesses[0], shape.witnesses[1:]
             allowed, flaws = self._language(witness.name)
@@ -206,10 +206,10 @@ class ObjectPlanner:
                 if name not in witness.skipped and (names is None or names.accepts(name)):
                     if not self._solver.is_empty(chosen := both(term, witness.term)):
                         pending.append(_requiring(shape, name, chosen))
-            pending += self._extra_witness(shape, names, witness.term, witness.place)
+            pending += self._extra_witness(shape, names, witness.term, witness.path)
 
     def _extra_witness(
-        self, shape: ObjectShape, names: CharDfa | None, term: Term, place: Place
+        self, shape: ObjectShape, names: CharDfa | None, term: Term, path: PointerPath
     ) -> list[ObjectShape]:
         """A rule cannot ask for an extra key of a kind, but it can allow only that kind."""
         both, is_empty = self._solver.terms.both, self._solver.is_empty
@@ -227,7 +227,7 @@ class ObjectPlanner:
         ]
         exact = [region[:2] for region in regions] == [region[:2] for region in shape.regions]
         if not exact or len(optional) > _MAX_SPLIT_KEYS:
-            self._narrow(place, _FEWER_WITNESSES)
+            self._narrow(path, _FEWER_WITNESSES)
         examples = []
         if not exact and (
             shape.witnesses or shape.min_properties > 1

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Container
 
 from fsm_guide.errors import UnsatisfiableError
-from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.shapes import NOTHING, Term, Values
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import Not, Sub, parts_of
+from fsm_guide.schema.terms import Not, Subschema, parts_of
 
 _RANGES = (
     ("minimum", "maximum"),
@@ -22,11 +22,11 @@ _RANGES = (
 def unsatisfiable(solver: Solver, dead: Container[Term]) -> UnsatisfiableError:
     """Follow what the root cannot do without, down to the first contradiction."""
     term = solver.terms.root
-    place: Place = ()
+    path: PointerPath = ()
     reason = "the schema is false"
     seen = set()
     while term is not NOTHING:
-        place = term.place
+        path = term.path
         if term in seen:
             reason = "every value would have to hold another like it, without end"
             break
@@ -38,7 +38,7 @@ def unsatisfiable(solver: Solver, dead: Container[Term]) -> UnsatisfiableError:
         what, term = needed
         reason = f"{what} is required, but also forbidden"
     return UnsatisfiableError(
-        f"no value satisfies the schema: {reason}. Correct or relax it", pointer_to(place)
+        f"no value satisfies the schema: {reason}. Correct or relax it", pointer_to(path)
     )
 
 
@@ -60,13 +60,13 @@ def _contradiction(term: Term) -> str:
     for part in parts:
         if isinstance(part, Not):
             keywords["not"] = None
-        elif isinstance(part, Sub):
+        elif isinstance(part, Subschema):
             raw = part.raw
             for low, high in _RANGES:
                 ends = raw.get(low), raw.get(high)
                 if all(isinstance(end, int | float) for end in ends) and raw[low] > raw[high]:
                     return f'"{low}" is above "{high}"'
             keywords.update((keyword, None) for keyword in raw if keyword in part.keywords)
-    others = "".join(f" and at #{pointer_to(part.place)}" for part in parts[1:4])
+    others = "".join(f" and at #{pointer_to(part.path)}" for part in parts[1:4])
     listed = ", ".join(f'"{keyword}"' for keyword in keywords)
     return f"nothing meets {listed} as written here{others}"

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
-from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import Scalar
 from fsm_guide.schema.keywords import has_names
 from fsm_guide.schema.scalars import (
@@ -29,7 +29,7 @@ from fsm_guide.schema.shapes import (
     NOTHING,
     OPEN,
     ArrayShape,
-    Choice,
+    Clause,
     Flaw,
     ObjectShape,
     Region,
@@ -58,7 +58,7 @@ class Sets:
         self._allowance = allowance
         self._is_empty = is_empty
 
-    def meet(self, left: Values, right: Values, place: Place) -> Values:
+    def meet(self, left: Values, right: Values, path: PointerPath) -> Values:
         """Return the intersection. Keys that `left` declares come first."""
         if left is ALL or right is ALL:
             return right if left is ALL else left
@@ -67,18 +67,18 @@ class Sets:
             more_literals, more_doubtful = self._admitted(right, left)
             literals.update(more_literals)
             doubtful += more_doubtful
-        numbers = self._product(left.numbers, right.numbers, meet_numbers, no_number, place)
+        numbers = self._product(left.numbers, right.numbers, meet_numbers, no_number, path)
         no_string = self._scalars.no_string
-        strings = self._product(left.strings, right.strings, meet_strings, no_string, place)
-        arrays = self._product(left.arrays, right.arrays, self._meet_arrays, self._no_array, place)
-        objects = self._meet_all_objects(left.objects, right.objects, place)
+        strings = self._product(left.strings, right.strings, meet_strings, no_string, path)
+        arrays = self._product(left.arrays, right.arrays, self._meet_arrays, self._no_array, path)
+        objects = self._meet_all_objects(left.objects, right.objects, path)
         return Values(literals, numbers, strings + doubtful, arrays, objects)
 
-    def opened(self, shape: ObjectShape, choices: Iterable[Choice], place: Place) -> Choice:
-        """Return the shape multiplied out with `choices`, and without those that it had."""
-        found: Choice = (shape._replace(choices=()) if shape.choices else shape,)
-        for choice in choices:
-            found = self._meet_all_objects(found, choice, place)
+    def opened(self, shape: ObjectShape, clauses: Iterable[Clause], path: PointerPath) -> Clause:
+        """Return the shape multiplied out with `clauses`, and without those that it had."""
+        found: Clause = (shape._replace(clauses=()) if shape.clauses else shape,)
+        for clause in clauses:
+            found = self._meet_all_objects(found, clause, path)
         return found
 
     def union(self, parts: Sequence[Values]) -> Values:
@@ -137,13 +137,13 @@ class Sets:
         required = shape.required
         return any(self._is_empty(term) for name, term in shape.named.items() if name in required)
 
-    def check_size(self, size: int, before: int, place: Place) -> None:
+    def check_size(self, size: int, before: int, path: PointerPath) -> None:
         if size > max(MAX_ALTERNATIVES, before):
             raise LimitError(
                 f"the unions and conditions here combine into more than {MAX_ALTERNATIVES} "
                 "alternatives. Have fewer of them apply to one value, or give the branches a "
                 '"const" property that tells them apart',
-                pointer_to(place),
+                pointer_to(path),
             )
 
     def _admits(self, values: Values, literal: Any) -> bool | None:
@@ -179,7 +179,7 @@ class Sets:
         rights: tuple[_Shape, ...],
         meet: Callable[[_Shape, _Shape], _Shape | None],
         is_void: Callable[[_Shape], bool],
-        place: Place,
+        path: PointerPath,
     ) -> tuple[_Shape, ...]:
         if not lefts or not rights:
             return ()
@@ -192,7 +192,7 @@ class Sets:
             for right in rights:
                 if (shape := meet(left, right)) is not None and not is_void(shape):
                     found[shape] = None
-            self.check_size(len(found), max(len(lefts), len(rights)), place)
+            self.check_size(len(found), max(len(lefts), len(rights)), path)
         return tuple(found)
 
     def _number_overlaps(self, shape: Any, other: Values) -> bool:
@@ -260,7 +260,7 @@ class Sets:
         )
 
     def _meet_all_objects(
-        self, lefts: tuple[ObjectShape, ...], rights: tuple[ObjectShape, ...], place: Place
+        self, lefts: tuple[ObjectShape, ...], rights: tuple[ObjectShape, ...], path: PointerPath
     ) -> tuple[ObjectShape, ...]:
         if not lefts or not rights:
             return ()
@@ -277,8 +277,8 @@ class Sets:
                     shapes = [shape for shape in shapes if not self.no_object(shape)]
                 found += shapes
             if len(found) > MAX_ALTERNATIVES:
-                found = list(thinned(tuple(found), MAX_ALTERNATIVES // 8, place))
-                self.check_size(len(found), max(len(lefts), len(rights)) + 1, place)
+                found = list(thinned(tuple(found), MAX_ALTERNATIVES // 8, path))
+                self.check_size(len(found), max(len(lefts), len(rights)) + 1, path)
         return _widest(found)
 
     def _meet_objects(self, left: ObjectShape, right: ObjectShape) -> list[ObjectShape]:
@@ -310,12 +310,12 @@ class Sets:
             both(left.names, right.names),
             (),
             _distinct(left.flaws + right.flaws),
-            (*left.choices, *(choice for choice in right.choices if choice not in left.choices)),
+            (*left.clauses, *(clause for clause in right.clauses if clause not in left.clauses)),
         )
         shapes = [shape]
         for witness in _distinct(left.witnesses + right.witnesses):
             shapes = [found for shape in shapes for found in self._witnessed(shape, witness)]
-            self.check_size(len(shapes), 0, witness.place)
+            self.check_size(len(shapes), 0, witness.path)
         return [shape for shape in shapes if not miscounted(shape)]
 
     def _meet_regions(
@@ -375,18 +375,20 @@ def miscounted(shape: ObjectShape) -> bool:
     return least > sum(term is not NOTHING for term in shape.named.values())
 
 
-def thinned(shapes: tuple[ObjectShape, ...], room: int, place: Place) -> tuple[ObjectShape, ...]:
-    """If more than `room` of the shapes take detours, keep only the few with the fewest.
+def thinned(
+    shapes: tuple[ObjectShape, ...], most: int, path: PointerPath
+) -> tuple[ObjectShape, ...]:
+    """If more than `most` of the shapes take detours, keep only the few with the fewest.
 
     The ways to fail several schemas at once multiply, and most of them are values that nobody
     means: a key from another branch, with a value that is wrong for that branch.
     """
-    if len(shapes) <= room or len(odd := [shape for shape in shapes if shape.detours]) <= room:
+    if len(shapes) <= most or len(odd := [shape for shape in shapes if shape.detours]) <= most:
         return shapes
     odd.sort(key=lambda shape: shape.detours)
     message = "some objects that fail a schema only by a wrong value under its keys are left out"
-    placeholder = ObjectShape(flaws=(Flaw(place, message, refuse=False, deferrable=False),))
-    return (*(shape for shape in shapes if not shape.detours), *odd[: room // 4], placeholder)
+    placeholder = ObjectShape(flaws=(Flaw(path, message, refuse=False, deferrable=False),))
+    return (*(shape for shape in shapes if not shape.detours), *odd[: most // 4], placeholder)
 
 
 def _widest(shapes: list[ObjectShape]) -> tuple[ObjectShape, ...]:

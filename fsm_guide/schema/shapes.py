@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.numbers import Bound
-from fsm_guide.schema.documents import Place
+from fsm_guide.schema.documents import PointerPath
 from fsm_guide.schema.form import Scalar
 
 EVERY = sys.maxsize  # As a count of items: all of them.
@@ -22,7 +22,7 @@ class Term:
     """A name for a set of JSON values; see `terms.py`. Terms are compared by identity."""
 
     values: Values | None = None  # Filled in by the solver.
-    place: Place = ()
+    path: PointerPath = ()
 
 
 ANYTHING = Term()
@@ -32,7 +32,7 @@ NOTHING = Term()
 class Flaw(NamedTuple):
     """A keyword that a shape does not enforce."""
 
-    place: Place
+    path: PointerPath
     message: str
     refuse: bool = True  # Otherwise the shape is left out, with a warning.
     deferrable: bool = True  # Otherwise the shape is only a placeholder for ones left out.
@@ -77,7 +77,7 @@ class ArrayShape(NamedTuple):
     min_items: int = 0
     max_items: int | None = None
     counts: tuple[Count, ...] = ()
-    unique: Place | None = None  # The `uniqueItems` that applies.
+    unique: PointerPath | None = None  # The `uniqueItems` that applies.
     evaluated: int = 0  # How many leading items `unevaluatedItems` skips.
     evaluated_terms: tuple[Term, ...] = ()  # It skips the items in these too.
     flaws: tuple[Flaw, ...] = ()
@@ -97,7 +97,7 @@ class Region(NamedTuple):
 class Witness(NamedTuple):
     """Some key in `names` (None: any) and `name`, but not in `skipped`, has a value in `term`."""
 
-    place: Place
+    path: PointerPath
     names: CharDfa | None
     term: Term
     skipped: frozenset[str] = frozenset()
@@ -119,7 +119,7 @@ class ObjectShape(NamedTuple):
     names: Term = ANYTHING
     witnesses: tuple[Witness, ...] = ()
     flaws: tuple[Flaw, ...] = ()
-    choices: tuple[Choice, ...] = ()  # It is in some shape of each too; see `choices.py`.
+    clauses: tuple[Clause, ...] = ()  # It is in some shape of each too; see `clauses.py`.
 
     def lookup(self, name: str) -> tuple[Term, bool]:
         """Return the term for the value of the key `name`, and whether the key is evaluated."""
@@ -134,7 +134,7 @@ class ObjectShape(NamedTuple):
     def limits(self) -> tuple[object, ...]:
         """The conditions on the keys as a whole."""
         counts = self.min_properties, self.max_properties
-        return *counts, self.names, self.witnesses, self.flaws, self.choices
+        return *counts, self.names, self.witnesses, self.flaws, self.clauses
 
     @property
     def is_placeholder(self) -> bool:
@@ -146,7 +146,7 @@ class ObjectShape(NamedTuple):
         return len(self.required) - len(self.asked) + len(self.witnesses)
 
 
-Choice = tuple[ObjectShape, ...]
+Clause = tuple[ObjectShape, ...]
 
 
 class Values(NamedTuple):

@@ -19,7 +19,7 @@ from fsm_guide._util.pointers import keys_of
 from fsm_guide.errors import ConstraintError
 from fsm_guide.schema import dialects
 from fsm_guide.schema.dialects import DEFAULT, EXACT_KEYWORDS, REFERENCES
-from fsm_guide.schema.documents import HOLD_DATA, Documents, Place, Resource
+from fsm_guide.schema.documents import HOLD_DATA, Documents, PointerPath, Resource
 from fsm_guide.schema.type_names import JSON_TYPES, type_schema
 
 _ORDERING = "propertyOrdering"  # Gemini's list of the keys of `properties`, in their order.
@@ -106,7 +106,7 @@ _SPELLINGS = {_letters(keyword): keyword for keyword in _VALUES} | {"ref": "$ref
 
 class Slip(NamedTuple):
     schema: dict[str, Any]  # The sub-schema that has it.
-    place: Place  # Of the keyword, as it is written.
+    path: PointerPath  # Of the keyword, as it is written.
     message: str
     fix: str
     is_misspelt: bool = False
@@ -155,9 +155,9 @@ def tidy(schema: Any, registry: dict[str, Any] | None) -> list[Slip]:
 
 
 @dataclass(slots=True, eq=False)
-class _Subschema:
+class _Written:
     raw: dict[str, Any]
-    place: Place
+    path: PointerPath
     resource: Resource
     holder: str  # The keyword that it stands under.
     misspelt: dict[str, str] = field(default_factory=dict)  # A key -> the keyword that it means.
@@ -172,9 +172,9 @@ class _Reader:
         self._documents = documents
         root = documents.root.root
         self._is_exact = isinstance(root, dict) and root.get(EXACT_KEYWORDS) is True
-        self._subs: dict[int, _Subschema] = {}  # By the id of its data.
+        self._subs: dict[int, _Written] = {}  # By the id of its data.
         self._no_schemas: set[int] = set()  # The ids of data, and of maps from names to schemas.
-        self._references: list[tuple[_Subschema, str, str]] = []  # With its key and its keyword.
+        self._references: list[tuple[_Written, str, str]] = []  # With its key and its keyword.
         self._slips: list[Slip] = []
 
     def run(self) -> list[Slip]:
@@ -197,24 +197,24 @@ class _Reader:
     def _walk(self, *start: Any) -> None:
         pending = [start]
         while pending:
-            raw, place, resource, holder = pending.pop()
+            raw, path, resource, holder = pending.pop()
             if not isinstance(raw, dict) or id(raw) in self._subs or id(raw) in self._no_schemas:
                 continue
             with contextlib.suppress(ConstraintError):
-                resource = self._documents.resource_of(raw, place, resource)
-            sub = self._subs[id(raw)] = _Subschema(raw, place, resource, holder)
+                resource = self._documents.resource_of(raw, path, resource)
+            sub = self._subs[id(raw)] = _Written(raw, path, resource, holder)
             inner = []
             for key in list(raw):
                 if key in HOLD_DATA and isinstance(data := raw[key], dict | list):
                     self._no_schemas.update(map(id, data if isinstance(data, list) else [data]))
                 if (keyword := keyword_meant(key)) and self._read_keyword(sub, key, keyword):
                     for each, *steps in self._held(sub, key, keyword):
-                        inner.append((each, (place, key, *steps), resource, keyword))
+                        inner.append((each, (path, key, *steps), resource, keyword))
                         if key == keyword and keyword not in _DEFINITIONS:
                             sub.applied.append((keyword, each))
             pending += reversed(inner)
 
-    def _held(self, sub: _Subschema, key: str, keyword: str) -> Iterator[tuple[Any, ...]]:
+    def _held(self, sub: _Written, key: str, keyword: str) -> Iterator[tuple[Any, ...]]:
         """Yield the sub-schemas of a keyword, each with its name or its index if it has one."""
         value, kind = sub.raw[key], _VALUES.get(keyword)
         if keyword in REFERENCES:
@@ -227,7 +227,7 @@ class _Reader:
         elif kind == "schema":
             yield (value,)
 
-    def _read_keyword(self, sub: _Subschema, key: str, keyword: str) -> bool:
+    def _read_keyword(self, sub: _Written, key: str, keyword: str) -> bool:
         """Put the value under `key` right. Return whether the key is still there, and counts."""
         raw, written = sub.raw, sub.raw[key]
         if key != keyword and self._is_exact:
@@ -267,7 +267,7 @@ class _Reader:
             )
         return True
 
-    def _why_ignored(self, sub: _Subschema, keyword: str, value: Any) -> str | None:
+    def _why_ignored(self, sub: _Written, keyword: str, value: Any) -> str | None:
         """Return why a misspelt keyword with this value stays an annotation, if it does."""
         if sub.resource.dialect is not DEFAULT and keyword != _ORDERING:
             return '"$schema" names a draft in which it is no keyword'
@@ -281,7 +281,7 @@ class _Reader:
                     return f'"{key}" beside it says otherwise'
         return None
 
-    def _forbidden_key(self, sub: _Subschema) -> str | None:
+    def _forbidden_key(self, sub: _Written) -> str | None:
         """Return a key that one part of an `allOf` declares, and that another part forbids.
 
         Such a schema works only as long as its misspelt keyword is ignored.
@@ -291,30 +291,30 @@ class _Reader:
             parts += map(_respelt, listed)
         targets = [self._resolve(sub, "$ref", part["$ref"]) for part in parts if "$ref" in part]
         parts += [_respelt(target[0]) for target in targets if target]
-        named = [p["properties"] if isinstance(p.get("properties"), dict) else {} for p in parts]
+        named: list[Any] = [
+            p["properties"] if isinstance(p.get("properties"), dict) else {} for p in parts
+        ]
         for part, own in zip(parts, named, strict=True):
             if part.get("additionalProperties") is False and "patternProperties" not in part:
                 if others := [name for names in named for name in names if name not in own]:
                     return str(others[0])
         return None
 
-    def _is_reference(self, sub: _Subschema, text: str) -> bool:
+    def _is_reference(self, sub: _Written, text: str) -> bool:
         """Other tools use "ref" for the name of a table or a model."""
         return text.startswith("#/") or bool(text and self._resolve(sub, "$ref", text))
 
-    def _resolve(self, sub: _Subschema, keyword: str, reference: object) -> tuple[Any, ...] | None:
+    def _resolve(self, sub: _Written, keyword: str, reference: object) -> tuple[Any, ...] | None:
         try:
-            return self._documents.resolve(
-                keyword, reference, (sub.place, keyword), (sub.resource,)
-            )
+            return self._documents.resolve(keyword, reference, (sub.path, keyword), (sub.resource,))
         except ConstraintError:
             return None
 
-    def _follow(self, sub: _Subschema, key: str, keyword: str) -> None:
+    def _follow(self, sub: _Written, key: str, keyword: str) -> None:
         if target := self._resolve(sub, keyword, sub.raw[key]):
-            raw, place, resource = target
-            steps = (*place[0][1:][-1:], place[-1]) if place else ()
-            self._walk(raw, place, resource, next((s for s in steps if s in _MAY_BE_REQUIRED), ""))
+            raw, path, resource = target
+            steps = (*path[0][1:][-1:], path[-1]) if path else ()
+            self._walk(raw, path, resource, next((s for s in steps if s in _MAY_BE_REQUIRED), ""))
             if key == keyword:
                 sub.applied.append((keyword, raw))
 
@@ -343,7 +343,7 @@ class _Reader:
                     inner.is_validated, inner.under = True, inner.under | under
                     pending.append(inner)
 
-    def _respell(self, sub: _Subschema) -> None:
+    def _respell(self, sub: _Written) -> None:
         for key, keyword in list(sub.misspelt.items()):
             if rival := _loosened_by(keyword, sub.raw[key], sub):
                 del sub.misspelt[key]
@@ -360,7 +360,7 @@ class _Reader:
             sub.raw.clear()
             sub.raw.update(members)
 
-    def _repoint(self, sub: _Subschema, key: str) -> None:
+    def _repoint(self, sub: _Written, key: str) -> None:
         """Respell the keywords that a reference's pointer passes through."""
         address, _, fragment = str(sub.raw[key]).partition("#")
         if not fragment.startswith("/") or not (root := self._resolve(sub, "$ref", address + "#")):
@@ -374,7 +374,7 @@ class _Reader:
             members = {str(n): each for n, each in enumerate(raw)} if isinstance(raw, list) else raw
             raw = members.get(name) if isinstance(members, dict) else None
 
-    def _read_required(self, sub: _Subschema) -> None:
+    def _read_required(self, sub: _Written) -> None:
         """Read draft 3's `"required": true`, which stands inside the property."""
         raw = sub.raw
         if raw.get("required") is False or (
@@ -391,11 +391,11 @@ class _Reader:
                     listed.append(name)
                     raw["required"] = listed
 
-    def _note(self, sub: _Subschema, key: str, problem: str, fix: str, *more: Any) -> None:
-        self._slips.append(Slip(sub.raw, (sub.place, key), f'"{key:.60}" {problem}', fix, *more))
+    def _note(self, sub: _Written, key: str, problem: str, fix: str, *more: Any) -> None:
+        self._slips.append(Slip(sub.raw, (sub.path, key), f'"{key:.60}" {problem}', fix, *more))
 
     def _note_misspelt(
-        self, sub: _Subschema, key: str, keyword: str, problem: str, outcome: str
+        self, sub: _Written, key: str, keyword: str, problem: str, outcome: str
     ) -> None:
         fix = f'Write "{keyword}"' + f', or "_{key:.60}" to switch it off' * (outcome != "read")
         self._note(sub, key, problem, fix, True, outcome)
@@ -406,7 +406,7 @@ def _respelt(raw: object) -> dict[str | None, Any]:
     return {keyword_meant(key): value for key, value in members if value is not None}
 
 
-def _meant(keyword: str, value: Any, sub: _Subschema) -> Any:
+def _meant(keyword: str, value: Any, sub: _Written) -> Any:
     """Return what a keyword's value stands for. Sub-schemas keep their identity."""
     kind = _VALUES.get(keyword)
     if kind == "type":
@@ -452,7 +452,7 @@ def _constrains(raw: dict[str, Any], keyword: str) -> bool:
     return raw.get(keyword, True) not in (True, {})
 
 
-def _loosened_by(keyword: str, value: Any, sub: _Subschema) -> str | None:
+def _loosened_by(keyword: str, value: Any, sub: _Written) -> str | None:
     """Return a well-spelt keyword that could forbid less, if this misspelt one were read."""
     if keyword in _CONSTRAIN_NOTHING or not sub.is_validated:
         return None

@@ -9,10 +9,10 @@ from typing import Any
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
-from fsm_guide.schema.choices import set_aside
+from fsm_guide.schema.clauses import set_aside
 from fsm_guide.schema.complement import Complements
 from fsm_guide.schema.dialects import LOGIC_KEYWORDS, REFERENCES, UNEVALUATED
-from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.keywords import Keywords
 from fsm_guide.schema.scalars import Scalars
 from fsm_guide.schema.sets import Sets, thinned
@@ -32,13 +32,13 @@ from fsm_guide.schema.shapes import (
     lacking,
     requiring,
 )
-from fsm_guide.schema.terms import AllOf, AnyOf, Not, Sub, Terms, reference_loop
+from fsm_guide.schema.terms import AllOf, AnyOf, Not, Subschema, Terms, reference_loop
 
 _MEMBERS = ("enum", "const")
 _NOT_LOCAL = LOGIC_KEYWORDS.union(_MEMBERS, UNEVALUATED)
 _MAX_PROBE_DEPTH = 32  # Proofs of emptiness give up here, well within Python's stack.
 # How many shapes with detours one subtraction keeps, until a compile has made so many in all.
-_ROOM, _LEAST_ROOM, _TOTAL_ROOM = 48, 4, 4096
+_MOST_KEPT, _FEWEST_KEPT, _MOST_IN_ALL = 48, 4, 4096
 
 
 class _UnknownError(Exception):
@@ -63,9 +63,9 @@ class Solver:
         self._complements = Complements(self.terms, self.scalars)
         self._busy: dict[Term, int] = {}  # Terms being worked out -> proofs open at their start.
         self._probes = 0
-        self._room_left = _TOTAL_ROOM
+        self._n_left = _MOST_IN_ALL
         self._emptiness: dict[Term, bool] = {ANYTHING: False, NOTHING: True}
-        self._local: dict[Sub, Values] = {}
+        self._local: dict[Subschema, Values] = {}
 
     def values(self, term: Term, annotated: bool = False) -> Values:
         """Return the values of `term`.
@@ -75,7 +75,7 @@ class Solver:
         """
         if term.values is not None and not annotated:
             return term.values
-        if isinstance(term, Sub):
+        if isinstance(term, Subschema):
             if term.keywords.isdisjoint(_NOT_LOCAL):
                 term.values = term.values or self._keywords.read(term)
                 return term.values
@@ -88,7 +88,7 @@ class Solver:
             values = self._expand(term, annotated)
         finally:
             del self._busy[term]
-        if annotated and isinstance(term, Sub):
+        if annotated and isinstance(term, Subschema):
             term.annotated = values
         else:
             term.values = values
@@ -97,10 +97,10 @@ class Solver:
     def _begin(self, term: Term) -> None:
         if term in self._busy:
             if self._busy[term] == self._probes:
-                raise reference_loop(term.place)
+                raise reference_loop(term.path)
             raise _UnknownError
         if len(self._busy) >= self.allowance.limits.max_depth:
-            raise self.allowance.exceeded("max_depth", "The nesting", pointer_to(term.place))
+            raise self.allowance.exceeded("max_depth", "The nesting", pointer_to(term.path))
         self._busy[term] = self._probes
 
     def is_empty(self, term: Term) -> bool:
@@ -131,15 +131,15 @@ class Solver:
                 values, parts = term.start.values, parts[len(term.start.parts) :]
             for part in parts:
                 if not isinstance(part, Not):
-                    values = self._sets.meet(values, self.values(part), part.place)
+                    values = self._sets.meet(values, self.values(part), part.path)
             for part in parts:  # Last, when most is known that can make them needless.
                 if isinstance(part, Not):
                     values = self._subtract(values, part.inner)
             return values
-        assert isinstance(term, Sub)
+        assert isinstance(term, Subschema)
         return self._expand_schema(term, annotated or not term.keywords.isdisjoint(UNEVALUATED))
 
-    def _expand_schema(self, sub: Sub, annotated: bool) -> Values:
+    def _expand_schema(self, sub: Subschema, annotated: bool) -> Values:
         keywords, sets = sub.keywords, self._sets
         values = self._read(sub)
         for keyword in _MEMBERS:
@@ -148,17 +148,17 @@ class Solver:
                 members = Values(literals)
                 if containers:
                     members = sets.union([members, *map(self._unannotated, containers)])
-                values = sets.meet(values, members, sub.place)
+                values = sets.meet(values, members, sub.path)
         if keywords.isdisjoint(LOGIC_KEYWORDS) and not annotated:
             return values
         merged = ALL if "properties" in keywords else values  # Keys come in the order written.
         for keyword in sub.raw:
             if keyword == "properties":
-                merged = sets.meet(merged, values, sub.place)
+                merged = sets.meet(merged, values, sub.path)
             elif keyword in keywords and (keyword in REFERENCES or keyword == "allOf"):
                 parts = [self.values(part, annotated) for part in self._conjuncts(sub, keyword)]
                 for part in parts if annotated else set_aside(parts):
-                    merged = sets.meet(merged, part, (sub.place, keyword))
+                    merged = sets.meet(merged, part, (sub.path, keyword))
         values = merged
         if "anyOf" in keywords:
             values = self._any_of(values, sub, annotated)
@@ -167,46 +167,46 @@ class Solver:
         if "if" in keywords:
             values = self._conditional(values, sub, annotated)
         parts = [
-            self._dependent(name, others, self.values(term, annotated), sub.place)
+            self._dependent(name, others, self.values(term, annotated), sub.path)
             for name, others, term in self._keywords.dependencies(sub)
         ]
         for part in parts if annotated else set_aside(parts):
-            values = sets.meet(values, part, sub.place)
+            values = sets.meet(values, part, sub.path)
         if "not" in keywords:
             values = self._subtract(values, self._keywords.schema(sub, "not"))
         return self._close(values, sub) if annotated else values
 
-    def _read(self, sub: Sub) -> Values:
+    def _read(self, sub: Subschema) -> Values:
         if sub not in self._local:
             self._local[sub] = self._keywords.read(sub)
         return self._local[sub]
 
-    def _conjuncts(self, sub: Sub, keyword: str) -> list[Term]:
+    def _conjuncts(self, sub: Subschema, keyword: str) -> list[Term]:
         if keyword == "allOf":
             return self._keywords.schemas(sub, keyword)
         return [self.terms.target(sub, keyword)]
 
-    def _any_of(self, context: Values, sub: Sub, annotated: bool) -> Values:
-        sets, place = self._sets, (sub.place, "anyOf")
+    def _any_of(self, context: Values, sub: Subschema, annotated: bool) -> Values:
+        sets, path = self._sets, (sub.path, "anyOf")
         branches = [self.values(term, annotated) for term in self._keywords.schemas(sub, "anyOf")]
-        parts = [sets.meet(context, branch, place) for branch in branches]
+        parts = [sets.meet(context, branch, path) for branch in branches]
         if annotated:  # A value in several branches has the annotations of them all.
             found = NONE
             for part, branch in zip(parts, branches, strict=True):
                 containers = Values(arrays=found.arrays, objects=found.objects)
-                found = sets.union([found, part, sets.meet(containers, branch, place)])
-                sets.check_size(len(found.arrays) + len(found.objects), len(parts), place)
+                found = sets.union([found, part, sets.meet(containers, branch, path)])
+                sets.check_size(len(found.arrays) + len(found.objects), len(parts), path)
             return found
         found = sets.union(parts)
         if max(map(len, context[1:])) > 1:
-            sets.check_size(max(map(len, found[1:])), 0, place)
+            sets.check_size(max(map(len, found[1:])), 0, path)
         return found
 
-    def _one_of(self, context: Values, sub: Sub, annotated: bool) -> Values:
+    def _one_of(self, context: Values, sub: Subschema, annotated: bool) -> Values:
         branches = self._keywords.schemas(sub, "oneOf")
-        place = (sub.place, "oneOf")
-        parts = [self._sets.meet(context, self.values(term, annotated), place) for term in branches]
-        room = max(2 * _ROOM // max(len(parts), 2), _LEAST_ROOM)
+        path = (sub.path, "oneOf")
+        parts = [self._sets.meet(context, self.values(term, annotated), path) for term in branches]
+        most = max(2 * _MOST_KEPT // max(len(parts), 2), _FEWEST_KEPT)
         # Apart, since branches that only a tag tells apart may all allow every other type.
         halves = [p._replace(objects=()) for p in parts], [Values(objects=p.objects) for p in parts]
         for half in halves:
@@ -215,10 +215,10 @@ class Solver:
                     if not any(half[i]):
                         break
                     if j != i:
-                        half[i] = self._subtract(half[i], branches[j], room)
+                        half[i] = self._subtract(half[i], branches[j], most)
         found = self._sets.union(halves[0] + halves[1])
         if len(context.objects) > 1:
-            self._sets.check_size(len(found.objects), 0, place)
+            self._sets.check_size(len(found.objects), 0, path)
         return found
 
     def _rivals(self, parts: list[Values]) -> list[Sequence[int]]:
@@ -254,27 +254,29 @@ class Solver:
             [] if term.values is None or any(term.values[1:]) else [*term.values.literals.values()]
         )
 
-    def _conditional(self, context: Values, sub: Sub, annotated: bool) -> Values:
+    def _conditional(self, context: Values, sub: Subschema, annotated: bool) -> Values:
         test, then, otherwise = (self._keywords.schema(sub, k) for k in ("if", "then", "else"))
         if then is otherwise is ANYTHING and not annotated:
             return context
-        sets, place = self._sets, (sub.place, "if")
+        sets, path = self._sets, (sub.path, "if")
         clear, touched = sets.split(context, self.values(test))
-        passed = sets.meet(touched, self.values(test, annotated), place)
-        passed = sets.meet(passed, self.values(then, annotated), place)
+        passed = sets.meet(touched, self.values(test, annotated), path)
+        passed = sets.meet(passed, self.values(then, annotated), path)
         failed = sets.union([clear, self._subtract(touched, test)])
-        found = sets.union([passed, sets.meet(failed, self.values(otherwise, annotated), place)])
-        sets.check_size(max(map(len, found[1:])), max(map(len, context[1:])), place)
+        found = sets.union([passed, sets.meet(failed, self.values(otherwise, annotated), path)])
+        sets.check_size(max(map(len, found[1:])), max(map(len, context[1:])), path)
         return found
 
-    def _dependent(self, name: str, others: Sequence[str], needed: Values, place: Place) -> Values:
+    def _dependent(
+        self, name: str, others: Sequence[str], needed: Values, path: PointerPath
+    ) -> Values:
         sets = self._sets
         keys = requiring(dict.fromkeys([name, *others], ANYTHING))
         keys = keys._replace(asked=keys.required)
-        present = sets.meet(Values(objects=(keys,)), needed, place).objects
+        present = sets.meet(Values(objects=(keys,)), needed, path).objects
         return ALL._replace(objects=(lacking(name), *present))
 
-    def _close(self, values: Values, sub: Sub) -> Values:
+    def _close(self, values: Values, sub: Subschema) -> Values:
         """Apply `unevaluatedItems` and `unevaluatedProperties`."""
         arrays, objects = values.arrays, values.objects
         if "unevaluatedItems" in sub.keywords:
@@ -315,11 +317,11 @@ class Solver:
                 unevaluated=frozenset(shape.named),
             )
             for whole in values.objects
-            for shape in self.opened(whole, whole.choices, term.place)
+            for shape in self.opened(whole, whole.clauses, term.path)
         )
         return values._replace(arrays=tuple(arrays), objects=tuple(objects))
 
-    def _subtract(self, context: Values, term: Term, room: int = _ROOM) -> Values:
+    def _subtract(self, context: Values, term: Term, most: int = _MOST_KEPT) -> Values:
         """Return what `context` holds outside `term`. Only what may overlap it is changed."""
         self.allowance.check_time("The schema's logic")
         if term is ANYTHING:
@@ -328,10 +330,10 @@ class Solver:
         if not any(touched):
             return context
         found = self._sets.union([clear, *self._failures(touched, term)])
-        self._room_left -= len(found.objects)
-        room = room if self._room_left > 0 else _LEAST_ROOM
-        found = found._replace(objects=thinned(found.objects, room, term.place))
-        self._sets.check_size(max(map(len, found[1:])), max(map(len, context[1:])) + 1, term.place)
+        self._n_left -= len(found.objects)
+        most = most if self._n_left > 0 else _FEWEST_KEPT
+        found = found._replace(objects=thinned(found.objects, most, term.path))
+        self._sets.check_size(max(map(len, found[1:])), max(map(len, context[1:])) + 1, term.path)
         return found
 
     def _failures(self, context: Values, term: Term) -> Iterator[Values]:
@@ -343,22 +345,22 @@ class Solver:
         elif isinstance(term, AnyOf):
             yield self._outside_all(context, term.parts)
         else:
-            assert isinstance(term, Sub)
+            assert isinstance(term, Subschema)
             if not term.keywords.isdisjoint(UNEVALUATED):
                 yield self._outside_containers(context, term)
                 context = context._replace(arrays=(), objects=())
             local = self._complements.of_keywords(self._read(term), term, context)
-            yield self._sets.meet(context, local, term.place)
+            yield self._sets.meet(context, local, term.path)
             if not term.keywords.isdisjoint(_NOT_LOCAL):
                 yield from self._logic_failures(context, term)
 
-    def _logic_failures(self, context: Values, sub: Sub) -> Iterator[Values]:
+    def _logic_failures(self, context: Values, sub: Subschema) -> Iterator[Values]:
         sets, read = self._sets, self._keywords
         for keyword in filter(sub.keywords.__contains__, sub.raw):
             if keyword in _MEMBERS:
                 literals, containers = read.members(sub, keyword)
                 others = self._complements.of_literals(literals, context)
-                yield self._outside_all(sets.meet(context, others, sub.place), containers)
+                yield self._outside_all(sets.meet(context, others, sub.path), containers)
             elif keyword in REFERENCES or keyword == "allOf":
                 yield from (self._subtract(context, part) for part in self._conjuncts(sub, keyword))
             elif keyword == "anyOf":
@@ -377,25 +379,25 @@ class Solver:
                 yield self._subtract(self._within(context, test), read.schema(sub, "then"))
                 yield self._outside_all(context, [read.schema(sub, "else"), test])
         for name, needed, term in read.dependencies(sub):
-            present = sets.meet(context, Values(objects=(requiring({name: ANYTHING}),)), sub.place)
-            yield sets.meet(present, Values(objects=tuple(map(lacking, needed))), sub.place)
+            present = sets.meet(context, Values(objects=(requiring({name: ANYTHING}),)), sub.path)
+            yield sets.meet(present, Values(objects=tuple(map(lacking, needed))), sub.path)
             yield self._subtract(present, term)
 
     def _within(self, context: Values, term: Term) -> Values:
-        return self._sets.meet(context, self._unannotated(term), term.place)
+        return self._sets.meet(context, self._unannotated(term), term.path)
 
     def _outside_all(self, context: Values, terms: Sequence[Term]) -> Values:
         for term in terms:
             context = self._subtract(context, term)
         return context
 
-    def _outside_containers(self, context: Values, sub: Sub) -> Values:
+    def _outside_containers(self, context: Values, sub: Subschema) -> Values:
         """Subtract shape by shape: what is evaluated cannot be told keyword by keyword."""
         inside, meet = self.values(sub), self._sets.meet
         arrays, objects = Values(arrays=context.arrays), Values(objects=context.objects)
         for array in inside.arrays:
-            arrays = meet(arrays, Values(arrays=(*self._complements.of_array(array),)), sub.place)
+            arrays = meet(arrays, Values(arrays=(*self._complements.of_array(array),)), sub.path)
         for shape in inside.objects:
-            others = tuple(self._complements.of_object(shape, sub.place))
-            objects = meet(objects, Values(objects=others), sub.place)
+            others = tuple(self._complements.of_object(shape, sub.path))
+            objects = meet(objects, Values(objects=others), sub.path)
         return arrays._replace(objects=objects.objects)

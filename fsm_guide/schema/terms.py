@@ -14,21 +14,26 @@ from typing import Any
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import DEFAULT, REFERENCES
-from fsm_guide.schema.documents import Documents, Place, Resource, malformed, pointer_to
+from fsm_guide.schema.documents import Documents, PointerPath, Resource, malformed, pointer_to
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, Term, Values
 
 
-class Sub(Term):
+class Subschema(Term):
     """The values that one sub-schema accepts."""
 
     annotated: Values | None = None  # As `values`, with all that `unevaluated*` must know.
 
     def __init__(
-        self, raw: dict[str, Any], keywords: frozenset[str], place: Place, scope: Scope, depth: int
+        self,
+        raw: dict[str, Any],
+        keywords: frozenset[str],
+        path: PointerPath,
+        scope: Scope,
+        depth: int,
     ) -> None:
         self.raw = raw
         self.keywords = keywords  # Those of `raw` that count in its dialect.
-        self.place = place
+        self.path = path
         self.scope = scope
         self.depth = depth
 
@@ -46,30 +51,30 @@ class Sub(Term):
 class Not(Term):
     def __init__(self, inner: Term) -> None:
         self.inner = inner
-        self.place = inner.place
+        self.path = inner.path
 
 
 class AllOf(Term):
     def __init__(self, parts: tuple[Term, ...], start: Term) -> None:
         self.parts = parts
         self.start = start  # The intersection of the first few parts.
-        self.place = parts[0].place
+        self.path = parts[0].path
 
 
 class AnyOf(Term):
     def __init__(self, parts: tuple[Term, ...]) -> None:
         self.parts = parts
-        self.place = parts[0].place
+        self.path = parts[0].path
 
 
 class Scope:
     """A resource, after those on the way to it that a dynamic reference may land in."""
 
-    def __init__(self, path: tuple[Resource, ...]) -> None:
-        self.path = path
-        self.dialect = path[-1].dialect
+    def __init__(self, resources: tuple[Resource, ...]) -> None:
+        self.resources = resources
+        self.dialect = resources[-1].dialect
         self.subs: dict[object, Term] = {}  # By the id of the schema, or by a leaf's content.
-        self.targets: dict[tuple[str, str], tuple[Any, Place, Scope]] = {}
+        self.targets: dict[tuple[str, str], tuple[Any, PointerPath, Scope]] = {}
 
 
 _ONLY_TYPE = frozenset({"type"})
@@ -80,7 +85,7 @@ class Terms:
     """Makes the terms of one compile, each of them once.
 
     With `share_leaves`, all schemas that only name the same type are one term, at the first
-    one's place.
+    one's path.
     """
 
     def __init__(
@@ -101,20 +106,20 @@ class Terms:
         self._constants = Scope((Resource("", None, (), DEFAULT),))
         self.root = self._read(schema, (), self._scope((self._documents.root,)), 0)
 
-    def child(self, parent: Sub, raw: object, *steps: str | int) -> Term:
+    def child(self, parent: Subschema, raw: object, *steps: str | int) -> Term:
         """Return the term for the sub-schema `raw`, which lies `steps` below `parent`."""
-        place = parent.place if parent.scope is self._constants else (parent.place, *steps)
-        return self._read(raw, place, parent.scope, parent.depth + 1)
+        path = parent.path if parent.scope is self._constants else (parent.path, *steps)
+        return self._read(raw, path, parent.scope, parent.depth + 1)
 
-    def is_constant(self, sub: Sub) -> bool:
-        """Return whether `sub` spells out a member of `enum` or `const`, and has its place."""
+    def is_constant(self, sub: Subschema) -> bool:
+        """Return whether `sub` spells out a member of `enum` or `const`, and has its path."""
         return sub.scope is self._constants
 
-    def target(self, sub: Sub, keyword: str) -> Term:
+    def target(self, sub: Subschema, keyword: str) -> Term:
         """Return the term that a reference keyword of `sub` points to."""
-        return self._read(*self._resolve(sub.raw, keyword, sub.place, sub.scope), 0)
+        return self._read(*self._resolve(sub.raw, keyword, sub.path, sub.scope), 0)
 
-    def constant(self, value: Any, place: Place, depth: int = 0) -> Term:
+    def constant(self, value: Any, path: PointerPath, depth: int = 0) -> Term:
         """Return the term that holds just `value`, with the outermost container spelt out."""
         raw: dict[str, Any] = {"const": value}
         if isinstance(value, dict):
@@ -124,7 +129,7 @@ class Terms:
         elif isinstance(value, list | tuple):
             raw = {"type": "array", "prefixItems": [{"const": inner} for inner in value]}
             raw.update(minItems=len(value), maxItems=len(value))
-        return self._read(raw, place, self._constants, depth)
+        return self._read(raw, path, self._constants, depth)
 
     def negation(self, term: Term) -> Term:
         """Return the complement of `term`."""
@@ -146,7 +151,7 @@ class Terms:
             self._conjunctions[parts] = NOTHING if _clash(parts) else AllOf(parts, left)
         return self._conjunctions[parts]
 
-    def _read(self, raw: object, place: Place, scope: Scope, depth: int) -> Term:
+    def _read(self, raw: object, path: PointerPath, scope: Scope, depth: int) -> Term:
         followed: tuple[()] | dict[object, Scope] = ()
         while isinstance(raw, dict):
             dialect = scope.dialect
@@ -158,7 +163,9 @@ class Terms:
             if keywords == self._leaf and isinstance(raw["type"], str):
                 key = raw["type"]
             elif dialect.id_keyword in raw:
-                scope = self._enter(scope, self._documents.resource_of(raw, place, scope.path[-1]))
+                scope = self._enter(
+                    scope, self._documents.resource_of(raw, path, scope.resources[-1])
+                )
                 dialect = scope.dialect
                 keywords = dialect.keywords.intersection(raw)
             if key in scope.subs:
@@ -166,19 +173,19 @@ class Terms:
                 break
             if "$ref" not in raw or not (dialect.ref_hides_siblings or keywords == _ONLY_REF):
                 if depth > self._max_depth:
-                    raise self._allowance.exceeded("max_depth", "The nesting", pointer_to(place))
-                term = scope.subs[key] = Sub(raw, keywords, place, scope, depth)
+                    raise self._allowance.exceeded("max_depth", "The nesting", pointer_to(path))
+                term = scope.subs[key] = Subschema(raw, keywords, path, scope, depth)
                 break
             # A bare reference is its target. Chains are followed here, without recursion.
             followed = followed or {}
             if followed.get(key) is scope:
-                raise reference_loop((place, "$ref"))
+                raise reference_loop((path, "$ref"))
             followed[key] = scope
-            raw, place, scope = self._resolve(raw, "$ref", place, scope)
+            raw, path, scope = self._resolve(raw, "$ref", path, scope)
             depth = 0
         else:
             if not isinstance(raw, bool):
-                raise malformed(place, raw, "a schema: an object, true or false")
+                raise malformed(path, raw, "a schema: an object, true or false")
             term = ANYTHING if raw else NOTHING
         if followed:
             for key, scope in followed.items():
@@ -186,36 +193,36 @@ class Terms:
         return term
 
     def _resolve(
-        self, raw: dict[str, Any], keyword: str, place: Place, scope: Scope
-    ) -> tuple[Any, Place, Scope]:
+        self, raw: dict[str, Any], keyword: str, path: PointerPath, scope: Scope
+    ) -> tuple[Any, PointerPath, Scope]:
         reference = raw[keyword]
         if not isinstance(reference, str) or (keyword, reference) not in scope.targets:
             target, at, resource = self._documents.resolve(
-                keyword, reference, (place, keyword), scope.path
+                keyword, reference, (path, keyword), scope.resources
             )
             scope.targets[keyword, reference] = (target, at, self._enter(scope, resource))
         return scope.targets[keyword, reference]
 
     def _enter(self, scope: Scope, resource: Resource) -> Scope:
-        if resource is scope.path[-1]:
+        if resource is scope.resources[-1]:
             return scope
         # Only the outermost resource with a given dynamic anchor matters.
-        path: list[Resource] = []
+        resources: list[Resource] = []
         bound: set[str] = set()
-        for outer in scope.path:
+        for outer in scope.resources:
             dynamic = len(outer.dialect.keywords & REFERENCES) > 1
             dynamic = dynamic and self._documents.has_dynamic_anchors(outer)
             if dynamic and not outer.dynamic_anchors <= bound:
                 bound |= outer.dynamic_anchors
-                path.append(outer)
-        if not path or path[-1] is not resource:
-            path.append(resource)
-        return self._scope(tuple(path))
+                resources.append(outer)
+        if not resources or resources[-1] is not resource:
+            resources.append(resource)
+        return self._scope(tuple(resources))
 
-    def _scope(self, path: tuple[Resource, ...]) -> Scope:
-        if path not in self._scopes:
-            self._scopes[path] = Scope(path)
-        return self._scopes[path]
+    def _scope(self, resources: tuple[Resource, ...]) -> Scope:
+        if resources not in self._scopes:
+            self._scopes[resources] = Scope(resources)
+        return self._scopes[resources]
 
 
 def parts_of(term: Term) -> tuple[Term, ...]:
@@ -230,13 +237,13 @@ def _clash(parts: tuple[Term, ...]) -> bool:
         return False
     if not set(negated).isdisjoint(parts):
         return True
-    held = {part.content for part in parts if isinstance(part, Sub)}
-    return any(isinstance(term, Sub) and term.content in held for term in negated)
+    held = {part.content for part in parts if isinstance(part, Subschema)}
+    return any(isinstance(term, Subschema) and term.content in held for term in negated)
 
 
-def reference_loop(place: Place) -> LimitError:
+def reference_loop(path: PointerPath) -> LimitError:
     return LimitError(
         "this schema refers back to itself without going into a property or an item, so it "
         "defines nothing. Break the loop of references",
-        pointer_to(place),
+        pointer_to(path),
     )

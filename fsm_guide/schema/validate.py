@@ -19,16 +19,16 @@ from fsm_guide.regex import formats, substring
 from fsm_guide.regex.memo import remembered
 from fsm_guide.regex.patterns import SEARCHES
 from fsm_guide.schema.dialects import QUOTE_OF, REFERENCES
-from fsm_guide.schema.documents import Place, pointer_to
+from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.finite import identity
 from fsm_guide.schema.keywords import Keywords, quote_of, syntax_of
 from fsm_guide.schema.scalars import Scalars, decimal, has_format
 from fsm_guide.schema.shapes import ANYTHING, ArrayShape, NumberShape, Term, Values, lowest
-from fsm_guide.schema.terms import Sub, Terms, reference_loop
+from fsm_guide.schema.terms import Subschema, Terms, reference_loop
 
 
 class _Fault(NamedTuple):
-    keyword: Place
+    keyword: PointerPath
     message: str
     inside: tuple[Any, ...] = ()  # The way to the value at fault: (), or (step, the rest of it).
 
@@ -56,11 +56,11 @@ def first_error(
         raise LimitError("the values to compare nest too deeply for Python's stack") from None
     if fault is None:
         return None
-    place: Place = ()
+    path: PointerPath = ()
     inside = fault.inside
     while inside:
-        place, inside = (place, inside[0]), inside[1]
-    return f"#{pointer_to(place)}: {fault.message} (schema: #{pointer_to(fault.keyword)})"
+        path, inside = (path, inside[0]), inside[1]
+    return f"#{pointer_to(path)}: {fault.message} (schema: #{pointer_to(fault.keyword)})"
 
 
 class _Validator:
@@ -69,8 +69,8 @@ class _Validator:
         self._terms = Terms(schema, registry, self._allowance, share_leaves=False)
         scalars = Scalars(self._allowance)
         self._read = Keywords(self._terms, scalars, self._allowance, with_quotes=False)
-        self._local: dict[Sub, Values] = {}
-        self._members: dict[tuple[Sub, str], set[object]] = {}
+        self._local: dict[Subschema, Values] = {}
+        self._members: dict[tuple[Subschema, str], set[object]] = {}
         self._patterns: dict[tuple[str, str], Callable[[str], object]] = {}
 
     def run(self, value: object) -> _Fault | None:
@@ -87,7 +87,7 @@ class _Validator:
                     known[key], answer, outcome = None, None, _Outcome()
                     stack.append((key, self._check(term, value, outcome.evaluated), outcome))
                 elif (answer := known[key]) is None:
-                    raise reference_loop(term.place)
+                    raise reference_loop(term.path)
             key, check, outcome = stack[-1]
             try:
                 question = check.send(answer)
@@ -100,12 +100,12 @@ class _Validator:
                     return fault
 
     def _check(self, sub: Term, value: Any, evaluated: set[str | int]) -> _Check:
-        if not isinstance(sub, Sub):
+        if not isinstance(sub, Subschema):
             return None if sub is ANYTHING else _Fault((), "no value is allowed here")
         if sub not in self._local:
             self._local[sub] = self._read.read(sub)
         for keyword, message in self._own_faults(sub, value, self._local[sub]):
-            return _Fault((sub.place, keyword), message)
+            return _Fault((sub.path, keyword), message)
         fault, rest = None, None
         if isinstance(value, dict):
             fault = yield from self._object(sub, value, evaluated)
@@ -121,7 +121,7 @@ class _Validator:
                     fault = fault or (yield from _part(term, value, step, evaluated, sub, rest))
         return fault
 
-    def _own_faults(self, sub: Sub, value: Any, local: Values) -> Iterator[tuple[str, str]]:
+    def _own_faults(self, sub: Subschema, value: Any, local: Values) -> Iterator[tuple[str, str]]:
         """Yield each keyword that `value` fails without regard to a sub-schema, and why."""
         if not _has_type(value, local, sub.scope.dialect.strict_integers):
             yield "type", f"{_shown(value)} is not of type {sub.raw.get('type', 'JSON')}"
@@ -153,27 +153,27 @@ class _Validator:
         elif value is not None and not isinstance(value, bool):
             yield from _number_faults(sub, value, local.numbers[0])
 
-    def _listed(self, sub: Sub, keyword: str) -> set[object]:
+    def _listed(self, sub: Subschema, keyword: str) -> set[object]:
         if (sub, keyword) not in self._members:
             self._read.members(sub, keyword)  # Checks their form.
             members = sub.raw[keyword] if keyword == "enum" else [sub.raw[keyword]]
             self._members[sub, keyword] = set(map(identity, members))
         return self._members[sub, keyword]
 
-    def _search(self, pattern: str, text: str, sub: Sub, syntax: str = "ecma") -> bool:
+    def _search(self, pattern: str, text: str, sub: Subschema, syntax: str = "ecma") -> bool:
         if (pattern, syntax) not in self._patterns:
-            self._patterns[pattern, syntax] = matcher(pattern, syntax, self._allowance, sub.place)
+            self._patterns[pattern, syntax] = matcher(pattern, syntax, self._allowance, sub.path)
         return bool(self._patterns[pattern, syntax](text))
 
-    def _object(self, sub: Sub, value: dict[str, Any], evaluated: set[str | int]) -> _Check:
+    def _object(self, sub: Subschema, value: dict[str, Any], evaluated: set[str | int]) -> _Check:
         properties, patterns = sub.raw.get("properties", ()), sub.raw.get("patternProperties", {})
         for name in value:
             if not isinstance(name, str):
-                return _Fault(sub.place, f"the key {name!r:.60} is not a string")
+                return _Fault(sub.path, f"the key {name!r:.60} is not a string")
             if "propertyNames" in sub.keywords:
                 if fault := (yield self._read.schema(sub, "propertyNames"), name).fault:
                     message = f"the key {_shown(name)} is not allowed: {fault.message}"
-                    return _Fault((sub.place, "propertyNames"), message)
+                    return _Fault((sub.path, "propertyNames"), message)
             ways = [("patternProperties", p) for p in patterns if self._search(p, name, sub)]
             ways += [("properties", name)] * (name in properties)
             for keyword, step in ways:
@@ -188,12 +188,12 @@ class _Validator:
             if name in value:
                 for other in others:
                     if other not in value:
-                        return _Fault(sub.place, f"the key {_shown(name)} needs {_shown(other)}")
+                        return _Fault(sub.path, f"the key {_shown(name)} needs {_shown(other)}")
                 if fault := (yield from _in_place(term, value, evaluated)):
                     return fault
         return None
 
-    def _array(self, sub: Sub, value: Any, evaluated: set[str | int]) -> _Check:
+    def _array(self, sub: Subschema, value: Any, evaluated: set[str | int]) -> _Check:
         shape: ArrayShape = self._local[sub].arrays[0]
         for i in range(min(len(value), shape.evaluated)):
             if fault := (yield from _part(shape.item(i), value, i, evaluated, sub)):
@@ -205,12 +205,12 @@ class _Validator:
                     matched.append(i)
             if len(matched) < least or (most is not None and len(matched) > most):
                 amount = "few" if len(matched) < least else "many"
-                return _Fault((sub.place, "contains"), f"too {amount} items match: {len(matched)}")
+                return _Fault((sub.path, "contains"), f"too {amount} items match: {len(matched)}")
             if shape.evaluated_terms:
                 evaluated.update(matched)
         return None
 
-    def _logic(self, sub: Sub, value: Any, evaluated: set[str | int]) -> _Check:
+    def _logic(self, sub: Subschema, value: Any, evaluated: set[str | int]) -> _Check:
         read = self._read
         for keyword in filter(sub.keywords.__contains__, sub.raw):
             needed: list[Term] = []
@@ -223,7 +223,7 @@ class _Validator:
                 needed = [read.schema(sub, "else" if failed else "then")]
             elif keyword == "not" and not (yield read.schema(sub, "not"), value).fault:
                 return _Fault(
-                    (sub.place, "not"), f"{_shown(value)} matches a schema that it may not"
+                    (sub.path, "not"), f"{_shown(value)} matches a schema that it may not"
                 )
             elif keyword in ("anyOf", "oneOf"):
                 passed = 0
@@ -231,10 +231,10 @@ class _Validator:
                     passed += not (yield from _in_place(term, value, evaluated))
                 if not passed or (passed > 1 and keyword == "oneOf"):
                     message = f"{_shown(value)} matches {passed or 'none'} of the alternatives"
-                    return _Fault((sub.place, keyword), message)
+                    return _Fault((sub.path, keyword), message)
             for term in needed:
                 if fault := (yield from _in_place(term, value, evaluated)):
-                    return fault._replace(keyword=fault.keyword or (sub.place, keyword))
+                    return fault._replace(keyword=fault.keyword or (sub.path, keyword))
         return None
 
 
@@ -246,14 +246,19 @@ def _in_place(term: Term, value: Any, evaluated: set[str | int]) -> _Check:
 
 
 def _part(
-    term: Term, value: Any, step: str | int, evaluated: set[str | int], sub: Sub, *keyword: str
+    term: Term,
+    value: Any,
+    step: str | int,
+    evaluated: set[str | int],
+    sub: Subschema,
+    *keyword: str,
 ) -> _Check:
     """Check the property or item `step` of `value`."""
     evaluated.add(step)
     fault = (yield term, value[step]).fault
     if fault is None:
         return None
-    return _Fault(fault.keyword or (sub.place, *keyword), fault.message, (step, fault.inside))
+    return _Fault(fault.keyword or (sub.path, *keyword), fault.message, (step, fault.inside))
 
 
 def _has_type(value: Any, local: Values, strict_integers: bool) -> bool:
@@ -267,13 +272,15 @@ def _has_type(value: Any, local: Values, strict_integers: bool) -> bool:
     return any(shapes and isinstance(value, kind) for kind, shapes in kinds)
 
 
-def _size_faults(sub: Sub, value: Any, suffix: str, unit: str) -> Iterator[tuple[str, str]]:
+def _size_faults(sub: Subschema, value: Any, suffix: str, unit: str) -> Iterator[tuple[str, str]]:
     for keyword, sign, word in ((f"min{suffix}", -1, "fewer"), (f"max{suffix}", 1, "more")):
         if keyword in sub.keywords and sign * len(value) > sign * sub.raw[keyword]:
             yield keyword, f"{len(value)} {unit} are {word} than {sub.raw[keyword]}"
 
 
-def _number_faults(sub: Sub, value: int | float, shape: NumberShape) -> Iterator[tuple[str, str]]:
+def _number_faults(
+    sub: Subschema, value: int | float, shape: NumberShape
+) -> Iterator[tuple[str, str]]:
     for bound, sign, name in ((shape.lower, 1, "minimum"), (shape.upper, -1, "maximum")):
         if bound is not None and (sign * value, True) <= (sign * bound.value, bound.exclusive):
             exclusive = f"exclusive{name.title()}"
@@ -286,18 +293,18 @@ def _number_faults(sub: Sub, value: int | float, shape: NumberShape) -> Iterator
 
 
 def matcher(
-    pattern: str, syntax: str, allowance: Allowance, place: Place = ()
+    pattern: str, syntax: str, allowance: Allowance, path: PointerPath = ()
 ) -> Callable[[str], object]:
     """Return a test of whether a text matches a pattern, as the compiler reads it."""
     try:
         language, least, most = remembered(SEARCHES[syntax], (pattern,), allowance)
     except (UnsupportedError, LimitError):
-        search = _backtracker(pattern, syntax, place)
+        search = _backtracker(pattern, syntax, path)
         return lambda text: search(text.encode(errors="replace").decode())
     return lambda text: least <= len(text) == lowest(most, len(text)) and language.accepts(text)
 
 
-def _backtracker(pattern: str, syntax: str, place: Place) -> Callable[[str], object]:
+def _backtracker(pattern: str, syntax: str, path: PointerPath) -> Callable[[str], object]:
     """Return the search of the syntax's own engine, for a pattern that has no automaton."""
     import regress
     from pydantic_core import SchemaError, SchemaValidator, core_schema
@@ -317,7 +324,7 @@ def _backtracker(pattern: str, syntax: str, place: Place) -> Callable[[str], obj
             return SchemaValidator(schema).isinstance_python
     name = {"ecma": "an ECMA-262", "rust": "a Rust"}.get(syntax, "a Python")
     message = f"{pattern!r:.200} is not {name} pattern. Correct it"
-    raise ConstraintError(message, pointer_to(place))
+    raise ConstraintError(message, pointer_to(path))
 
 
 def _shown(value: object) -> str:
