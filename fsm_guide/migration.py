@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from fsm_guide.chat.tool_formats import FORMATS, format_data
 from fsm_guide.compiler import find_or_build
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.errors import ConstraintError, IndexFileError, LimitError
@@ -22,6 +23,12 @@ from fsm_guide.storage.store import Store, silent
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 _OLD_DEFAULTS = {"key_order": "declared", "extra_keys": True}
+_OLD_LLAMA = {  # How "llama3" was stored.
+    "call": FORMATS["llama3"].call,
+    "triggers": ['{"name":', "<|python_tag|>"],
+    "groups": ["$calls", "<|python_tag|>$calls"],
+    "separator": "; ",
+}
 _TOOL_FIELDS = {"function": ("name", "description", "parameters"), "custom": ("name", "format")}
 # In a source, the start of a schema that a grammar holds.
 _JSON_IN_GRAMMAR = re.compile(r'%json(?:\s|\\[nrt])*\{(?=(?:\s|\\[nrt])*\\")')
@@ -68,6 +75,8 @@ def _upgraded(data: dict[str, Any], is_lenient: bool) -> dict[str, Any]:
     """Spell out the old defaults in a constraint's data, which is changed in place."""
     if data["kind"] in ("tool_calls", "structural_tag"):
         data = _OLD_DEFAULTS | data
+    if data.get("format") == _OLD_LLAMA:
+        data["format"] = format_data(FORMATS["llama3"])
     if data.get("answer"):
         data["answer"] = _upgraded(data["answer"], is_lenient)
     for tool in data.get("tools", ()) if is_lenient else ():

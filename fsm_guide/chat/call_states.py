@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from fsm_guide.chat.framing import BLANK, BLANKS, Framing, Group
 from fsm_guide.chat.markers import Markers
-from fsm_guide.chat.tool_formats import BLANK, BLANKS, Group, ToolFormat
 from fsm_guide.constraints.base import Context, build_states
 from fsm_guide.constraints.text import Regex
 from fsm_guide.tables.layout import CALL, EXIT
@@ -18,22 +18,22 @@ class CallStates:
         self,
         context: Context,
         module: int,
-        form: ToolFormat,
+        framing: Framing,
         names: list[str],
         arguments: Callable[[str, int, int], int],  # (name, module, then) -> state
     ) -> None:
-        self._context, self._builder, self._form = context, context.builder, form
+        self._context, self._builder, self._framing = context, context.builder, framing
         self._module, self._markers = module, Markers(context, module)
-        self._groups = form._groups() if names else []
+        self._groups = framing.groups if names else []
         # An EOS can end the text only in the outermost module.
-        self._stop = next(filter(form._tail().endswith, self._markers.stops), "")
+        self._stop = next(filter(framing.tail.endswith, self._markers.stops), "")
         self._home = self._builder.module()
         inner, end = Markers(context, self._home), self._builder.state(self._home, EXIT)
-        tail = form._tail().removesuffix(self._stop)
+        tail = framing.tail.removesuffix(self._stop)
         end = inner.text(tail, end)
         self._bodies = {name: arguments(name, self._home, end) for name in names}
         self._entries = {
-            head: inner.one_of(self._after_head(middles)) for head, middles in form._heads().items()
+            head: inner.one_of(self._after_head(middles)) for head, middles in framing.heads.items()
         }
 
     def _after_head(self, middles: list[str]) -> list[Start]:
@@ -55,20 +55,20 @@ class CallStates:
 
     def groups(self, then: int, many: bool, in_free_text: bool = False) -> list[Start]:
         """Return how each group starts. In free text, each start holds a whole trigger."""
-        starts, form = [], self._form
-        triggers = tuple(form._triggers([]))
+        starts, framing = [], self._framing
+        triggers = tuple(framing.triggers([]))
         for group in self._groups:
             # Free text that resumes at once can hold the separator and a further group.
-            resumes = in_free_text and not group.closing and "$calls" in form.groups
+            resumes = in_free_text and not group.closing and Group("", True, "") in self._groups
             entries, after = self._calls(group, then, many and group.many and not resumes)
             for head, entry in entries.items():
                 if not in_free_text or (group.opening + head).startswith(triggers):
                     starts.append((group.opening + head, entry))
                     continue
-                for middle in form._heads()[head]:
+                for middle in framing.heads[head]:
                     for name, body in self._bodies.items():
                         start = f"{group.opening}{head}{name}{middle}"
-                        if start.startswith(tuple(form._triggers([name]))):
+                        if start.startswith(tuple(framing.triggers([name]))):
                             starts.append(
                                 (start, self._builder.action(self._module, CALL, body, after))
                             )
@@ -76,7 +76,7 @@ class CallStates:
 
     def _calls(self, group: Group, then: int, repeats: bool) -> tuple[dict[str, int], int]:
         """Return the state after each head, and the state after a call."""
-        builder, markers, separator = self._builder, self._markers, self._form.separator
+        builder, markers, separator = self._builder, self._markers, self._framing.separator
         entries = {head: builder.state(self._module) for head in self._entries}
         again = [(separator + head, entry) for head, entry in entries.items() if repeats]
         ways = markers.text(group.closing, then), markers.one_of(again)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fsm_guide.chat.markers import Markers
-from fsm_guide.chat.outputs import Output, text_of
+from fsm_guide.chat.output.text import Output, text_of
 from fsm_guide.constraints.base import Constraint, Context, build_states, data_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import ConstraintError, UsageError, ValidationError

@@ -2,23 +2,12 @@
 
 import dataclasses
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from fsm_guide.chat.chat_templates import format_shown_by
+from fsm_guide.chat.framing import CALL, GROUP, Framing
 from fsm_guide.chat.styles.descriptions import STYLES
 from fsm_guide.errors import UsageError
-
-_CALL = re.compile(r"(.*)\$name(.*)\$arguments(.*)", re.DOTALL)
-_GROUP = re.compile(r"(.*)\$call(s?)(.*)", re.DOTALL)
-# What may stand between a name and its arguments, besides text.
-BLANKS = {"$index": "[0-9]{1,9}", "$id": "[A-Za-z0-9]{9}"}
-BLANK = re.compile(r"(\$index|\$id)")
-
-
-class Group(NamedTuple):
-    opening: str  # Up to the first call.
-    many: bool
-    closing: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,18 +36,18 @@ class ToolFormat:
         if self.style not in ("json", *STYLES):
             raise UsageError(f"style is {self.style!r}, but must be one of {['json', *STYLES]}")
         for call in (self.call, *self.variants):
-            parts = _CALL.fullmatch(call) if isinstance(call, str) else None
+            parts = CALL.fullmatch(call) if isinstance(call, str) else None
             if not parts or not parts[2 if self.style == "json" else 3]:
                 where = "between them" if self.style == "json" else "after them"
                 raise UsageError(f"call is {call!r}, but needs $name, $arguments and text {where}")
-            if parts[3] != self._tail():
+            if parts[3] != CALL.split(self.call)[3]:
                 raise UsageError(f"the variant {call!r} must end as call does")
         if not isinstance(self.separator, str):
             raise UsageError(f"separator is {self.separator!r}, but must be a string")
-        if not self.groups or not all(map(_GROUP.fullmatch, self.groups)):
+        if not self.groups or not all(map(GROUP.fullmatch, self.groups)):
             raise UsageError(f"groups is {self.groups!r}, but each needs $call or $calls")
-        for group in self._groups():
-            for head, middles in self._heads().items():
+        for group in (framing := Framing(self)).groups:
+            for head, middles in framing.heads.items():
                 start = f"{group.opening}{head}$name{middles[0]}"
                 starts = (start, start.lstrip())
                 if not all(self.triggers) or not any(s.startswith(self.triggers) for s in starts):
@@ -71,27 +60,6 @@ class ToolFormat:
     def detect(cls, tokenizer: Any) -> "ToolFormat":
         """Return the format that a tokenizer's chat template shows. The template's text will do."""
         return FORMATS[format_shown_by(tokenizer)]
-
-    def _heads(self) -> dict[str, list[str]]:
-        """Return each text before a name, with the texts between that name and its arguments."""
-        heads: dict[str, list[str]] = {}
-        for call in (self.call, *self.variants):
-            head, middle = _CALL.split(call)[1:3]
-            heads.setdefault(head, []).append(middle)
-        return heads
-
-    def _tail(self) -> str:
-        return _CALL.split(self.call)[3]
-
-    def _groups(self) -> list[Group]:
-        parts = (_GROUP.split(group)[1:4] for group in self.groups)
-        return [Group(prefix, bool(s), suffix) for prefix, s, suffix in parts]
-
-    def _triggers(self, names: list[str]) -> list[str]:
-        """Return the triggers, one with `$name` in it once for each tool."""
-        plain = [each for each in self.triggers if "$name" not in each]
-        named = [each for each in self.triggers if "$name" in each]
-        return plain + [each.replace("$name", name) for each in named for name in names]
 
 
 def _section(call: str, opening: str, closing: str, **options: Any) -> ToolFormat:
@@ -114,9 +82,6 @@ def _dsml(calls: str, invoke: str, style: str) -> ToolFormat:
 
 _JSON_CALL = '{"name": "$name", "arguments": $arguments}'
 _LLAMA_CALL = '"name": "$name", "parameters": $arguments}'
-_PLAIN_LLAMA = ToolFormat(
-    "{" + _LLAMA_CALL, ('{"name":', "<|python_tag|>"), ("$calls", "<|python_tag|>$calls"), "; "
-)
 _M3 = "]<]minimax[>["
 _TO, _ON = " to=functions.", "<|channel|>commentary"
 # Its calls come after messages on channels, and not in free text: see `harmony.py`.
@@ -138,9 +103,11 @@ FORMATS = {
     "hermes": ToolFormat(
         f"<tool_call>\n{_JSON_CALL}\n</tool_call>", ("<tool_call>",), separator="\n"
     ),
-    "llama3": dataclasses.replace(
-        _PLAIN_LLAMA,
-        triggers=(*_PLAIN_LLAMA.triggers, '{"type": "function"', '{"type":"function"'),
+    "llama3": ToolFormat(
+        "{" + _LLAMA_CALL,
+        ('{"name":', "<|python_tag|>", '{"type": "function"', '{"type":"function"'),
+        ("$calls", "<|python_tag|>$calls"),
+        "; ",
         variants=('{"type": "function", ' + _LLAMA_CALL,),
     ),
     "mistral": ToolFormat(
@@ -227,13 +194,13 @@ _ALIASES = {
 def read_format(form: object) -> ToolFormat:
     """Return the format that a `format` argument gives or names."""
     if isinstance(form, ToolFormat):
-        return FORMATS["llama3"] if form == _PLAIN_LLAMA else form
+        return form
     if not isinstance(form, str) or not (name := _ALIASES.get(re.sub("[-_.]", "", form.lower()))):
         raise UsageError(f"format is {form!r}, but must be a ToolFormat or one of {[*FORMATS]}")
     return FORMATS[name]
 
 
 def format_data(form: ToolFormat) -> dict[str, Any]:
-    """Return a format as a source holds it. Bundles know "llama3" without its variant."""
-    data = dataclasses.asdict(_PLAIN_LLAMA if form == FORMATS["llama3"] else form)
+    """Return a format as a source holds it."""
+    data = dataclasses.asdict(form)
     return {k: v for k, v in data.items() if (k, v) not in (("style", "json"), ("variants", ()))}

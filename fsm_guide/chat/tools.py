@@ -1,5 +1,6 @@
 """Tool calls, alone or inside free text."""
 
+import contextlib
 import copy
 import functools
 import json
@@ -8,17 +9,18 @@ import string
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fsm_guide.chat.call_reader import Call, CallReader
 from fsm_guide.chat.call_states import CallStates
 from fsm_guide.chat.custom_tools import TEXT_INPUT, build_input
 from fsm_guide.chat.docstrings import describe_parameters
 from fsm_guide.chat.documents import as_data
-from fsm_guide.chat.harmony import build_turn, read_turn
+from fsm_guide.chat.framing import Framing
+from fsm_guide.chat.harmony import build_turn
 from fsm_guide.chat.markers import Markers, stop_names
 from fsm_guide.chat.options import placed, schema_options
-from fsm_guide.chat.outputs import Output, text_of
+from fsm_guide.chat.output.parts import Part, Parts
+from fsm_guide.chat.output.text import Output, text_of
+from fsm_guide.chat.output.values import as_json
 from fsm_guide.chat.reasoning import check_answer
-from fsm_guide.chat.styles.reader import as_json
 from fsm_guide.chat.styles.syntax import build_styled
 from fsm_guide.chat.tool_choice import read_choice
 from fsm_guide.chat.tool_definitions import Definition, read_tools
@@ -78,7 +80,8 @@ class ToolCalls(Constraint):
         self._mode, self._callable, may_be_parallel = read_choice(self._choice, toolbox)
         self._format, self._parallel = form, parallel and may_be_parallel
         self._answer = None if answer is None else check_answer(answer)
-        for middle in filter(None, (m for middles in form._heads().values() for m in middles)):
+        self._framing = framing = Framing(form)
+        for middle in filter(None, (m for middles in framing.heads.values() for m in middles)):
             for name in self._tools:
                 if (name + middle).find(middle) < len(name):
                     raise ConstraintError(
@@ -109,14 +112,14 @@ class ToolCalls(Constraint):
         return cls(**{**fields, "format": ToolFormat(**fields["format"])})
 
     def _build(self, context: Context, module: int, then: int) -> int:
-        markers, form = Markers(context, module), self._format
+        markers, framing = Markers(context, module), self._framing
         arguments = functools.partial(self._arguments, context)
-        calls = CallStates(context, module, form, self._callable, arguments)
+        calls = CallStates(context, module, framing, self._callable, arguments)
         many, may_answer = self._parallel and self._mode != "one", self._mode in ("none", "auto")
         answer = None
         if may_answer and self._answer:
             answer = functools.partial(build_states, self._answer, context, module)
-        if form == HARMONY:
+        if self._format == HARMONY:
             return build_turn(context, module, then, calls.groups(then, False), may_answer, answer)
         if answer or not may_answer:
             ways = markers.one_of(calls.groups(then, many)), answer(then) if answer else 0
@@ -124,7 +127,7 @@ class ToolCalls(Constraint):
         again = context.builder.state(module)
         starts = calls.groups(again if many else then, many, in_free_text=True)
         begins, bodies = [begin for begin, _ in starts], [body for _, body in starts]
-        entry = markers.free_text(then, form._triggers([*self._tools]), begins, lambda _: bodies)
+        entry = markers.free_text(then, framing.triggers([*self._tools]), begins, lambda _: bodies)
         context.builder.link(again, JUMP, entry)
         return entry
 
@@ -158,43 +161,65 @@ class ToolCalls(Constraint):
         `output` is token ids with their `vocabulary`, or a text that still holds the names of
         special tokens. A call that is cut off or breaks its schema raises `ValidationError`.
         """
-        text, form = text_of(output, vocabulary), self._format
+        text, framing = text_of(output, vocabulary), self._framing
         # The last marker may have been an EOS, which is no part of the text.
         stops = stop_names(vocabulary) if isinstance(vocabulary, Vocabulary) else ("<|call|>",)
-        endings = tuple(form._tail() + group.closing for group in form._groups())
+        endings = tuple(framing.tail + group.closing for group in framing.groups)
         stop = next((name for name in stops if any(e.endswith(name) for e in endings)), "")
+        parts = self._read(text)
+        if parts.fault is not None and stop:
+            parts = self._read(text + stop)
         try:
-            content, calls, thought = self._read(text)
+            return self._message(parts)
         except ValidationError:
-            if not stop:
+            if self._format == HARMONY or not self._may_be_answer(text, parts):
                 raise
-            content, calls, thought = self._read(text + stop)
-        message = {"role": "assistant", "content": content} | (
-            {"reasoning": thought} if thought else {}
-        )
+            return {"role": "assistant", "content": text}
+
+    def _read(self, text: str) -> Parts:
+        parts = Parts(self)
+        parts.feed(text.encode(errors="surrogatepass"), has_ended=True)
+        return parts
+
+    def _may_be_answer(self, text: str, parts: Parts) -> bool:
+        """Return whether a text that starts as a call does may be the `answer` after all."""
+        if self._answer is None or self._mode in ("required", "one"):
+            return False
+        if isinstance(self._answer, JsonSchema):
+            with contextlib.suppress(ValidationError):
+                self._answer.parse(text)
+                return True
+            return False
+        return parts.fault is not None
+
+    def _message(self, parts: Parts) -> dict[str, Any]:
+        found = sorted(parts.found, key=lambda part: part.start)
+        calls = [part for part in found if part.kind == "call"]
+        unknown = [each.name_start for each in calls if each.name not in self._callable]
+        if unknown or parts.fault is not None:
+            start = len(parts.text[: [*unknown, parts.fault][0]].decode(errors="replace"))
+            shown = parts.text.decode(errors="replace")[start : start + 60]
+            raise ValidationError(
+                f"the tool call at position {start} ({shown!r}) is cut off, malformed, or names no "
+                "tool that may be called"
+            )
+        answers = [parts.text_of(part) for part in found if part.kind == "answer"]
+        content = ("\n" if self._format == HARMONY else "").join(answers[-parts.is_final :])
+        if not calls and self._mode in ("required", "one"):
+            raise ValidationError(f"a tool call is required, but {content[:60]!r} holds none")
+        thought = "\n".join(parts.text_of(part) for part in found if part.kind == "thought")
+        message: dict[str, Any] = {"role": "assistant", "content": content}
+        message |= {"reasoning": thought} if thought else {}
         if not calls:
             return message
-        parsed = list(map(self._parsed, calls))
+        parsed = [self._parsed(call, parts.text_of(call)) for call in calls]
         return {**message, "content": content.strip() or None, "tool_calls": parsed}
 
-    def _read(self, text: str) -> tuple[str, list[Call], str]:
-        """Return the content, the calls and any thought that the format sets apart."""
-        reader, thought = CallReader(self._format, self._callable, [*self._tools]), ""
-        if self._format == HARMONY:
-            content, calls, thought = read_turn(text, reader)
-        elif self._answer is None:
-            content, calls = reader.split(text)
-        else:
-            calls, end = reader.group(text, 0) or ([], 0)
-            content, calls = ("", calls) if end == len(text) else (text, [])
-        if not calls and self._mode in ("required", "one"):
-            raise ValidationError(f"a tool call is required, but {text[:60]!r} holds none")
-        return content, calls, thought
-
-    def _parsed(self, call: Call) -> dict[str, Any]:
-        tool = self._tools[call.name].definition
+    def _parsed(self, call: Part, text: str) -> dict[str, Any]:
+        tool = self._tools[call.name or ""].definition
+        schema = self._schema(tool)
         try:
-            text = as_json(call.arguments, self._schema(tool).parse)
+            schema.parse(text := text if call.value is None else as_json(call.value, schema))
         except ValidationError as error:
             raise ValidationError(f"in the arguments of {call.name!r}, {error}") from None
         kind, letters = tool["type"], string.ascii_letters + string.digits

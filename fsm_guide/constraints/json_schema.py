@@ -8,12 +8,13 @@ from typing import Any, NoReturn
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, LimitError, UsageError, ValidationError
+from fsm_guide.limits import Allowance
 from fsm_guide.schema import python_types, sloppy
 from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import Node
 from fsm_guide.schema.json.syntax import JsonSyntax
 from fsm_guide.schema.json.whitespace import make_whitespace
-from fsm_guide.schema.normalize import normalize
+from fsm_guide.schema.normalize import NormalForm, normalize
 
 _STYLES = ("flexible", "compact", "spaced")
 _MAX_INDENT = 1024
@@ -137,22 +138,27 @@ def defers(constraint: JsonSchema) -> bool:
     return constraint._defer
 
 
-def root_of(constraint: JsonSchema, context: Context) -> Node:
-    """Return the normal form of its values, and tell the context what that leaves out."""
-    schema, registry, slips = documents_of(constraint)
-    for slip in slips:
-        if slip.outcome == "refused":
-            raise ConstraintError(f"{slip.message}. {slip.fix}", pointer_to(slip.path))
-        if slip.outcome == "ignored":
-            context.ignored.append(f"#{pointer_to(slip.path)}: {slip.message}. {slip.fix}")
-    form = normalize(
-        schema,
-        context.builder.allowance,
-        registry=registry,
+def form_of(constraint: JsonSchema, documents: sloppy.Tidied, allowance: Allowance) -> NormalForm:
+    """Return the normal form of its values, given its `documents_of`."""
+    return normalize(
+        documents.schema,
+        allowance,
+        registry=documents.registry,
         extra_keys=constraint._extra_keys,
         defer=constraint._defer,
         any_order=constraint._key_order == "any",
     )
+
+
+def root_of(constraint: JsonSchema, context: Context) -> Node:
+    """Return the root of its normal form, and tell the context what that leaves out."""
+    documents = documents_of(constraint)
+    for slip in documents.slips:
+        if slip.outcome == "refused":
+            raise ConstraintError(f"{slip.message}. {slip.fix}", pointer_to(slip.path))
+        if slip.outcome == "ignored":
+            context.ignored.append(f"#{pointer_to(slip.path)}: {slip.message}. {slip.fix}")
+    form = form_of(constraint, documents, context.builder.allowance)
     context.deferred += form.deferred
     context.narrowed += form.narrowed
     return form.root

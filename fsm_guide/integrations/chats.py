@@ -8,19 +8,15 @@ import jinja2
 
 import fsm_guide as fg
 from fsm_guide.advice.tool_prompts import describe_tools
+from fsm_guide.chat.framing import Framing
 from fsm_guide.constraints.base import fields_of
 from fsm_guide.errors import UsageError
 from fsm_guide.integrations.local import messages_of
-from fsm_guide.results.call_syntax import CallSyntax
 
 Message = Mapping[str, Any]
 Prompt = str | Sequence[Message]
 
-_PLAIN = {
-    "call": '{"name": "$name", "arguments": $arguments}',
-    "triggers": ["{"],
-    "separator": "\n",
-}
+_PLAIN = fg.ToolFormat('{"name": "$name", "arguments": $arguments}', ("{",), separator="\n")
 _PROBE = "a_probing_tool"
 
 
@@ -149,7 +145,7 @@ def _as_plain_text(messages: Sequence[Message], tools: fg.ToolCalls | None) -> l
     for message in messages:
         if message.get("tool_calls"):
             functions = (call["function"] for call in message["tool_calls"])
-            text = _syntax_of(tools).spell((each["name"], each["arguments"]) for each in functions)
+            text = _framing_of(tools).written((f["name"], f["arguments"]) for f in functions)
             message = _joined({"role": message["role"], "content": message["content"]}, text)
         elif message["role"] == "tool":
             message = _joined({"role": "user", "content": "The tool returned:"}, message["content"])
@@ -190,7 +186,7 @@ def _as_function(definition: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _syntax_of(tools: fg.ToolCalls | None) -> CallSyntax:
+def _framing_of(tools: fg.ToolCalls | None) -> Framing:
     """Arguments are at hand as JSON, so a format with another style gives way to a plain one."""
-    syntax = CallSyntax(fields_of(tools)["format"] if tools else _PLAIN)
-    return syntax if syntax.style == "json" else CallSyntax(_PLAIN)
+    form = fg.ToolFormat(**fields_of(tools)["format"]) if tools else _PLAIN
+    return Framing(form if form.style == "json" else _PLAIN)

@@ -11,8 +11,8 @@ import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fsm_guide.results.markup import arguments_in, is_flat
-from fsm_guide.results.parts import Part, Parts
+from fsm_guide.chat.output.parts import Part, Parts
+from fsm_guide.chat.styles.descriptions import STYLES
 from fsm_guide.runtime.scanner import Kind, Scanner, Value
 
 _JSON_CONTAINER = re.compile(rb'\{\s*["}]|\[\s*(?:["{[\]0-9-]|true|false|null)')
@@ -43,10 +43,8 @@ def attribute(
         own = _clipped(pieces, part.start, part.end)
         if part.scanner is not None:
             fields |= {part.pointer + at: each for at, each in attribute_json(own, wanted).items()}
-        elif is_flat(part.style):
-            fields |= {
-                part.pointer + at: each for at, each in _attribute_markup(own, wanted, part.style)
-            }
+        elif (style := STYLES.get(part.style)) and not style.objects and not style.quote:
+            fields |= {part.pointer + at: each for at, each in _attribute_markup(own, wanted, part)}
         elif part.kind != "thought":
             found = _attribute_text(own, wanted, _is_last(parts, part))
             if first := fields.get(part.pointer):  # Free text goes on after a call.
@@ -71,11 +69,15 @@ def _ends_line(piece: bytes) -> bool:
 
 
 def _attribute_markup(
-    pieces: Sequence[bytes], wanted: Sequence[bytes], style: str
+    pieces: Sequence[bytes], wanted: Sequence[bytes], part: Part
 ) -> Iterator[tuple[str, Attribution]]:
     """Yield the fields of marked-up arguments. The token after a value counts as EOS would."""
     output = _Output(pieces, wanted)
-    for pointer, start, end in arguments_in(output.text, style):
+    for argument in part.arguments:
+        start, end = argument.start - part.start, (argument.end or part.end) - part.start
+        text, pointer = output.text[start:end], argument.pointer
+        start += len(text) - len(text.lstrip())  # The blanks around a value are no part of it.
+        end = start + len(text.strip())
         own = _clipped(pieces, start, end)
         if _JSON_CONTAINER.match(output.text, start, end):
             yield from ((pointer + at, each) for at, each in attribute_json(own, wanted).items())

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fsm_guide.results.parts import Part, PartKind, Parts
+from fsm_guide.chat.output.parts import Part, PartKind, Parts
 from fsm_guide.runtime.scanner import Kind, Scanner
 
 _CLOSERS = {Kind.OBJECT: "}", Kind.ARRAY: "]", Kind.STRING: '"'}

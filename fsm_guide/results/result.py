@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from fsm_guide.chat.output.parts import Parts
 from fsm_guide.chat.reasoning import Reasoning
 from fsm_guide.chat.tools import ToolCalls
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import FsmGuideError, TruncatedError, UsageError, ValidationError
 from fsm_guide.results.attribution import Attribution, attribute, pointers_at
-from fsm_guide.results.parts import Parts
 from fsm_guide.runtime.guide import Guide
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 

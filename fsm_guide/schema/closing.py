@@ -23,7 +23,7 @@ def closed_root(solver: Solver) -> Term:
     ]
     if not isinstance(root, Subschema) or not any("properties" in part for part in parts):
         return root
-    names, patterns = {}, {}
+    names, patterns = dict[str, bool](), dict[str, bool]()
     for part in parts:
         patterns |= dict.fromkeys(part.get("patternProperties", ()), True)
         lists = [part.get("properties", ()), part.get("required", ())]

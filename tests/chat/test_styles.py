@@ -11,7 +11,6 @@ from wire import SPECIAL, TEXT, takes, walk, written
 
 import fsm_guide as fg
 from fsm_guide.chat.styles.descriptions import STYLES
-from fsm_guide.chat.styles.reader import as_json, read_arguments
 
 
 def closed(required=(), **properties):
@@ -59,9 +58,10 @@ def styled(schema, style, key_order="declared", **fields):
 
 
 def value_of(text, style, schema):
-    tree, end = read_arguments(STYLES[style], text, 0)
-    assert end == len(text)
-    return json.loads(as_json(tree, fg.JsonSchema(schema).parse))
+    form = fg.ToolFormat("<$name>$arguments</>", ["<"], style=style)
+    tools = fg.ToolCalls([{"name": "f", "parameters": schema}], format=form, extra_keys=True)
+    (call,) = tools.parse(f"<f>{text}</>")["tool_calls"]
+    return json.loads(call["function"]["arguments"])
 
 
 @pytest.mark.filterwarnings("ignore:.*keys that are not declared")

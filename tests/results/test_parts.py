@@ -8,9 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 import fsm_guide as fg
+from fsm_guide.chat.output.parts import Parts
 from fsm_guide.cli.app import app
 from fsm_guide.results.events import Announcer
-from fsm_guide.results.parts import Parts
 from fsm_guide.results.result import Observation
 
 BYTES = fg.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])

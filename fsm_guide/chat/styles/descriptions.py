@@ -1,7 +1,6 @@
 """What each style looks like. The builder and the reader both work from these descriptions."""
 
 import html
-import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -21,9 +20,6 @@ def _entities(characters: str) -> Keys:
 
 
 PLAIN_KEYS = Keys(str, str)
-JSON_KEYS = Keys(
-    lambda key: json.dumps(key, ensure_ascii=False)[1:-1], lambda key: json.loads(f'"{key}"')
-)
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ class Style:
     arrays: Layout | None = None
     types: Mapping[str, str] = field(default_factory=dict)  # The `$type` of each JSON type.
     quote: str = ""  # Around a string. Without one, a string runs up to its member's closer.
-    escapes: bool = False  # Whether a string has JSON's escapes.
+    escapes: bool = False  # Whether every value is JSON, but for its `words`.
     frame: str = ""  # May stand on each side of a string, and is then no part of it.
     padding: str = GAP  # On each side of any other value.
     words: tuple[str, str, str] = ("null", "true", "false")
@@ -127,8 +123,6 @@ STYLES = {
     "function_gemma": replace(_GEMMA, quote="<escape>"),
     "python": Style(
         Layout("$key=$value", separator=",$gap", names="[A-Za-z_][A-Za-z0-9_]*"),
-        Layout('"$key":$gap$value', "{$gap", ",$gap", "$gap}", JSON_KEYS),
-        Layout("$value", "[$gap", ",$gap", "$gap]"),
         quote='"',
         escapes=True,
         padding="",

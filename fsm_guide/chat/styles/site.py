@@ -119,8 +119,8 @@ class StyledSite(Site):
 
     def key(self, name: str) -> bytes:
         key = self._layout.keys.write(name)
-        is_closer = key.startswith("/") and bool(self._layout.trailer)  # As in </key>.
-        if is_closer or not key or self._stop[0] in key:
+        closers = "/" if self._layout.trailer else "" if self._layout.lead else " \n})"
+        if key.startswith(tuple(closers)) or not key or self._stop[0] in key:
             raise UnsupportedError(f"this style cannot write the key {name!r:.60}. Rename it", "")
         return key.encode(errors="surrogatepass")
 
@@ -191,11 +191,11 @@ class StyledSite(Site):
         A text that cannot be made longer marks the member `last`, and no other may follow it. So it
         is always new itself. `is_demanded` says that the container may need several texts.
         """
-        builder, goes_on = self.builder, dfa.targets.any(axis=1)
+        builder = self.builder
         fragment = encode(dfa, UTF8, builder.allowance)
         shift = builder.fragment(self.module, fragment, HASHED)
         for state in fragment.accepting.tolist():
-            if goes_on[state]:
+            if dfa.targets[state].any():
                 builder.link(state + shift, FRESH_KEY, then, 0, int(not is_demanded))
             else:
                 builder.link(state + shift, MARK, then, last)

@@ -5,13 +5,13 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
+from fsm_guide.chat.output.parts import Parts
 from fsm_guide.errors import UsageError
 from fsm_guide.integrations.chats import Prompt
 from fsm_guide.integrations.local import is_prompt
 from fsm_guide.integrations.transformers.job import Job
 from fsm_guide.integrations.transformers.options import Options
 from fsm_guide.results.events import Announcer, Event, value_so_far
-from fsm_guide.results.parts import Parts
 from fsm_guide.results.result import Result, spell
 
 
