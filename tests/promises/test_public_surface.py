@@ -1,15 +1,19 @@
-"""A program that was written against a release keeps working in every later one.
+"""A program that follows the manual of a release keeps working in later ones.
 
-tests/samples/surface.json lists the released names, their arguments and the command line's flags.
-Each must still be there. At a release, add the new ones with
+tests/samples/surface.json pins the names and flags that the manual shows, with their arguments, and
+no others. A break needs a gain for users, and an upgrade step in the changelog. This command pins
+what the manual shows now, and lists each break:
 
     python tests/promises/test_public_surface.py
 """
 
 import dataclasses
+import functools
 import importlib
 import inspect
 import json
+import operator
+import re
 from pathlib import Path
 
 import pytest
@@ -18,14 +22,44 @@ import typer
 import fsm_guide as fg
 from fsm_guide.cli.app import app
 
-SURFACE = Path(__file__).parent.parent / "samples" / "surface.json"
+ROOT = Path(__file__).parents[2]
+SURFACE = ROOT / "tests" / "samples" / "surface.json"
+PAGES = [ROOT / "README.md", ROOT / "cache" / "README.md", *(ROOT / "docs").glob("*.md")]
+MANUAL = [  # Without what is about the insides.
+    page.read_text().partition("## How it is stored")[0]
+    for page in PAGES
+    if page.name != "architecture.md"
+]
 # The other engines' modules import their engines, and so are tested in tests/engines.
-MODULES = {
-    "fsm_guide": fg.__all__,
-    "fsm_guide.errors": [name for name in fg.__all__ if name.endswith(("Error", "Warning"))],
-    "fsm_guide.cli.app": ["main"],
-    "fsm_guide.integrations.transformers": ["LogitsProcessor", "generate", "stream"],
-}
+MODULES = ("fsm_guide", "fsm_guide.integrations.transformers")
+
+
+def is_shown(word):
+    """Return whether the manual has a name or a flag in some piece of code."""
+    return any(
+        re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", code) for code in code_of(*MANUAL)
+    )
+
+
+def is_member_shown(owner, member):
+    """A member is shown as `thing.member` or `.member`, or opens a table's cell or a list of such.
+
+    Many classes have a `text`, so that section must be about the class too.
+    """
+    thing = re.findall("[A-Z][a-z]*", owner)[-1].lower().rstrip("s")
+    receiver = rf"(?:(?i:\w*(?:{thing}|{owner[:4]})\w*)(?:\([^()]*\)|\[\w*\])?\.)"
+    if any(re.search(rf"{receiver}{member}\b", code) for code in code_of(*MANUAL)):
+        return True
+    parts = (part for page in MANUAL for part in re.split(r"\n(?=#+ |\| `[A-Z])", page))
+    named = rf"(?:`\.|(?:\| |`, |` and |has )`){member}(?:\([^`]*\))?`"
+    return any(
+        re.search(rf"`{owner}\b|(?i:^#.*\b{thing})", p) and re.search(named, p) for p in parts
+    )
+
+
+@functools.cache
+def code_of(*pages):
+    return [code for page in pages for code in re.findall(r"(?s)```.*?```|`[^`]+`", page)]
 
 
 def arguments_of(function):
@@ -49,10 +83,10 @@ def members_of(kind):
 
 
 def names():
-    """Return each public name with its arguments; None for what is not called."""
+    """Return each name that the manual shows with its arguments; None if it is not called."""
     found = {}
-    for module, exported in MODULES.items():
-        for name in exported:
+    for module in MODULES:
+        for name in filter(is_shown, importlib.import_module(module).__all__):
             value = getattr(importlib.import_module(module), name)
             if not inspect.isclass(value):
                 found[f"{module}.{name}"] = arguments_of(value)
@@ -60,15 +94,20 @@ def names():
             bases = [base.__name__ for base in value.__mro__]
             bases = [base for base in bases if base in fg.__all__ or base.endswith("Error")]
             found |= {f"{module}.{name} is a {base}": None for base in bases}
-            found |= {f"{module}.{name}.{key}": each for key, each in members_of(value).items()}
+            for key, each in members_of(value).items():
+                is_called = key == "__init__" and any(f"{name}(" in c for c in code_of(*MANUAL))
+                if is_called or is_member_shown(name, key):
+                    found[f"{module}.{name}.{key}"] = each
     return found
 
 
 def flags(command, line="fsm-guide"):
-    """Return, for each flag and argument of each command, how it is given."""
+    """Return how each argument of each command is given, and each flag that the manual shows."""
     found = {line: None}
     for each in command.params:
         for flag in [*each.opts, *each.secondary_opts]:
+            if flag.startswith("-") and not is_shown(flag):
+                continue
             manner = "switch" if getattr(each, "is_flag", False) else f"values: {each.nargs}"
             found[f"{line} {flag}"] = [manner, each.multiple, each.required, repr(each.default)]
     for name, inner in getattr(command, "commands", {}).items():
@@ -89,16 +128,32 @@ def still_takes(old, new):
     )
 
 
-def test_every_released_name_takes_its_released_arguments():
+def surface():
+    return {"names": names(), "flags": flags(typer.main.get_command(app))}
+
+
+def breaks(pinned, now):
+    """Return what was pinned, and is now gone, changed or missing from the manual."""
+    fits = {"names": still_takes, "flags": operator.eq}
+    return [
+        name
+        for part, entries in pinned.items()
+        for name, old in entries.items()
+        if name not in now[part] or not fits[part](old, now[part][name])
+    ]
+
+
+def test_what_the_manual_shows_is_pinned_and_takes_its_arguments():
     pytest.importorskip("transformers")
-    released, now = json.loads(SURFACE.read_text())["names"], names()
-    assert [name for name in released if name not in now] == []
-    assert [name for name in released if not still_takes(released[name], now[name])] == []
+    pinned, now = json.loads(SURFACE.read_text()), surface()
+    assert breaks(pinned, now) == []
+    assert [name for part in now for name in now[part] if name not in pinned[part]] == []
 
 
-def test_every_released_flag_is_given_as_before():
-    released, now = json.loads(SURFACE.read_text())["flags"], flags(typer.main.get_command(app))
-    assert {flag: now.get(flag, "gone") for flag in released} == released
+def test_only_what_the_manual_shows_counts():
+    assert is_member_shown("Guide", "advance") and is_member_shown("Index", "n_states")
+    assert not is_member_shown("Vocabulary", "packed") and not is_member_shown("Grammar", "text")
+    assert is_shown("--check") and not is_shown("--chec")
 
 
 @pytest.mark.parametrize(
@@ -116,7 +171,8 @@ def test_a_break_would_be_noticed(changed, fits):
 
 
 if __name__ == "__main__":
-    parts = {"names": names(), "flags": flags(typer.main.get_command(app))}
+    parts = surface()
+    print(*breaks(json.loads(SURFACE.read_text()), parts), sep="\n")
     blocks = [
         f'"{part}": {{\n'
         + ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
