@@ -78,7 +78,7 @@ def killing_halfway(client: Any) -> Iterator[None]:
 
 
 def use_every_index(path: Path, connection: Any) -> None:
-    """Open each index, which reads all of its pages, and fill a mask from it."""
+    """Open each index in turn, and fill a mask from it."""
     vocabulary = tekken()
     bundle = fg.Bundle(path, vocabulary)
     for indexes in (list(bundle)[:1], bundle):
@@ -102,7 +102,7 @@ def print_memory(path: Path, n_processes: int) -> None:
             pipe.recv()
         usage = [psutil.Process(process.pid).memory_full_info() for process in processes]
         pss, rss = (sum(getattr(u, kind) for u in usage) / 1e6 for kind in ("pss", "rss"))
-        print(f"{n_processes} processes, {stage} in use: {pss:,.0f} MB PSS, {rss:,.0f} MB RSS")
+        print(f"{n_processes} processes, after {stage}: {pss:,.0f} MB PSS, {rss:,.0f} MB RSS")
         for pipe in pipes:
             pipe.send(None)
     for process in processes:
