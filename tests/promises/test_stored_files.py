@@ -9,6 +9,7 @@ current version, which is right only until that version is released:
 
 import functools
 import hashlib
+import itertools
 import json
 import random
 from pathlib import Path
@@ -30,10 +31,9 @@ from fsm_guide.vocabulary.tables import special_token
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 VOCABULARY = forgery.vocabulary()
-OLDER = range(1, FORMAT_VERSION)
-VERSIONS = OLDER
+VERSIONS = range(1, FORMAT_VERSION + 1)
+OLDER = VERSIONS[:-1]
 TOOL = {"name": "f", "parameters": {"type": "object", "additionalProperties": False}}
-LAST_ACTION = {2: "SETTLE"}
 POOL_NAMES = (
     "OFFSET_BITS MAX_POOLS ROW FLIPS PROBE MASK KIND_BITS MASK_PROBE MASK_PARTS DELTA PART_ROW "
     "PART_FLIPS PART_SIZE PROBE_DEPTH PROBE_NODES EDGE SUBTREE N_TOKENS TOKENS"
@@ -53,6 +53,16 @@ def constraints(version, fg=fg):
         "reasoning": fg.Reasoning(fg.Regex("ab"), max_tokens=3),
     }
     return made | (forgery.constraints_of_version_2() if version > 1 else {})
+
+
+def current():
+    """The samples of the current version. Between them, they must use every action."""
+    defaults = {
+        f"default {name}": each
+        for name, each in released_extras.of_version_1().items()
+        if name in ("schema", "tools", "tag")
+    }
+    return constraints(FORMAT_VERSION) | released_extras.of_version_2() | defaults
 
 
 @pytest.fixture
@@ -90,6 +100,16 @@ def behaviour(index):
 
 def expected(version):
     return json.loads((SAMPLES / f"v{version}.json").read_text())
+
+
+def test_the_format_version_covers_the_layouts():
+    assert layouts() == expected(FORMAT_VERSION)["layouts"]
+
+
+def test_the_sample_bundle_of_this_version():
+    bundle = fg.Bundle(SAMPLES / f"v{FORMAT_VERSION}.bundle", VOCABULARY)
+    found = {name: behaviour(found_in(bundle, each)) for name, each in current().items()}
+    assert found == expected(FORMAT_VERSION)["behaviour"] and list(bundle.refused) == ["never"]
 
 
 def found_in(bundle, constraint):
@@ -165,7 +185,9 @@ def test_the_samples_cover_every_action(version):
         code = np.frombuffer(split(data, "a sample")[1][0], "<i4")
         actions = code[code[names["ACTIONS_AT"]] : code[names["BITSETS_AT"]]]
         found.update(actions[names["OP"] :: names["ACTION_SIZE"]].tolist())
-    assert found == {*range(names[LAST_ACTION[version]] + 1)}
+    listed = enumerate(itertools.dropwhile(lambda item: item[0] != "JUMP", names.items()))
+    every = [name for _, (name, _) in itertools.takewhile(lambda at: at[0] == at[1][1], listed)]
+    assert len(every) > 10 and [name for name in every if names[name] not in found] == []
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -179,7 +201,11 @@ def test_the_sample_log(version):
 
 if __name__ == "__main__":
     stem = SAMPLES / f"v{FORMAT_VERSION}"
-    entries = constraints(FORMAT_VERSION) | {"never": fg.JsonSchema(False)}
+    for old in SAMPLES.glob(f"v{FORMAT_VERSION}[.-]*"):
+        old.unlink()
+    released_extras.write_log(stem.with_suffix(".log"))
+    released_extras.write_gaps(FORMAT_VERSION)
+    entries = current() | {"never": fg.JsonSchema(False)}
     made = fg.compile_many(entries, VOCABULARY, output=stem.with_suffix(".bundle"), cache=None)
     made["schema"].save(stem.with_suffix(".index"))
     facts = {"layouts": layouts(), "behaviour": {name: behaviour(made[name]) for name in made}}
