@@ -167,10 +167,16 @@ def upgraded_keys(bundle: Bundle) -> dict[str, str] | None:
 
 def _key_in(bundle: Bundle, constraint: Constraint, only: bool) -> str | None:
     source, stored = source_of(constraint), bundle._file
-    key, upgraded = key_of(source), upgraded_keys(bundle)
-    found = (key if key in stored else None) if upgraded is None else upgraded.get(key)
-    if found or not only:
+    found = key = key_of(source)
+    # Most sources are as they were, so a hit need not wait for all the others to be read.
+    if stored.is_older and (
+        bundle._upgraded or key not in stored or source not in bundle._sources(key)
+    ):
+        found = (upgraded_keys(bundle) or {}).get(key, "")
+    if found in stored:
         return found
+    if not only:
+        return None
     if refusal := stored.refusals.get(key):
         raise ConstraintError(f"the bundle lists this constraint as refused: {refusal.message}")
     advice = "Add it with `fsm-guide compile`."

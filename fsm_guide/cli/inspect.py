@@ -1,5 +1,6 @@
 """`fsm-guide inspect`: an index's size and shape, and its verdict on a text."""
 
+import contextlib
 import json
 import os
 import unicodedata
@@ -102,10 +103,10 @@ def inspect_command(
                 return
             index = None if bundle is None else bundle[name]
             stored = _member(open_file(index_path), name)
-            constraint = _constraint_in(stored, index_path)
+            constraint = _constraint_in(stored, index_path, vocabulary, limits)
         elif index_path is not None:
             stored = Path(index_path).read_bytes()
-            constraint = _constraint_in(stored, index_path)
+            constraint = _constraint_in(stored, index_path, vocabulary, limits)
             if vocabulary is not None:
                 index = fg.Index.load(index_path, vocabulary)
         else:
@@ -155,10 +156,16 @@ def _list(bundle: BundleFile) -> None:
             print(f"{header['n_states']:>9,} {size:>10}  {name}")
 
 
-def _constraint_in(stored: bytes, name: str) -> fg.Constraint:
+def _constraint_in(
+    stored: bytes, name: str, vocabulary: fg.Vocabulary | None, limits: fg.Limits
+) -> fg.Constraint:
     source = index_file.source_in(stored, None, name)
     if index_file.is_older(stored):
-        return readings(source)[-1]
+        *better, last = readings(source)
+        for constraint in better:
+            with contextlib.suppress(fg.ConstraintError):
+                return TextChecker(constraint, vocabulary, limits).index.constraint
+        return last
     try:
         return from_data(json.loads(source))
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:

@@ -154,3 +154,6 @@ def test_inspect_reads_an_older_bundle():
     assert "unknown field" in CliRunner().invoke(app, line).stdout
     run = CliRunner().invoke(app, [*line, "--name", "tag", "--text", '{"b": 2, "a": 1}'])
     assert run.exit_code == 1 and run.stdout.startswith("rejected at line 1")
+    for name, verdict in (("misspelt", "rejected"), ("misspelt and impossible", "accepted")):
+        run = CliRunner().invoke(app, [*line, "--name", name, "--text", '"abc"'])
+        assert run.stdout.startswith(verdict)
