@@ -62,7 +62,9 @@ def current():
         for name, each in released_extras.of_version_1().items()
         if name in ("schema", "tools", "tag")
     }
-    return constraints(FORMAT_VERSION) | released_extras.of_version_2() | defaults
+    either = {"type": "or", "elements": [{"type": "regex", "pattern": p} for p in ("ab", "a+")]}
+    fork = {"fork": fg.StructuralTag(released_extras.tag_of(either))}
+    return constraints(FORMAT_VERSION) | released_extras.of_version_2() | defaults | fork
 
 
 @pytest.fixture
