@@ -259,7 +259,7 @@ class _Reader:
                 sub.misspelt.pop(key, None)
                 return False
         elif meant != written and _VALUES[keyword] in ("map", "schemas") and written:
-            self._note(sub, key, "holds a [] or a text that is read as a schema", "Write {}")
+            self._note(sub, key, "holds a [], which is read as {}", "Write {}")
         elif meant != written:
             shown = json.dumps(meant)[:60]
             self._note(
