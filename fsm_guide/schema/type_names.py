@@ -44,7 +44,8 @@ _NAMES: tuple[tuple[Schema, str], ...] = (
         "ordereddict defaultdict record struct",
     ),
 )
-_MEANINGS = {name: meaning for meaning, names in _NAMES for name in names.split()} | {"": {}}
+_MEANINGS = {name: meaning for meaning, names in _NAMES for name in names.split()}
+_MEANINGS[""] = {}
 _LONGEST = 200  # Of a name with its arguments. That also bounds the recursion.
 # A name, with or without its package, its arguments in any brackets, and a docstring's remark.
 _GENERIC = re.compile(
