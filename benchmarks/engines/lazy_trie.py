@@ -36,7 +36,7 @@ class LazyTrie(FsmGuide):
         constraint = self.constraint(kind, source)
         automaton = automaton_of(constraint, Context(Builder(Allowance()), self.vocabulary))
         program = Program(automaton.code, np.zeros(0, np.int32), (), self.vocabulary)
-        contents = Contents(program, "", len(automaton.facts), (), (), True)
+        contents = Contents(program, "", len(automaton.facts), (), ())
         return fg.Index(contents, self.vocabulary, constraint)
 
     def start(self, compiled: Any, bitmask: Bitmask) -> Matcher:
