@@ -11,7 +11,7 @@ from fsm_guide.automaton.builder import Builder
 from fsm_guide.automaton.encode import Fragment, encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.automaton.lists import list_fragment
-from fsm_guide.automaton.runs import call_runs
+from fsm_guide.automaton.loops import call_loops
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UnsupportedError, UsageError
@@ -19,7 +19,7 @@ from fsm_guide.limits import Allowance
 from fsm_guide.regex.algebra import from_interegular, from_table
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.dfa import START, CharDfa
-from fsm_guide.regex.patterns import parse_fullmatch, python_outline
+from fsm_guide.regex.patterns import parse_fullmatch, python_counting
 from fsm_guide.regex.substring import UNITS, UNITS_IN_WORDS, quotes
 from fsm_guide.schema.dialects import PATTERN_SYNTAX, QUOTE_OF, QUOTE_UNIT
 from fsm_guide.tables.layout import JUMP
@@ -69,9 +69,9 @@ class Regex(Regular):
 
     def _build(self, context: Context, module: int, then: int) -> int:
         builder = context.builder
-        outline = python_outline(self._pattern, builder.allowance, may_end=context.is_end(then))
-        start = _copy_in(builder, self._spelt(outline.dfa, builder.allowance), module, then)
-        call_runs(builder, outline, start - START, UTF8, b"", then)
+        counting = python_counting(self._pattern, builder.allowance, may_end=context.is_end(then))
+        start = _copy_in(builder, self._spelt(counting.dfa, builder.allowance), module, then)
+        call_loops(builder, counting, start - START, UTF8, b"", then)
         return start
 
     def _as_keywords(self) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class Lexicon:
         terminals = {s: t for s, t in network.terminals.items() if s in used or s in ignored}
         distinct = dict.fromkeys(terminals.values())
         sets = {chars: None for each in distinct for chars in class_sets(each.dfa).values()}
-        counted = [dfa for each in network.counts.values() for dfa in each.automata]
+        counted = [each.loop.dfa for each in network.counts.values()]
         sets |= {chars: None for dfa in counted for chars in class_sets(dfa).values()}
         sets |= {veto.chars: None for each in distinct for veto in each.vetoes.values()}
         self.starts, self.classes, members = partition(list(sets), allowance)

@@ -3,32 +3,34 @@
 import functools
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from fsm_guide.automaton.builder import Builder
+from fsm_guide.automaton.caps import capped_module
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
+from fsm_guide.automaton.loops import loop_module
 from fsm_guide.errors import ConstraintError, LimitError, UnsatisfiableError, UnsupportedError
 from fsm_guide.grammar.blanks import trim_blanks
-from fsm_guide.grammar.counting import build_counted
 from fsm_guide.grammar.folding import fold
 from fsm_guide.grammar.gbnf_syntax import read_gbnf
 from fsm_guide.grammar.indentation import spell_indents
 from fsm_guide.grammar.lark_syntax import read_lark
 from fsm_guide.grammar.lexemes import Ban, Lexicon
 from fsm_guide.grammar.machine import from_edges
-from fsm_guide.grammar.network import ROOT, Network
+from fsm_guide.grammar.network import ROOT, Counted, Network
 from fsm_guide.grammar.rules import Rules, Token
 from fsm_guide.grammar.seams import Seams
 from fsm_guide.grammar.sharing import share
 from fsm_guide.grammar.spelling import Spelling, Spelt, Use
 from fsm_guide.grammar.symbols import number
 from fsm_guide.limits import Allowance
+from fsm_guide.regex.counting import alongside
+from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.tables.layout import CALL, EXIT, JUMP
 from fsm_guide.vocabulary.tables import special_token
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 READERS = {"lark": read_lark, "gbnf": read_gbnf}
+_MOST_COUNTS = 4  # That one loop may have at once, each in a thread.
 
 # Given a schema's text, a module and a state to go on as, returns the state that takes a value.
 SchemaBuilder = Callable[[str, int, int], int]
@@ -58,7 +60,7 @@ class Modules:
                     UnsupportedError,
                 )
             self._prepare(indent, ends_text, True, vocabulary, allowance)
-            if self._counts_pile_up():
+            if self._counts_pile_up(allowance):
                 self._prepare(indent, ends_text, False, vocabulary, allowance)
         except RecursionError:
             raise LimitError(
@@ -90,20 +92,21 @@ class Modules:
                 "the grammar derives nothing: the lookaheads of its terminals rule out every text",
                 UnsatisfiableError,
             )
-        self.seams, self.spelt = seams, list(_spell(network, lexicon, seams, allowance))
+        self.spelt = list(_spell(network, lexicon, seams, allowance))
 
-    def _counts_pile_up(self) -> bool:
-        """Return whether a count can begin at one character and again at the next, as threads."""
+    def _counts_pile_up(self, allowance: Allowance) -> bool:
+        """Return whether a loop can begin again and again while it goes on."""
         for _, _, spelt in self.spelt:
-            starts: dict[int, list[int]] = {}
+            starts: dict[CharDfa, set[int]] = {}
             for source, use, _ in spelt.links:
-                if use and use.symbol in self.network.counts:
-                    starts.setdefault(use.symbol, []).append(source)
-            for symbol, states in starts.items():
-                first = self.seams.openings[symbol]
-                classes = [c for c in range(spelt.dfa.targets.shape[1]) if first >> c & 1]
-                if np.isin(spelt.dfa.targets[states][:, classes], states).any():
-                    return True
+                if use and (counted := self.network.counts.get(use.symbol)):
+                    starts.setdefault(counted.loop.dfa, set()).add(source)
+            for dfa, states in starts.items():
+                for state in states:
+                    allowance.check_time("Checking the grammar")
+                    again = states & {other for _, other in alongside(dfa, spelt.dfa, state)}
+                    if state in again or len(again) >= _MOST_COUNTS:
+                        return True
         return False
 
     def build(
@@ -144,7 +147,7 @@ class Modules:
                 if use.symbol in network.schemas and (use := Use(use.symbol)) not in entries:
                     entries[use] = self._schema(builder, use.symbol, build_schema)
                 if use.symbol in network.counts and (use := Use(use.symbol)) not in entries:
-                    entries[use] = build_counted(builder, network.counts[use.symbol], spelling)
+                    entries[use] = _count_module(builder, network.counts[use.symbol], spelling)
                 builder.link(source, CALL, entries[use], target)
         return entries[Use(ROOT)]
 
@@ -154,6 +157,13 @@ class Modules:
             return build_schema(json.schema, module, builder.state(module, EXIT))
         except ConstraintError as error:
             raise self.rules.error(json.at, f"in this schema, {error}", type(error)) from None
+
+
+def _count_module(builder: Builder, counted: Counted, spelling: int) -> int:
+    if not counted.in_tokens:
+        return loop_module(builder, counted.loop, counted.closer, spelling)
+    fragment = encode(counted.loop.dfa, spelling, builder.allowance)
+    return capped_module(builder, fragment, counted.loop.most or 0)
 
 
 def _spell(

@@ -8,7 +8,7 @@ from fsm_guide.grammar.machine import Machine
 from fsm_guide.grammar.rules import Json, Token
 from fsm_guide.regex.charset import CharSet
 from fsm_guide.regex.dfa import CharDfa
-from fsm_guide.regex.runs import Run
+from fsm_guide.regex.loops import CountedLoop
 
 ROOT = 0  # The rule that stands for the whole text. No rule uses it.
 
@@ -29,17 +29,12 @@ class Terminal:
     vetoes: Mapping[int, Veto] = field(default_factory=dict)  # By accepting state.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Counted:
-    """A run, and then a closer."""
+class Counted(NamedTuple):
+    """A counted loop, and then a closer."""
 
-    run: Run
+    loop: CountedLoop
     closer: CharDfa | None  # Without one, the whole text ends here, unless `in_tokens`.
     in_tokens: bool = False  # Then the guide counts tokens, as `automaton/caps.py` describes.
-
-    @property
-    def automata(self) -> list[CharDfa]:
-        return [self.run.loop, self.closer] if self.closer else [self.run.loop]
 
 
 @dataclass(slots=True)

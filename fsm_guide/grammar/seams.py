@@ -50,7 +50,7 @@ class Seams:
         traits = dict.fromkeys(network.tokens, lexicon.end)
         traits |= dict.fromkeys(network.schemas, lexicon.classes_of_codes(_JSON_OPENINGS))
         traits |= {s: _union(each.openings.values()) for s, each in lexicon.lexemes.items()}
-        traits |= {s: _union(map(lexicon.first_of, c.automata)) for s, c in network.counts.items()}
+        traits |= {s: lexicon.first_of(each.loop.dfa) for s, each in network.counts.items()}
         self.openings = neighbours.openings(traits)
         self._in_brackets = neighbours.openings(dict.fromkeys(network.in_brackets, 1))
         ignored = [*network.ignored, *network.ignored_in_brackets]

@@ -4,10 +4,10 @@ import re
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from itertools import takewhile
 
 from fsm_guide.errors import FsmGuideWarning, LimitError, UnsatisfiableError
-from fsm_guide.grammar.counting import is_prefix_free, split_at_counts
-from fsm_guide.grammar.machine import finishing, from_edges, from_tree, symbol_node
+from fsm_guide.grammar.machine import capped, finishing, from_edges, from_tree, symbol_node
 from fsm_guide.grammar.network import ROOT, Counted, Network, Terminal
 from fsm_guide.grammar.rules import (
     Capped,
@@ -30,20 +30,20 @@ from fsm_guide.grammar.rules import (
 )
 from fsm_guide.grammar.terminals import Terminals
 from fsm_guide.limits import Allowance
-from fsm_guide.regex.algebra import any_text, complement, with_length
-from fsm_guide.regex.dfa import START, CharDfa
-from fsm_guide.regex.runs import run_of_length
-from fsm_guide.regex.tallies import tallied
+from fsm_guide.regex.algebra import any_text, class_sets, complement, edges_of, with_length
+from fsm_guide.regex.charset import CharSet
+from fsm_guide.regex.counting import CountingDfa, Surroundings, counting_dfa
+from fsm_guide.regex.dfa import START
+from fsm_guide.regex.loops import loop_of_length
 from fsm_guide.regex.translate import tree_to_dfa
-from fsm_guide.regex.tree import EMPTY, Concat, Either, Node, Repeat, literal
+from fsm_guide.regex.tree import EMPTY, Chars, Concat, Either, Node, Repeat, literal
 
 # What a token comes to: the ids of special tokens, and the texts of ordinary ones.
 TokenLookup = Callable[[Token], tuple[list[int], list[str]]]
 
 _MOST_COPIED = 8  # Counts of a repeat that is left to the rule's machine.
-_COUNT = re.compile(
-    r"[{~][ ,.0-9]*?(?:[2-9]|[0-9]{2})[0-9]|max_tokens"
-)  # Whatever is worth counting.
+_COUNT = re.compile(r"[{~][ ,.0-9]*?(?:[2-9]|[0-9]{2})[0-9]|max_tokens")  # May be worth counting.
+_MOST_STATES = 20_000  # Of an automaton with counted loops, while it is being built.
 _MOST_PASSED = 16  # Rules on the way to a count that ends the text.
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
 
@@ -72,8 +72,7 @@ class _Numbering:
         self.names: dict[int, str] = {}
         self.at = 0  # The definition being translated.
         self.unbounded = self._check_names()
-        self.terminal_trees: dict[Expression, Node] = {}
-        self.pair_trees: dict[Expression, Node | None] = {}
+        self.counted_trees: dict[Expression, Node | None] = {}
         # A veto cannot reach into a counted module.
         bodies = (*(each.body for each in rules.definitions.values()), *rules.ignored)
         patterns = (leaf for body in bodies for leaf in leaves(body) if isinstance(leaf, Pattern))
@@ -83,15 +82,15 @@ class _Numbering:
     def run(self, ends_text: bool) -> Network:
         rules, network = self.rules, self.network
         passed: set[str] = set()
-        may_end = ends_text and self.may_count
-        if may_end and (tree := self._ending(Name(rules.start), passed) or self._tallied(passed)):
+        if ends_text and self.may_count and (tree := self._ending(Name(rules.start), passed)):
             network.rules[ROOT] = from_tree(tree, self.allowance)
         else:
             self.queue.append((ROOT, Name(rules.start), 0))
             passed.clear()
         for name, definition in rules.definitions.items():
             if not definition.parameters and not definition.is_terminal and name not in passed:
-                self._rule(Name(name))
+                if not (self.may_count and self._regular(Name(name))):  # Its users may count it.
+                    self._rule(Name(name))
         for expression in rules.ignored:
             network.ignored.append(self._terminal(expression))
         for symbol, body, at in self.queue:
@@ -175,57 +174,77 @@ class _Numbering:
             symbol = self._symbol(expression)
             self.network.schemas.setdefault(symbol, expression)
             return symbol_node(symbol)
+        if self.may_count and not isinstance(expression, Text | CharClass):
+            if expression not in self.counted_trees:
+                self.counted_trees[expression] = self._counted(expression)
+            if tree := self.counted_trees[expression]:
+                return tree
         if not self._is_plain(expression):
-            if isinstance(expression, Repetition):
-                if regular := self._long_repeat(expression):
-                    return self._whole_terminal(regular)
-                return Repeat(self._tree(expression.part), expression.minimum, expression.maximum)
             if isinstance(expression, Sequence):
                 return self._sequence(expression.parts)
             if isinstance(expression, Options):
                 return self._options(expression.parts)
-        return self._whole_terminal(expression)
-
-    def _whole_terminal(self, expression: Expression) -> Node:
-        if expression not in self.terminal_trees:
-            tree = self._counted(expression) or self._terminal_node(self._terminal(expression))
-            self.terminal_trees[expression] = tree
-        return self.terminal_trees[expression]
+            if isinstance(expression, Repetition):
+                # A long repeat of small regular rules is built faster as one terminal.
+                is_long = (expression.maximum or expression.minimum) > _MOST_COPIED
+                if not (regular := is_long and self._regular(expression)):
+                    part = self._tree(expression.part)
+                    return Repeat(part, expression.minimum, expression.maximum)
+                expression = regular
+        return self._terminal_node(self._terminal(expression))
 
     def _counted(self, expression: Expression, ends_text: bool = False) -> Node | None:
-        """Return a terminal as several symbols, if it has repeats that a register can count."""
-        network, allowance = self.network, self.allowance
-        if not self.may_count or isinstance(expression, Text | Options):
-            return None
+        """Return something regular as a rule, if it has repeats that a register can count."""
         if isinstance(expression, Capped):
             return None if ends_text else self._capped(expression)
-        tree = self.terminals.plain_tree(expression, self._offset(expression))
-        pieces = split_at_counts(tree, ends_text, allowance) if tree else []
-        counts = [piece for piece in pieces if isinstance(piece, Counted)]
-        if not counts or (ends_text and counts[-1].closer):
+        at = self._offset(expression)
+        if isinstance(expression, Sequence | Options | Repetition) and not self._is_plain(
+            expression
+        ):
+            parts = expression.parts if isinstance(expression, Sequence) else (expression,)
+            expression = Sequence(tuple(filter(None, map(self._regular, parts))))
+            if len(expression.parts) < len(parts):
+                return None
+        if not (tree := self.terminals.plain_tree(expression, at)):
             return None
-        made = [p if isinstance(p, Counted) else tree_to_dfa(p, allowance) for p in pieces]
-        for each in made:  # Ignored text may follow only the last, whose end must be plain.
-            if isinstance(each, CharDfa) and (each.is_empty or self.rules.ignored):
-                if (
-                    each.is_empty
-                    or each.accepting[START]
-                    or (each is made[-1] and not is_prefix_free(each))
-                ):
-                    return None
-        nodes: list[Node] = []
-        for each in made:
-            symbol = network.new_symbol()
-            if each is not made[-1] and self.rules.ignored:
+        try:
+            around = Surroundings(ends_text, in_grammar=True)
+            found = counting_dfa(tree, around, capped(self.allowance, _MOST_STATES))
+        except LimitError:
+            self.allowance.check_time("The automaton of a terminal")
+            return None
+        if not found or (ends_text and all(call.closer for call in found.calls)):
+            return None
+        dfa, sources = found.dfa, [call.source for call in found.calls]
+        may_go_on = dfa.targets[dfa.accepting].any() or dfa.accepting[sources].any()
+        # Ignored text may follow only where it is plain that the terminal has ended.
+        return None if may_go_on and self.rules.ignored else symbol_node(self._counting_rule(found))
+
+    def _counting_rule(self, counting: CountingDfa) -> int:
+        """Return a rule with the automaton's states, whose symbols are characters and loops."""
+        network, dfa, sets = self.network, counting.dfa, class_sets(counting.dfa)
+        end, rule = len(dfa.accepting), network.new_symbol()
+        steps: list[tuple[int, CharSet | Counted, int]] = [
+            (source, sets[char_class], target)
+            for source, char_class, target in edges_of(dfa.targets, 0).tolist()
+            if char_class in sets
+        ]
+        steps += [(a, Counted(loop, c), b if c else end) for a, loop, c, b in counting.calls]
+        finals, edges = {end, *dfa.accepting.nonzero()[0].tolist()}, []
+        for source, read, target in steps:
+            is_tight = bool(self.rules.ignored) and target not in finals
+            edges.append((source - START, symbol := self._symbol((read, is_tight)), target - START))
+            if is_tight:
                 network.tight.add(symbol)
-            if isinstance(each, Counted):
-                network.counts[symbol] = each
-                is_optional = not (each.closer or each.run.least)
-                nodes.append(Repeat(symbol_node(symbol), int(not is_optional), 1))
-            else:
-                network.terminals[symbol] = Terminal(each, False)
-                nodes.append(self._terminal_node(symbol))
-        return Concat(tuple(nodes))
+            if isinstance(read, Counted):
+                network.counts[symbol] = read
+            elif symbol not in network.terminals:
+                network.terminals[symbol] = Terminal(
+                    tree_to_dfa(Chars(read), self.allowance), False
+                )
+        network.offsets[rule] = self.at
+        network.rules[rule] = from_edges(edges, [f - START for f in finals], self.allowance)
+        return rule
 
     def _capped(self, capped: Capped) -> Node | None:
         """Return a terminal whose tokens the guide counts, if it may end after any character."""
@@ -233,21 +252,20 @@ class _Numbering:
         may_end = dfa.accepting[dfa.targets[dfa.targets > 0]]
         if not (capped.max_tokens and may_end.size and may_end.all()):
             return None
-        return self._open_run(Counted(run_of_length(dfa, capped.max_tokens), None, True))
-
-    def _open_run(self, counted: Counted) -> Node:
-        """Return a run that has no closer as a symbol, which is optional if it may be empty."""
         symbol = self.network.new_symbol()
-        self.network.counts[symbol] = counted
-        return Repeat(symbol_node(symbol), int(not counted.run.loop.accepting[START]), 1)
+        self.network.counts[symbol] = Counted(loop_of_length(dfa, capped.max_tokens), None, True)
+        return Repeat(symbol_node(symbol), int(not dfa.accepting[START]), 1)
 
     def _ending(self, expression: Expression, passed: set[str]) -> Node | None:
         """Return what ends the whole text, if it ends in a count. Note the rules on the way."""
-        if (regular := self._regular(expression)) and isinstance(expression, Repetition | Pattern):
-            return self._counted(regular, ends_text=True)
-        if isinstance(expression, Sequence) and expression.parts:
-            tail = self._ending(expression.parts[-1], passed)
-            return tail and Concat((self._tree(Sequence(expression.parts[:-1])), tail))
+        if (regular := self._regular(expression)) and (tree := self._counted(regular, True)):
+            return tree
+        if isinstance(expression, Sequence) and (parts := expression.parts):
+            cut = len(parts) - len(list(takewhile(self._regular, reversed(parts))))
+            tail = self._counted(Sequence(parts[cut:]), True) if parts[cut + 1 :] else None
+            if not tail:
+                cut, tail = -1, self._ending(parts[-1], passed)
+            return tail and Concat((self._tree(Sequence(parts[:cut])), tail))
         if isinstance(expression, Options):
             tails = [(part, self._ending(part, passed)) for part in expression.parts]
             if any(tail for _, tail in tails):
@@ -257,38 +275,9 @@ class _Numbering:
         passed.add(expression.name)
         definition = self.rules.definitions[expression.name]
         self.at = definition.at
-        if len(passed) > _MOST_PASSED or (definition.is_terminal and not regular):
+        if len(passed) > _MOST_PASSED or definition.is_terminal:
             return None
-        return self._ending(
-            regular if regular and definition.is_terminal else definition.body, passed
-        )
-
-    def _tallied(self, passed: set[str]) -> Node | None:
-        """Return a whole regular grammar as one run, if it can be. It then passes every rule."""
-        start = Name(self.rules.start)
-        regular = self._regular(start)
-        tree = regular and self.terminals.plain_tree(regular, self._offset(start))
-        if self.network.counts or not (run := tree and tallied(tree, self.allowance)):
-            return None
-        passed.update(self.rules.definitions)
-        return self._open_run(Counted(run, None))
-
-    def _with_closer(self, pair: tuple[Expression, ...]) -> Node | None:
-        """Return two neighbours as one, if the second lets a repeat in the first be counted."""
-        if len(pair) < 2 or not self.may_count or not (first := self._regular(pair[0])):
-            return None
-        if not (both := self._regular(Sequence((first, pair[1])))):
-            return None
-        if both not in self.pair_trees:
-            self.pair_trees[both] = self._counted(both)
-        return self.pair_trees[both]
-
-    def _long_repeat(self, expression: Expression) -> Expression | None:
-        """Return a long repeat of small regular rules as one terminal, which is built faster."""
-        if not isinstance(expression, Repetition):
-            return None
-        is_long = (expression.maximum or expression.minimum) > _MOST_COPIED
-        return self._regular(expression) if is_long else None
+        return self._ending(definition.body, passed)
 
     def _regular(self, expression: Expression) -> Expression | None:
         if self.rules.ignored or self.rules.declared:
@@ -323,19 +312,25 @@ class _Numbering:
     def _sequence(self, parts: tuple[Expression, ...], whole: bool = False) -> Node:
         """Brackets around recursion become a rule: few tokens reach past a closing bracket."""
         trees: list[Node] = []
-        at = 0
+        at = tried = 0
         while at < len(parts):
             end = at if whole and at == 0 else _closing(parts, at)
             inside = Sequence(parts[at : end + 1])
             if end > at and any(self._is_unbounded(leaf) for leaf in leaves(inside)):
                 trees.append(symbol_node(self._bracket(inside)))
                 at = end + 1
-            elif both := self._with_closer(parts[at : at + 2]):
-                trees.append(both)
-                at += 2
-            else:
-                trees.append(self._tree(parts[at]))
-                at += 1
+                continue
+            # Regular neighbours are taken together, since one may close a long repeat in another.
+            if self.may_count and at >= tried:
+                tried = at + len(list(takewhile(self._regular, parts[at:])))
+                if 1 < tried - at < len(parts) and (
+                    tree := self._counted(Sequence(parts[at:tried]))
+                ):
+                    trees.append(tree)
+                    at = tried
+                    continue
+            trees.append(self._tree(parts[at]))
+            at += 1
         return Concat(tuple(trees))
 
     def _is_unbounded(self, leaf: Expression) -> bool:

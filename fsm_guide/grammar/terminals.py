@@ -1,7 +1,5 @@
 """A grammar's terminals, as automata over characters."""
 
-import functools
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -37,6 +35,7 @@ from fsm_guide.regex.algebra import (
     subtract,
 )
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
+from fsm_guide.regex.memo import remembered
 from fsm_guide.regex.translate import tree_to_dfa
 from fsm_guide.regex.tree import (
     ANY_CHAR,
@@ -47,7 +46,9 @@ from fsm_guide.regex.tree import (
     Either,
     Node,
     Repeat,
+    children_of,
     literal,
+    widths,
 )
 from fsm_guide.regex.unicode import fold_case
 
@@ -73,7 +74,7 @@ class Terminals:
             expression = body if _plain_texts(body) else expression
         if texts := _plain_texts(expression):
             if len(texts) == 1 and 0 < len(texts[0]) < 100 and texts[0].isascii():
-                return Terminal(_chain(texts[0]), greedy)
+                return Terminal(remembered(_chain, (texts[0],), self._allowance), greedy)
             return Terminal(from_strings(texts, self._allowance), greedy)
         if not isinstance(expression, Shortest):
             tree = self._tree(expression, at)
@@ -148,7 +149,8 @@ class Terminals:
             if isinstance(expression, Sequence):
                 return Concat(parts)
             # Lark tries the longest alternative first, which matters beside a lazy repeat.
-            return Either(tuple(sorted(parts, key=self._widths, reverse=True)))
+            known = self._known_widths
+            return Either(tuple(sorted(parts, key=lambda part: widths(part, known), reverse=True)))
         if isinstance(expression, Intersection | Complement):
             return self._combined(expression, at)
         if isinstance(expression, Capped):
@@ -194,15 +196,12 @@ class Terminals:
 
     def _traits(self, node: Node) -> int:
         if node not in self._known_traits:
-            traits = 0
+            traits = _LAZY * (isinstance(node, Repeat) and node.lazy)
             if isinstance(node, Assertion):
                 is_nested = self._traits(node.context) & _LOOKS_AROUND
                 traits = _LOOKS_AROUND | (_NESTED if is_nested else 0)
-            elif isinstance(node, Repeat):
-                traits = _LAZY * node.lazy | self._traits(node.part)
-            elif isinstance(node, Concat | Either):
-                for part in node.parts if isinstance(node, Concat) else node.options:
-                    traits |= self._traits(part)
+            for child in children_of(node):
+                traits |= self._traits(child)
             self._known_traits[node] = traits
         return self._known_traits[node]
 
@@ -240,22 +239,6 @@ class Terminals:
         accepting[[state for state, veto in terminal.vetoes.items() if veto.end]] = False
         return from_table(dfa.starts, dfa.classes, dfa.targets, accepting, allowance)
 
-    def _widths(self, node: Node) -> tuple[float, float]:
-        """Return the greatest and the least length of a match."""
-        if node not in self._known_widths:
-            most: float = math.inf if isinstance(node, Automaton) else isinstance(node, Chars)
-            least: float = isinstance(node, Chars)
-            if isinstance(node, Repeat) and node.maximum != 0:
-                most, least = self._widths(node.part)
-                most, least = most and most * float(node.maximum or math.inf), least * node.minimum
-            elif isinstance(node, Concat) and node.parts:
-                most, least = map(sum, zip(*map(self._widths, node.parts), strict=True))
-            elif isinstance(node, Either) and node.options:
-                mosts, leasts = zip(*map(self._widths, node.options), strict=True)
-                most, least = max(mosts), min(leasts)
-            self._known_widths[node] = most, least
-        return self._known_widths[node]
-
 
 def _plain_texts(expression: Expression) -> list[str]:
     """Return the strings of an expression that only lists some; otherwise none."""
@@ -264,8 +247,7 @@ def _plain_texts(expression: Expression) -> list[str]:
     return texts if len(texts) == len(parts) else []
 
 
-@functools.lru_cache(maxsize=1024)  # Marks and keywords recur from one grammar to the next.
-def _chain(text: str) -> CharDfa:
+def _chain(text: str, _allowance: Allowance) -> CharDfa:
     """Return the automaton of one ASCII string. Class 0 holds the characters that it lacks."""
     codes = list(text.encode())
     columns = {code: column for column, code in enumerate(sorted(set(codes)), 1)}

@@ -41,6 +41,11 @@ def is_extendable(dfa: CharDfa) -> bool:
     return bool(dfa.accepting[dfa.targets[dfa.accepting]].any(axis=1).all())
 
 
+def is_prefix_free(dfa: CharDfa) -> bool:
+    """Return whether it has texts, and none is empty or the beginning of another."""
+    return not (dfa.is_empty or dfa.accepting[START] or dfa.targets[dfa.accepting].any())
+
+
 def is_endless(dfa: CharDfa) -> bool:
     """Return whether every live state starts infinitely many accepted strings."""
     return bool(dfa.targets[START:].any(axis=1).all())

@@ -1,6 +1,6 @@
-"""Turns a pattern with one long repeat of words, or of other units of any length, into a run.
+"""Turns a pattern with one long repeat of words, or of other units of any length, into a loop.
 
-A marker is put before each unit. A state of the run is then a set of states, each with how many
+A marker is put before each unit. A state of the loop is then a set of states, each with how many
 more markers it needs than the best of them does. The count is the fewest markers with which the
 text so far can be finished, so it never leads to a dead end.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from fsm_guide.limits import Allowance
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
-from fsm_guide.regex.runs import Run
+from fsm_guide.regex.loops import CountedLoop
 from fsm_guide.regex.translate import marked_table
 from fsm_guide.regex.tree import Chars, Concat, Either, Marker, Node, Repeat, children_of
 
@@ -22,7 +22,7 @@ _FAR = 2**30
 _Subset = frozenset[tuple[int, int]]
 
 
-def tallied(tree: Node, allowance: Allowance) -> Run | None:
+def tallied(tree: Node, allowance: Allowance) -> CountedLoop | None:
     """Return None unless there is just one long repeat, and no character adds two to its count."""
     found: list[int] = []
     marked = _marked(tree, marker := Marker(), found)
@@ -31,7 +31,7 @@ def tallied(tree: Node, allowance: Allowance) -> Run | None:
     chars, table, symbols = marked_table(marked, allowance)
     if chars.is_empty or len(chars.accepting) > _MOST_STATES:
         return None
-    return _Tally(chars, table.targets[:, symbols[marker]].tolist()).run(found[0])
+    return _Tally(chars, table.targets[:, symbols[marker]].tolist()).loop(found[0])
 
 
 def _marked(node: Node, marker: Marker, found: list[int]) -> Node | None:
@@ -90,7 +90,7 @@ class _Tally:
                 counts[target] = min(excess - self._needs[state], counts.get(target, _FAR))
         return self._settled(counts) if counts else None
 
-    def run(self, most: int) -> Run | None:
+    def loop(self, most: int) -> CountedLoop | None:
         """A state that has just added to the count leaves that to the next character to do."""
         first, n_needed = self._settled({START: 0})
         states, numbers = [(first, 1)], {(first, 1): START}
@@ -111,5 +111,5 @@ class _Tally:
         # A budget takes the last character to be free, so it must never be needed to end a text.
         if adds.max() > 1 or n_needed > most or (is_end & (adds > 0))[targets[~is_end]].any():
             return None
-        loop = CharDfa(self._chars.starts, self._chars.classes, targets, is_end)
-        return Run(loop, 1, most - n_needed + 1, adds > 0, adds, counts_characters=False)
+        dfa = CharDfa(self._chars.starts, self._chars.classes, targets, is_end)
+        return CountedLoop(dfa, 1, most - n_needed + 1, adds > 0, adds, counts_characters=False)

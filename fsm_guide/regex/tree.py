@@ -6,6 +6,7 @@ They are not frozen only because that would make them three times as slow to bui
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -93,6 +94,23 @@ def children_of(node: Node) -> tuple[Node, ...]:
     return (
         node.parts if isinstance(node, Concat) else node.options if isinstance(node, Either) else ()
     )
+
+
+def widths(node: Node, known: dict[Node, tuple[float, float]]) -> tuple[float, float]:
+    """Return the greatest and the least length of a match. `known` keeps those of shared nodes."""
+    if node not in known:
+        spans = [widths(child, known) for child in children_of(node)]
+        most: float = math.inf if isinstance(node, Automaton) else isinstance(node, Chars)
+        least: float = isinstance(node, Chars)
+        if isinstance(node, Repeat) and node.maximum != 0:
+            most, least = spans[0]
+            most, least = most and most * float(node.maximum or math.inf), least * node.minimum
+        elif isinstance(node, Concat | Either) and spans:
+            mosts, leasts = zip(*spans, strict=True)
+            is_sum = isinstance(node, Concat)
+            most, least = (sum(mosts), sum(leasts)) if is_sum else (max(mosts), min(leasts))
+        known[node] = most, least
+    return known[node]
 
 
 def concat(parts: Sequence[Node]) -> Node:

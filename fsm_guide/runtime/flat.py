@@ -14,7 +14,7 @@ from fsm_guide.tables import layout
 from fsm_guide.tables.program import Compiled, program_of
 
 # A guide's threads without their count: each one's state, and the state that it returns to or 0.
-# A regular constraint calls only runs, which call nothing, and its threads in runs count alike.
+# A regular constraint calls only loops, which call nothing, and its threads in loops count alike.
 _Subset = frozenset[tuple[int, int]]
 
 
@@ -31,8 +31,8 @@ class TokenFsm:
         self._index = index
         code = program_of(index).code.tolist()
         self._subsets = [*_subsets_of(code), frozenset()]
-        sizes = [max([1, *(code[state + layout.ROOM] for state, _ in at)]) for at in self._subsets]
-        self._firsts = [0, *accumulate(sizes)]  # [subset] -> its first state
+        self._sizes = {subset: max(_counts_of(code, subset)) for subset in self._subsets}
+        self._firsts = [0, *accumulate(self._sizes.values())]  # [subset] -> its first state
         self._numbers = dict(zip(self._subsets, self._firsts, strict=False))
 
     @property
@@ -60,7 +60,8 @@ class TokenFsm:
             frame = words[thread + records.CALLERS]
             subset.add((words[thread + records.STATE], frame and words[frame + records.STATE]))
             thread, count = words[thread + records.NEXT], max(count, words[thread + records.COUNT])
-        return self._numbers[frozenset(subset)] + count - 1
+        reached = frozenset(subset)
+        return self._numbers[reached] + min(count, self._sizes[reached]) - 1
 
     def _guide_in(self, state: int) -> Guide:
         if whole_number(state, "state") not in self.states:
@@ -70,7 +71,7 @@ class TokenFsm:
             sorted(self._subsets[number], key=lambda pair: pair[1]),
             state - self._firsts[number] + 1,
         )
-        guide._start_in(subset[0][0] if subset else 0)  # Only a thread in no run can accept.
+        guide._start_in(subset[0][0] if subset else 0)  # Only a thread in no loop can accept.
         if any(resume for _, resume in subset):
             _set_threads(guide, subset, count)
         return guide
@@ -94,26 +95,43 @@ def _subsets_of(code: list[int]) -> list[_Subset]:
     subsets = [frozenset({(code[layout.START], 0)})]
     known = {*subsets, frozenset()}
     for subset in subsets:
-        for after in [_after(code, subset, byte) for byte in range(256)]:
+        counts = _counts_of(code, subset)
+        for after in [_after(code, subset, count, byte) for count in counts for byte in range(256)]:
             if after not in known:
                 known.add(after)
                 subsets.append(after)
     return subsets
 
 
-def _after(code: list[int], subset: _Subset, byte: int) -> _Subset:
-    """Return the subset after a byte, if the count allows it."""
-    found = set()
-    pending = [(layout.entry_of(code, state, byte), resume, False) for state, resume in subset]
-    for entry, resume, is_called in pending:
+def _counts_of(code: list[int], subset: _Subset) -> list[int]:
+    """Return the counts from which the subset's threads act differently, the highest included."""
+    counts = {1}
+    for state, _ in subset:
+        if layout.has_flag(code, state, layout.COUNTED):
+            actions = range(code[layout.ACTIONS_AT], code[layout.BITSETS_AT], layout.ACTION_SIZE)
+            minimums = {code[at + layout.A] for at in actions if code[at] == layout.COUNT_IN}
+            if layout.has_flag(code, state, layout.METERED):
+                limit = code[state + layout.ROOM]
+                minimums = {limit, *(least for least in minimums if least < limit)}
+            counts |= minimums
+    return sorted(counts)
+
+
+def _after(code: list[int], subset: _Subset, old_count: int, byte: int) -> _Subset:
+    found, pending = set(), [(state, 0, resume, old_count) for state, resume in subset]
+    for state, action, resume, count in pending:
+        entry = action or layout.entry_of(code, state, byte)
         if entry < 0:
             op, operand, _, target, other = code[-entry : layout.ACTION_SIZE - entry]
-            pending.append((other, resume, is_called))
+            pending += [(state, other, resume, count)] * bool(other)
             if op == layout.CALL:
-                pending.append((layout.entry_of(code, target, byte), operand, True))
-            elif op != layout.NEVER and not is_called:  # No run ends before its first unit.
-                pending.append((layout.entry_of(code, target, byte), resume, False))
+                pending.append((target, 0, operand, 0))
+            elif op != layout.NEVER and (op != layout.COUNT_IN or operand <= count):
+                pending.append((target, 0, resume, count))
         elif entry:
+            count += layout.has_flag(code, state, layout.BOUNDARY)
+            if layout.has_flag(code, entry, layout.METERED) and count > code[entry + layout.ROOM]:
+                continue
             if resume and layout.has_flag(code, entry, layout.EXIT):
                 found.add((resume, 0))
             if not (resume and layout.has_flag(code, entry, layout.CLOSED)):

@@ -10,7 +10,8 @@ from naive import accepts, after, assert_mask_is_walk, toy_vocabulary
 from random_patterns import all_texts
 
 import fsm_guide as fg
-from fsm_guide.grammar import counting, symbols
+from fsm_guide.grammar import symbols
+from fsm_guide.regex import counting
 
 WORDS = toy_vocabulary("aa", "aaa", "é", "aé", 'a"', '"a', '""', "\\n", 'a\\"', "a;", ";a", " a")
 STRING = r"""
@@ -34,9 +35,12 @@ COUNTED = [
 
 @pytest.mark.parametrize(("source", "pattern"), COUNTED, ids=range(len(COUNTED)))
 def test_counted_repeats_allow_what_the_regex_does(monkeypatch, source, pattern):
-    monkeypatch.setattr(counting, "MOST_UNROLLED", 1)
+    twin = fg.compile(fg.Regex(pattern), WORDS, cache=None)
+    monkeypatch.setattr(counting, "_WORTHWHILE", 1)
+    monkeypatch.setattr(counting, "_WORTHWHILE_IN_GRAMMARS", 1)
+    monkeypatch.setattr(symbols, "_COUNT", re.compile(""))
     monkeypatch.setattr(symbols, "_MOST_COPIED", 1)
-    index, twin = compiled(source, WORDS), fg.compile(fg.Regex(pattern), WORDS, cache=None)
+    index = compiled(source, WORDS)
     rng, likely = random.Random(0), {*range(258, len(WORDS)), *WORDS.encode('a;" \\n')}
     for _ in range(40):
         ours, theirs = index.guide(), twin.guide()

@@ -16,6 +16,7 @@ LEXICAL = 1 << 10  # Comes from a character automaton, so it may resemble its ne
 MIRROR = 1 << 11  # Its donor is a called state that takes the same texts, up to its exit.
 RESTING = 1 << 12  # A thread can stand here, so it needs a mask.
 UNSIZED = 1 << 13  # METERED, with a count that has nothing to do with the lengths of tokens.
+ONE_MORE = 1 << 14  # COUNTED, in a loop whose action takes one more unit, and then exits.
 
 FOLLOW_SIZE = 8  # The words of a module's row in `Automaton.follow`: a bit for each byte.
 

@@ -5,7 +5,7 @@ room left. The tokens are grouped into parts by how far that sum is from their s
 vocabulary's meter, which escapes and patterns make it differ from.
 """
 
-from fsm_guide.automaton.kernels.facts import HINTS, MODULE, UNSIZED
+from fsm_guide.automaton.kernels.facts import HINTS, MODULE, ONE_MORE, UNSIZED
 from fsm_guide.masks.kernels import alike
 from fsm_guide.masks.kernels.blobs import store_part
 from fsm_guide.masks.kernels.differ import OURS, THEIRS
@@ -80,7 +80,10 @@ def find_parts(work: Workspace, state: State) -> int:
     """Fill `parts` and return their number. Tokens that close the string are dynamic."""
     code, trie, stack, cursor = work.code, work.trie, work.outer_stack, nodes.at_root(work.trie)
     is_sized, n_parts = not fact(work, state, HINTS) & UNSIZED, 0
-    stack[_STATE], stack[_EXCESS] = state, code[state + ROOM] + (0 if is_sized else pools.SIZELESS)
+    # An action that takes the last unit allows the same tokens as a limit that is higher by one.
+    one_more = fact(work, state, HINTS) & ONE_MORE != 0
+    stack[_STATE] = state
+    stack[_EXCESS] = code[state + ROOM] - one_more + (0 if is_sized else pools.SIZELESS)
     looping, loops, marked = 0, 0, -1
     while nodes.has_next(cursor):
         cursor = nodes.move_on(stack, cursor)
@@ -89,6 +92,8 @@ def find_parts(work: Workspace, state: State) -> int:
         byte = nodes.byte_of(trie, cursor.node)
         rank = layout.rank_of(code, state, byte)
         entry = code[state + layout.ENTRIES + rank]
+        while one_more and entry < 0:
+            entry = code[layout.OTHER - entry]
         if not entry:
             cursor = nodes.skip_through(trie, cursor, layout.last_byte(code, state, rank))
             continue
@@ -168,7 +173,7 @@ def derive_parts(work: Workspace, state: State, donor: State) -> int:
     tokens are left for the caller to add.
     """
     alike.forget_if_full(work)
-    n_changes = _list_changes(work, state, donor)
+    n_changes = -1 if fact(work, state, HINTS) & ONE_MORE else _list_changes(work, state, donor)
     if n_changes < 0:
         return -1
     code, pool, parts, static, changes = work.code, work.pool, work.parts, work.static, work.changes

@@ -12,11 +12,11 @@ from fsm_guide.automaton.builder import Builder, SharedModule
 from fsm_guide.automaton.encode import Fragment, encode
 from fsm_guide.automaton.kernels.encode import JSON_ANY, JSON_PLAIN_ASCII, UTF8
 from fsm_guide.automaton.lists import list_fragment
-from fsm_guide.automaton.runs import call_runs
+from fsm_guide.automaton.loops import call_loops
 from fsm_guide.limits import Allowance
 from fsm_guide.regex.algebra import any_text
 from fsm_guide.regex.analysis import distances
-from fsm_guide.regex.counting import Outline, OutlinedDfa
+from fsm_guide.regex.counting import CountingDfa, UnrolledDfa
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.memo import remembered
 from fsm_guide.schema.form import NumberRule, Scalar, StringRule
@@ -49,8 +49,8 @@ def number_module(builder: Builder, rule: NumberRule) -> int:
 
 
 def string_module(builder: Builder, rule: StringRule, spelling: int = JSON_ANY) -> int:
-    if isinstance(rule.text, OutlinedDfa) and not rule.min_length and rule.max_length is None:
-        return _outlined_string(builder, rule.text.outline, spelling)
+    if isinstance(rule.text, UnrolledDfa) and not rule.min_length and rule.max_length is None:
+        return _counting_string(builder, rule.text.counting, spelling)
     name = "any" if rule.text is None else rule.shared
     least = min(rule.min_length, UNBOUNDED)  # No guide can hold a text as long as that.
     most = rule.max_length if (rule.max_length or 0) < UNBOUNDED else None
@@ -98,10 +98,10 @@ def _string(builder: Builder, fragment: Fragment, least: int, most: int | None) 
     return quoted(builder, module, fragment, shift, after)
 
 
-def _outlined_string(builder: Builder, outline: Outline, spelling: int) -> int:
-    module, fragment = builder.module(), encode(outline.dfa, spelling, builder.allowance)
+def _counting_string(builder: Builder, counting: CountingDfa, spelling: int) -> int:
+    module, fragment = builder.module(), encode(counting.dfa, spelling, builder.allowance)
     after, shift = builder.state(module, EXIT), builder.fragment(module, fragment)
-    call_runs(builder, outline, shift, spelling, b'"', after)
+    call_loops(builder, counting, shift, spelling, b'"', after)
     return quoted(builder, module, fragment, shift, after)
 
 
