@@ -40,6 +40,8 @@ def reachable_texts(index, depth):
         (fg.JsonSchema({"items": {"const": 1}, "maxItems": 3, "type": "array"}), [*"[],"], {"[]"}),
         (fg.Regex("x{200,300};|b"), [*";b"], {"b"}),
         (fg.JsonSchema({"pattern": "^aé*$", "minLength": 3}), [*'"a', "null"], {"null"}),
+        (fg.JsonSchema({"pattern": "^(?:b|(?:a+-){30,40})$"}), [*'"b'], {'"b"'}),
+        (fg.JsonSchema({"pattern": "^(?:b|a(?:-a*){1,40})$"}), [*'"b'], {'"b"'}),
         # Two frames wait for one call, and only one of them can go on.
         (fg.Grammar('root ::= e "x" | "a"? e "y"\ne ::= "(" e? ")"'), ["()", "x"], {"()x"}),
         (fg.Grammar('root ::= e "x" | "a"? e "y"\ne ::= "(" e? ")"'), ["()", "y"], {"()y"}),

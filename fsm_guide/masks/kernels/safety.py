@@ -85,11 +85,15 @@ def _close_minimums(work: Workspace) -> bool:
     for row in range(0, len(facts), N_COLUMNS):
         state = facts[row + OFFSET]
         if has_flag(code, state, layout.COUNTED) and not has_flag(code, state, NO_REST):
+            test, grows = 0, False
             for rank in range(layout.n_ranges(code, state)):
-                action = -code[state + layout.ENTRIES + rank]
-                if action > 0 and code[action + OP] == layout.COUNT_IN:
-                    if not _reaches_safety(work, state, 0, True):
-                        code[action + OP], found = layout.NEVER, True
+                entry = code[state + layout.ENTRIES + rank]
+                while entry < 0:
+                    is_minimum = code[OP - entry] == layout.COUNT_IN and code[layout.A - entry] > 1
+                    test, entry = -entry if is_minimum else test, code[layout.OTHER - entry]
+                grows |= entry > 0
+            if test and grows and not _reaches_safety(work, state, 0, True):
+                code[test + OP], found = layout.NEVER, True
     return found
 
 
