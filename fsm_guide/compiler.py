@@ -9,10 +9,10 @@ from fsm_guide.constraints.base import (
     source_of,
 )
 from fsm_guide.limits import Allowance, Limits
-from fsm_guide.masks.shared import Shelf, with_masks
+from fsm_guide.masks.shared import MaskCache, with_masks
 from fsm_guide.storage import cached
 from fsm_guide.storage.index_file import Contents
-from fsm_guide.storage.presets import Presets
+from fsm_guide.storage.shared_masks import StoredMasks
 from fsm_guide.storage.store import Store
 from fsm_guide.tables.layout import EXIT
 from fsm_guide.vocabulary.vocabulary import Vocabulary
@@ -24,14 +24,16 @@ def find_or_build(
     """Return a constraint's index, and whether the store had it. Afterwards it does."""
     if store and (found := cached.fetch(store, source_of(constraint), vocabulary)):
         return found, True
-    contents = build(constraint, vocabulary, limits, Presets(store, vocabulary) if store else None)
+    contents = build(
+        constraint, vocabulary, limits, StoredMasks(store, vocabulary) if store else None
+    )
     if store:
         cached.keep(store, contents)
     return contents, False
 
 
 def build(
-    constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None, shelf: Shelf | None
+    constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None, cache: MaskCache | None
 ) -> Contents:
     """Run every stage of the compiler."""
     allowance = Allowance(limits)
@@ -40,7 +42,7 @@ def build(
     context = Context(Builder(allowance), vocabulary)
     automaton = automaton_of(constraint, context)
     return Contents(
-        with_masks(automaton, vocabulary, allowance, shelf),
+        with_masks(automaton, vocabulary, allowance, cache),
         source_of(constraint),
         len(automaton.facts),
         tuple(context.deferred),

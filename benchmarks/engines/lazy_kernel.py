@@ -11,7 +11,7 @@ from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN, TOKEN, at_root, descen
 
 class Walk(Directory):
     trie: Words
-    synonyms: Words
+    same_bytes: Words
     stack: Words
 
 
@@ -32,7 +32,7 @@ def write_mask(array: Object, work: Walk, row: Object) -> int:
             token = trie[cursor.node + TOKEN]
             while token != NO_TOKEN:
                 set_bit(out, 0, token)
-                token = work.synonyms[token]
+                token = work.same_bytes[token]
             cursor = carry(heap, stack, descend(trie, stack, cursor), threads)
     heap[TOP] = top
     return heap[STATUS]

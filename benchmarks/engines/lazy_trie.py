@@ -29,7 +29,7 @@ class LazyTrie(FsmGuide):
         super().__init__(table, settings)
         self._trie = trie = token_trie(self.vocabulary)
         self._walk = lazy_kernel.Walk(
-            trie=trie.nodes, synonyms=trie.synonyms, stack=trie.new_stack()
+            trie=trie.nodes, same_bytes=trie.same_bytes, stack=trie.new_stack()
         )
 
     def compile(self, kind: Kind, source: str) -> Any:

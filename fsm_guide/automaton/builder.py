@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fsm_guide.automaton.encode import Fragment
-from fsm_guide.automaton.kernels.facts import LEXICAL, MIRROR
+from fsm_guide.automaton.kernels.facts import CLONE, LEXICAL
 from fsm_guide.limits import Allowance
 from fsm_guide.native import Int32s
 from fsm_guide.tables.layout import EXIT, JUMP
@@ -40,7 +40,7 @@ class Builder:
         self.links: list[int] = []  # source, op, a, b, target
         self.overlays: list[int] = []  # first state, module, base, target, length
         self.texts: list[bytes] = []  # One for each overlay.
-        self.mirrors: list[int] = []  # state, original
+        self.clones: list[int] = []  # state, original
         self.bitsets: list[int] = []
         self.fragments: list[int] = []  # first state, module, flags, room, states, edges
         self.edge_blocks: list[Int32s] = []  # One for each fragment, with its own numbers.
@@ -64,10 +64,10 @@ class Builder:
         self.states += (state, module, flags, room, fallback)
         return state
 
-    def mirror(self, module: int, original: int) -> int:
+    def clone(self, module: int, original: int) -> int:
         """Return a new state that is to take the texts of the callee `original`, up to its exit."""
-        self.mirrors += (self.n_states, original)
-        return self.state(module, MIRROR)
+        self.clones += (self.n_states, original)
+        return self.state(module, CLONE)
 
     def edge(self, source: int, first: int, last: int, target: int) -> None:
         """Consume the bytes `first..last`; a target of `-state` lets that state take them."""

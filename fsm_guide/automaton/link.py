@@ -43,7 +43,7 @@ def link(builder: Builder, start: int, text_start: int | None = None) -> Automat
 def _tables(builder: Builder, scale: int) -> Linking:
     work = Linking(texts=np.frombuffer(b"".join(builder.texts), np.uint8))
     work.links, work.overlays = packed(builder.links), packed(builder.overlays)
-    work.mirrors, work.bitsets = packed(builder.mirrors), packed(builder.bitsets)
+    work.clones, work.bitsets = packed(builder.clones), packed(builder.bitsets)
     work.fragments = packed(builder.fragments)
     work.states = np.concatenate([packed(builder.states), *builder.state_blocks], axis=None)
     work.edges = edges = np.concatenate([packed(builder.edges), *builder.edge_blocks], axis=None)

@@ -14,7 +14,7 @@ from fsm_guide.regex.dfa import START, CharDfa
 def trim_blanks(network: Network, allowance: Allowance) -> None:
     """Drop each text of a terminal that is another of its texts and a blank."""
     ignored = [network.terminals[symbol] for symbol in network.ignored]
-    blanks = [c for c in " \t" if any(t.dfa.accepts(c) and not t.vetoes for t in ignored)]
+    blanks = [c for c in " \t" if any(t.dfa.accepts(c) and not t.lookaheads for t in ignored)]
     used = {symbol for rule in network.rules.values() for symbol in rule.symbols}
     terminals = {s: network.terminals[s] for s in used & network.terminals.keys()}
     if " " not in blanks or network.ignores_once or network.counts:
@@ -26,7 +26,7 @@ def trim_blanks(network: Network, allowance: Allowance) -> None:
     for symbol, terminal in terminals.items():
         dfa = terminal.dfa
         after = dfa.targets[dfa.accepting][:, _classes(dfa, blanks)]
-        if dfa.accepting[after].any() and not terminal.vetoes and symbol not in network.ignored:
+        if dfa.accepting[after].any() and not terminal.lookaheads and symbol not in network.ignored:
             # Free text keeps its blanks, since it must not end before one.
             if not dfa.targets[after][..., _classes(dfa, ["a"])].any():
                 padded = concatenate(dfa, from_strings(blanks, allowance), allowance)

@@ -14,7 +14,7 @@ from fsm_guide.errors import ConstraintError, UnsatisfiableError, UnsupportedErr
 from fsm_guide.grammar.lexer import split_as_a_lexer
 from fsm_guide.grammar.machine import LooseEdge, finishing, from_edges, skip
 from fsm_guide.grammar.neighbours import Neighbours
-from fsm_guide.grammar.network import ROOT, Network, Terminal, Veto
+from fsm_guide.grammar.network import ROOT, NegativeLookahead, Network, Terminal
 from fsm_guide.grammar.rules import DEDENT, INDENT, Rules
 from fsm_guide.limits import Allowance
 from fsm_guide.regex.algebra import class_sets, from_strings, from_table, intersect
@@ -260,9 +260,9 @@ class _Indenting:
         """Return a terminal after which nothing is ignored. The line end stops with the last."""
         lines = self.network.terminals[self.newline].dfa
         openers = [chars for c, chars in class_sets(lines).items() if lines.targets[START, c]]
-        veto = Veto(unite(from_chars(" \t"), *openers))
+        lookahead = NegativeLookahead(unite(from_chars(" \t"), *openers))
         ends = np.flatnonzero(dfa.accepting).tolist() if is_last else []
-        symbol = self._terminal(Terminal(dfa, False, dict.fromkeys(ends, veto)))
+        symbol = self._terminal(Terminal(dfa, False, dict.fromkeys(ends, lookahead)))
         self.network.tight.add(symbol)
         return symbol
 

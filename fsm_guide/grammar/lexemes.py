@@ -1,9 +1,9 @@
-"""A grammar's terminals over one set of character classes, and what may not follow each.
+"""A grammar's terminals over one set of character classes, and their follow restrictions.
 
-A text is split into terminals in every way that parses, with two exceptions. A terminal's
-lookahead *vetoes* some next characters. And words stay whole: in a grammar that ignores text, a
-terminal does not end in front of a character with which it would match as well, provided that
-ignored text could separate the two.
+A text is split into terminals in every way that parses, except where a follow restriction rules
+out the next character. One comes from a terminal's lookahead. The other keeps words whole: in a
+grammar that ignores text, a terminal does not end in front of a character with which it would
+match as well, provided that ignored text could separate the two.
 """
 
 from dataclasses import dataclass
@@ -20,10 +20,10 @@ from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.regex.minimise import Table
 
 # A set of classes has two bits for each, `n_classes` apart. Class 0 stands for a special token and
-# for the end of the text. A ban is the classes that may not come next: those that are vetoed with
-# both bits, and those that would split a word with the lower one.
+# for the end of the text. A restriction is the classes that may not come next: those that a
+# lookahead rules out have both bits, and those that would split a word only the lower one.
 Classes = int
-Ban = int
+Restriction = int
 
 _LETTERS = [*range(ord("a"), ord("z") + 1), *range(ord("A"), ord("Z") + 1)]
 
@@ -35,8 +35,9 @@ class Lexeme:
     n_states: int
     edges: Int32s
     first: list[tuple[int, int]]  # The class and the target of each edge out of its start.
-    ends: list[tuple[int, Ban]]  # The accepting states.
-    openings: dict[Ban, Classes]  # What a text can start with, if it is to end with that ban.
+    ends: list[tuple[int, Restriction]]  # The accepting states.
+    # What a text can start with, if it is to end with that restriction.
+    openings: dict[Restriction, Classes]
 
 
 class Lexicon:
@@ -54,7 +55,9 @@ class Lexicon:
         sets = {chars: None for each in distinct for chars in class_sets(each.dfa).values()}
         counted = [each.loop.dfa for each in network.counts.values()]
         sets |= {chars: None for dfa in counted for chars in class_sets(dfa).values()}
-        sets |= {veto.chars: None for each in distinct for veto in each.vetoes.values()}
+        sets |= {
+            lookahead.chars: None for each in distinct for lookahead in each.lookaheads.values()
+        }
         self.starts, self.classes, members = partition(list(sets), allowance)
         self._members = dict(zip(sets, members, strict=True))
         self.n_classes: int = members.shape[1]
@@ -73,9 +76,11 @@ class Lexicon:
         kinds = {symbol: (each, symbol not in used) for symbol, each in terminals.items()}
         lexemes = {kind: self._lexeme(*kind) for kind in dict.fromkeys(kinds.values())}
         self.lexemes = {symbol: lexemes[kind] for symbol, kind in kinds.items()}
-        self.word = self._word_ban({ban for s in used & terminals.keys() for ban in self.bans(s)})
+        self.word = self._word_restriction(
+            {restriction for s in used & terminals.keys() for restriction in self.restrictions(s)}
+        )
 
-    def bans(self, terminal: int) -> list[Ban]:
+    def restrictions(self, terminal: int) -> list[Restriction]:
         return list(self.lexemes[terminal].openings)
 
     def classes_of(self, numbers: list[int]) -> Classes:
@@ -87,24 +92,27 @@ class Lexicon:
     def first_of(self, dfa: CharDfa) -> Classes:
         return self._doubled(_bits(self._recast(dfa).targets[START] != 0))
 
-    def allows(self, ban: Ban, classes: Classes) -> bool:
+    def allows(self, restriction: Restriction, classes: Classes) -> bool:
         """Return whether one of the classes may come next."""
-        return classes >> self.n_classes & ~ban != 0
+        return classes >> self.n_classes & ~restriction != 0
 
-    def vetoed(self, ban: Ban) -> Ban:
-        return self._doubled(ban >> self.n_classes)
+    def lookahead_part(self, restriction: Restriction) -> Restriction:
+        return self._doubled(restriction >> self.n_classes)
 
     def _doubled(self, bits: int) -> Classes:
         return bits | bits << self.n_classes
 
-    def _word_ban(self, bans: set[Ban]) -> Ban:
-        """Return what all the bans share that keep most letters from following."""
+    def _word_restriction(self, restrictions: set[Restriction]) -> Restriction:
+        """Return what all the restrictions share that keep most letters from following."""
         letters = self.classes[self.starts.searchsorted(_LETTERS, "right") - 1].tolist()
-        counts = {ban: sum(ban >> letter & 1 for letter in letters) for ban in bans}
+        counts = {
+            restriction: sum(restriction >> letter & 1 for letter in letters)
+            for restriction in restrictions
+        }
         most = max(counts.values(), default=0)
         shared = (1 << self.n_classes) - 1 if most else 0
-        for ban in bans:
-            shared &= ban if counts[ban] == most else shared
+        for restriction in restrictions:
+            shared &= restriction if counts[restriction] == most else shared
         return shared
 
     def _recast(self, dfa: CharDfa) -> Table:
@@ -116,23 +124,28 @@ class Lexicon:
         targets, accepting = self._recast(terminal.dfa)
         ends = []
         for state in np.flatnonzero(accepting).tolist():
-            ban = _bits(accepting[targets[state]]) if is_ignored or terminal.greedy else 0
+            restriction = _bits(accepting[targets[state]]) if is_ignored or terminal.greedy else 0
             if not is_ignored:
-                ban &= ~next((stuck for c, stuck in self._separators if not ban >> c & 1), ban)
-            if veto := terminal.vetoes.get(state):
-                ban |= self._doubled(_bits(self._members[veto.chars]) | veto.end)
-            ends.append((state, ban))
+                restriction &= ~next(
+                    (stuck for c, stuck in self._separators if not restriction >> c & 1),
+                    restriction,
+                )
+            if lookahead := terminal.lookaheads.get(state):
+                restriction |= self._doubled(_bits(self._members[lookahead.chars]) | lookahead.end)
+            ends.append((state, restriction))
         targets[0] = targets[START]  # The dead state's row is free for a start of its own.
         edges = edges_of(targets, 0)
         first = [(char, to) for _, char, to in edges[: np.count_nonzero(targets[0])].tolist()]
-        bans = dict.fromkeys(ban for _, ban in ends)
-        if len(bans) == 1:
-            openings = dict.fromkeys(bans, self.classes_of([char for char, _ in first]))
+        restrictions = dict.fromkeys(restriction for _, restriction in ends)
+        if len(restrictions) == 1:
+            openings = dict.fromkeys(restrictions, self.classes_of([char for char, _ in first]))
         else:
-            openings, firsts = dict.fromkeys(bans, 0), self._firsts(targets)
-            for state, ban in ends:
-                openings[ban] |= self._doubled(firsts[state])
-            openings = {ban: classes for ban, classes in openings.items() if classes}
+            openings, firsts = dict.fromkeys(restrictions, 0), self._firsts(targets)
+            for state, restriction in ends:
+                openings[restriction] |= self._doubled(firsts[state])
+            openings = {
+                restriction: classes for restriction, classes in openings.items() if classes
+            }
         return Lexeme(len(accepting), edges, first, ends, openings)
 
     def _firsts(self, targets: Int32s) -> list[int]:

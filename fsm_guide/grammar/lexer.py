@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fsm_guide.grammar.network import Network, Terminal, Veto
+from fsm_guide.grammar.network import NegativeLookahead, Network, Terminal
 from fsm_guide.limits import Allowance
 from fsm_guide.regex.algebra import class_sets, intersect, subtract
 from fsm_guide.regex.charset import CharSet, unite
@@ -25,18 +25,18 @@ def split_as_a_lexer(network: Network, symbols: set[int], allowance: Allowance) 
     sets = class_sets(rivals)
     for symbol in sorted(symbols):
         terminal = terminals[symbol]
-        if symbol not in network.literals and not terminal.vetoes:
+        if symbol not in network.literals and not terminal.lookaheads:
             if not intersect(terminal.dfa, keywords, allowance).is_empty:
                 rest = subtract(terminal.dfa, keywords, allowance)
                 terminal = terminal if rest.is_empty else replace(terminal, dfa=rest)
-        vetoes = dict(terminal.vetoes)
+        lookaheads = dict(terminal.lookaheads)
         united: dict[frozenset[int], CharSet] = {}
         for state, classes in _extensions(terminal.dfa, rivals, allowance).items():
             if classes not in united:
                 united[classes] = unite(*map(sets.__getitem__, classes))
-            old = vetoes.get(state, Veto(()))
-            vetoes[state] = Veto(unite(old.chars, united[classes]), old.end)
-        terminals[symbol] = replace(terminal, vetoes=vetoes)
+            old = lookaheads.get(state, NegativeLookahead(()))
+            lookaheads[state] = NegativeLookahead(unite(old.chars, united[classes]), old.end)
+        terminals[symbol] = replace(terminal, lookaheads=lookaheads)
 
 
 def _any_of(terminals: list[Terminal], allowance: Allowance) -> CharDfa:

@@ -1,15 +1,16 @@
 """Where `re.match` would end a terminal that has a lazy repeat or a lookaround.
 
-A state of the result lists the *runs* that are under way, in the order in which `re` would try
-them. In a lazy terminal, a run that has matched ends all that come after it. A run carries the
-lookaheads that it has yet to satisfy, and those that reach past its end become vetoes.
+A state of the result lists the attempts to match that are under way, in the order in which `re`
+would try them. In a lazy terminal, an attempt that has matched ends all that come after it. An
+attempt carries the lookaheads that it has yet to satisfy. Those that reach past its end are kept
+with the terminal.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fsm_guide.grammar.network import Terminal, Veto
+from fsm_guide.grammar.network import NegativeLookahead, Terminal
 from fsm_guide.limits import Allowance
 from fsm_guide.regex.algebra import class_sets, no_text
 from fsm_guide.regex.charset import CODE_POINTS, CharSet, from_ranges, partition
@@ -30,7 +31,7 @@ from fsm_guide.regex.tree import (
 
 _WHAT = "The automaton of a terminal"
 _ANYTHING = Repeat(ANY_CHAR, 0, None)
-_MATCH, _PAST = 0, -1  # Where a run stands that has just matched, and one that did so earlier.
+_MATCH, _PAST = 0, -1  # Where an attempt stands that has just matched, and one that did so earlier.
 
 
 class _Spot(NamedTuple):
@@ -48,7 +49,7 @@ class _Debt(NamedTuple):
     states: frozenset[int]
 
 
-class _Run(NamedTuple):
+class _Attempt(NamedTuple):
     spot: int
     debts: frozenset[_Debt] = frozenset()
     sealed: bool = False  # It has passed `$`, which stands for the terminal's end.
@@ -93,20 +94,20 @@ class _Matching:
 
     def run(self) -> Match:
         pasts = tuple(self.pasts)
-        states = [(self._spread([_Run(self.entry)], pasts, at_start=True), pasts)]
+        states = [(self._spread([_Attempt(self.entry)], pasts, at_start=True), pasts)]
         numbers, accepting = {states[0]: 0}, []
         edges: list[tuple[int, int, int]] = []
         labels: dict[tuple[bool, ...], int] = {}  # For each class, whether it may follow an end.
-        for number, (runs, pasts) in enumerate(states):
+        for number, (attempts, pasts) in enumerate(states):
             self._check(len(states), 16 * len(edges))
             for char in range(1, self.n_classes):
-                if moved := self._read(runs, char):
+                if moved := self._read(attempts, char):
                     after = tuple(self.rows[past][char] for past in pasts)
                     state = (self._spread(moved, after), after)
                     if numbers.setdefault(state, len(states)) == len(states):
                         states.append(state)
                     edges.append((number, char, numbers[state]))
-            verdicts = self._verdicts(runs)
+            verdicts = self._verdicts(attempts)
             accepting.append(any(verdicts))
             if accepting[-1] and not all(verdicts):  # A loop keeps such states from being merged.
                 edges.append(
@@ -116,13 +117,13 @@ class _Matching:
         table = minimise(packed, np.array(accepting), n_labels, self.allowance)
         if len(table.accepting) == 1:
             return Match(Terminal(no_text(), True), self.looks_far)
-        vetoes: dict[int, Veto] = {}
+        lookaheads: dict[int, NegativeLookahead] = {}
         for verdicts, label in labels.items():
-            veto = Veto(self._refused(verdicts), not verdicts[0])
-            vetoes |= dict.fromkeys(np.flatnonzero(table.targets[:, label]).tolist(), veto)
+            lookahead = NegativeLookahead(self._refused(verdicts), not verdicts[0])
+            lookaheads |= dict.fromkeys(np.flatnonzero(table.targets[:, label]).tolist(), lookahead)
         table = table._replace(targets=table.targets[:, : self.n_classes])
         return Match(
-            Terminal(to_dfa(self.starts, self.classes, table), True, vetoes), self.looks_far
+            Terminal(to_dfa(self.starts, self.classes, table), True, lookaheads), self.looks_far
         )
 
     def _check(self, n_states: int, n_words: int) -> None:
@@ -186,42 +187,47 @@ class _Matching:
         return DEAD if dfa.is_empty else start
 
     def _spread(
-        self, runs: list[_Run], pasts: tuple[int, ...], at_start: bool = False
-    ) -> tuple[_Run, ...]:
-        """Follow the runs as far as they go without reading."""
-        found: dict[_Run, None] = {}
-        seen: set[tuple[_Run, frozenset[int]]] = set()
-        # With each run, the loops whose current round has read nothing. Such a round is the last.
-        pending = [(run, frozenset[int]()) for run in reversed(runs)]
+        self, attempts: list[_Attempt], pasts: tuple[int, ...], at_start: bool = False
+    ) -> tuple[_Attempt, ...]:
+        """Follow the attempts as far as they go without reading."""
+        found: dict[_Attempt, None] = {}
+        seen: set[tuple[_Attempt, frozenset[int]]] = set()
+        # With each, the loops whose current round has read nothing. Such a round is the last.
+        pending = [(attempt, frozenset[int]()) for attempt in reversed(attempts)]
         while pending:
-            run, idle = item = pending.pop()
+            attempt, idle = item = pending.pop()
             if item in seen:
                 continue
             seen.add(item)
             if not len(seen) % 1024:
                 self._check(len(seen), 0)
-            test, targets, leave = self.spots[max(run.spot, _MATCH)]
-            if run.spot <= _MATCH or isinstance(test, Chars):
-                if run.spot <= _MATCH or not run.sealed:
-                    found[run] = None
-                if run.spot <= _MATCH and self.is_lazy and not run.debts and not run.sealed:
+            test, targets, leave = self.spots[max(attempt.spot, _MATCH)]
+            if attempt.spot <= _MATCH or isinstance(test, Chars):
+                if attempt.spot <= _MATCH or not attempt.sealed:
+                    found[attempt] = None
+                if (
+                    attempt.spot <= _MATCH
+                    and self.is_lazy
+                    and not attempt.debts
+                    and not attempt.sealed
+                ):
                     break
                 continue
             if isinstance(test, Assertion):
                 ahead = {to for past, to in self.pairs[test] if self.accepts[pasts[past]]}
                 if (debts := self._open({_Debt(test.negated, frozenset(ahead))})) is None:
                     continue
-                run = run._replace(debts=run.debts | debts)
+                attempt = attempt._replace(debts=attempt.debts | debts)
             elif test is Position.START and not at_start:
                 continue
             elif test is Position.END:
-                run = run._replace(sealed=True)
-            if leave is not None and run.spot in idle:
-                pending.append((run._replace(spot=leave), idle - {run.spot}))
+                attempt = attempt._replace(sealed=True)
+            if leave is not None and attempt.spot in idle:
+                pending.append((attempt._replace(spot=leave), idle - {attempt.spot}))
                 continue
             for target in reversed(targets):
-                inner = idle if leave in (None, target) else idle | {run.spot}
-                pending.append((_Run(target, run.debts, run.sealed), inner))
+                inner = idle if leave in (None, target) else idle | {attempt.spot}
+                pending.append((_Attempt(target, attempt.debts, attempt.sealed), inner))
         return tuple(found)
 
     def _open(self, debts: set[_Debt]) -> frozenset[_Debt] | None:
@@ -241,23 +247,23 @@ class _Matching:
         rows = self.rows
         return self._open({_Debt(no, frozenset(rows[s][char] for s in at)) for no, at in debts})
 
-    def _read(self, runs: tuple[_Run, ...], char: int) -> list[_Run]:
+    def _read(self, attempts: tuple[_Attempt, ...], char: int) -> list[_Attempt]:
         moved = []
-        for spot, debts, sealed in runs:
+        for spot, debts, sealed in attempts:
             test, targets, _ = self.spots[max(spot, _MATCH)]
             if isinstance(test, Chars) and not self.members[test.chars][char]:
                 continue
             if (left := self._pay(debts, char)) is not None:
                 if test:
-                    moved.append(_Run(targets[0], left))
+                    moved.append(_Attempt(targets[0], left))
                 elif self.is_lazy and not sealed:
-                    moved.append(_Run(_PAST, left))
-        return moved if any(run.spot != _PAST for run in moved) else []
+                    moved.append(_Attempt(_PAST, left))
+        return moved if any(attempt.spot != _PAST for attempt in moved) else []
 
-    def _verdicts(self, runs: tuple[_Run, ...]) -> tuple[bool, ...]:
+    def _verdicts(self, attempts: tuple[_Attempt, ...]) -> tuple[bool, ...]:
         """Return whether the terminal ends here before the text's end, and before each class."""
-        ended = [run for run in runs if run.spot <= _MATCH]
-        if not any(run.spot == _MATCH for run in ended):
+        ended = [attempt for attempt in attempts if attempt.spot <= _MATCH]
+        if not any(attempt.spot == _MATCH for attempt in ended):
             return (False,)
         verdicts = []
         for char in range(self.n_classes):

@@ -14,11 +14,11 @@ from fsm_guide.grammar.folding import fold
 from fsm_guide.grammar.gbnf_syntax import read_gbnf
 from fsm_guide.grammar.indentation import spell_indents
 from fsm_guide.grammar.lark_syntax import read_lark
-from fsm_guide.grammar.lexemes import Ban, Lexicon
+from fsm_guide.grammar.lexemes import Lexicon, Restriction
 from fsm_guide.grammar.machine import from_edges
 from fsm_guide.grammar.network import ROOT, Counted, Network
+from fsm_guide.grammar.restrictions import RestrictionFlow
 from fsm_guide.grammar.rules import Rules, Token
-from fsm_guide.grammar.seams import Seams
 from fsm_guide.grammar.sharing import share
 from fsm_guide.grammar.spelling import Spelling, Spelt, Use
 from fsm_guide.grammar.symbols import number
@@ -85,14 +85,14 @@ class Modules:
         _end_at_eos(self.rules, network, vocabulary, allowance)
         share(network)
         lexicon = Lexicon(network, allowance)
-        seams = Seams(network, lexicon, allowance)
-        if not seams.exits[ROOT, 0]:
+        flow = RestrictionFlow(network, lexicon, allowance)
+        if not flow.exits[ROOT, 0]:
             raise self.rules.error(
                 self.rules.definitions[self.rules.start].at,
                 "the grammar derives nothing: the lookaheads of its terminals rule out every text",
                 UnsatisfiableError,
             )
-        self.spelt = list(_spell(network, lexicon, seams, allowance))
+        self.spelt = list(_spell(network, lexicon, flow, allowance))
 
     def _counts_pile_up(self, allowance: Allowance) -> bool:
         """Return whether a loop can begin again and again while it goes on."""
@@ -132,7 +132,10 @@ class Modules:
                     builder.link(state + shift, JUMP, then)
             else:
                 shift = builder.language(home, fragment) - 1
-            entries |= {Use(rule, ban, after): at + shift for ban, at in spelt.entries.items()}
+            entries |= {
+                Use(rule, restriction, after): at + shift
+                for restriction, at in spelt.entries.items()
+            }
             links += [(home, a + shift, use, b + shift) for a, use, b in spelt.links]
         for home, source, use, target in links:
             if use is None:
@@ -167,17 +170,17 @@ def _count_module(builder: Builder, counted: Counted, spelling: int) -> int:
 
 
 def _spell(
-    network: Network, lexicon: Lexicon, seams: Seams, allowance: Allowance
-) -> Iterator[tuple[int, Ban, Spelt]]:
-    """Yield each rule that is called, once for each ban that a caller lets it leave behind."""
-    bans: dict[int, list[Ban]] = {}
-    for rule, ban in seams.exits:
-        bans.setdefault(rule, []).append(ban)
+    network: Network, lexicon: Lexicon, flow: RestrictionFlow, allowance: Allowance
+) -> Iterator[tuple[int, Restriction, Spelt]]:
+    """Yield each rule that is called, once for each restriction that it may end with."""
+    restrictions: dict[int, list[Restriction]] = {}
+    for rule, restriction in flow.exits:
+        restrictions.setdefault(rule, []).append(restriction)
     spellings: dict[int, Spelling] = {}
     wanted, seen = [(ROOT, 0)], {(ROOT, 0)}
     for rule, after in wanted:
         if rule not in spellings:
-            spellings[rule] = Spelling(rule, bans[rule], lexicon, seams, allowance)
+            spellings[rule] = Spelling(rule, restrictions[rule], lexicon, flow, allowance)
         spelt = spellings[rule].ending_with(after)
         uses = {(use.symbol, use.after) for _, use, _ in spelt.links if use}
         wanted += sorted(use for use in uses - seen if use[0] in network.rules)

@@ -13,7 +13,7 @@ from fsm_guide.regex.loops import CountedLoop
 ROOT = 0  # The rule that stands for the whole text. No rule uses it.
 
 
-class Veto(NamedTuple):
+class NegativeLookahead(NamedTuple):
     """What may not come right after a terminal."""
 
     chars: CharSet
@@ -26,7 +26,7 @@ class Terminal:
 
     dfa: CharDfa
     greedy: bool  # False where it stands for several terminals of the source.
-    vetoes: Mapping[int, Veto] = field(default_factory=dict)  # By accepting state.
+    lookaheads: Mapping[int, NegativeLookahead] = field(default_factory=dict)  # By accepting state.
 
 
 class Counted(NamedTuple):

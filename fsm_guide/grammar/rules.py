@@ -136,9 +136,9 @@ class Rules:
     def error(
         self, at: int, problem: str, kind: type[ConstraintError] = ConstraintError
     ) -> ConstraintError:
-        return kind(f"Grammar error at {self.place(at)}: {problem.rstrip('.')}.")
+        return kind(f"Grammar error at {self.line_and_column(at)}: {problem.rstrip('.')}.")
 
-    def place(self, at: int) -> str:
+    def line_and_column(self, at: int) -> str:
         line = self.source.count("\n", 0, at) + 1
         column = at - self.source.rfind("\n", 0, at)
         return f"line {line}, column {column}"

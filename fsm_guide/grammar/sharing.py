@@ -42,9 +42,9 @@ def share(network: Network) -> None:
 
 def _is_callable(terminal: Terminal, is_ignored: bool) -> bool:
     """Return whether it is wide or large, and cannot end within a run of letters or blanks."""
-    dfa, vetoes = terminal.dfa, terminal.vetoes.values()
+    dfa, lookaheads = terminal.dfa, terminal.lookaheads.values()
     taken = dfa.targets[:, dfa.classes[dfa.starts.searchsorted(_WIDE, "right") - 1]]
     if taken.all(axis=1).any():
         return is_ignored or not np.any(dfa.accepting[taken])  # Ignored text goes on while it can.
-    n_words = sum(contains(veto.chars, ord("a")) for veto in vetoes)
+    n_words = sum(contains(lookahead.chars, ord("a")) for lookahead in lookaheads)
     return len(dfa.accepting) > _LARGE and n_words == np.count_nonzero(dfa.accepting)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fsm_guide.errors import LimitError
-from fsm_guide.grammar.lexemes import Ban, Lexeme, Lexicon
+from fsm_guide.grammar.lexemes import Lexeme, Lexicon, Restriction
 from fsm_guide.grammar.machine import capped, identity
-from fsm_guide.grammar.seams import Place, Seams, Step
+from fsm_guide.grammar.restrictions import Item, RestrictionFlow, Step
 from fsm_guide.limits import Allowance
 from fsm_guide.native import Int32s
 from fsm_guide.regex.algebra import edges_of, reduce
@@ -21,11 +21,11 @@ _WHAT = "The automaton of a rule"
 
 
 class Use(NamedTuple):
-    """A symbol that is not spelt out. For a rule, the bans name its entry and its module."""
+    """A symbol that is not spelt out. Restrictions choose a rule's entry and module."""
 
     symbol: int
-    before: Ban = 0
-    after: Ban = 0
+    before: Restriction = 0
+    after: Restriction = 0
 
 
 @dataclass(slots=True, eq=False)
@@ -33,7 +33,7 @@ class Spelt:
     """A rule over characters. The states of `dfa` are reached by the entries and the links."""
 
     dfa: CharDfa
-    entries: dict[Ban, int]
+    entries: dict[Restriction, int]
     links: list[tuple[int, Use | None, int]]  # Source, what it reads if anything, target.
 
 
@@ -44,29 +44,34 @@ class Spelling:
     """
 
     def __init__(
-        self, rule: int, bans: list[Ban], lexicon: Lexicon, seams: Seams, allowance: Allowance
+        self,
+        rule: int,
+        restrictions: list[Restriction],
+        lexicon: Lexicon,
+        flow: RestrictionFlow,
+        allowance: Allowance,
     ) -> None:
-        self._rule, self._bans = rule, bans
-        self._lexicon, self._seams, self._allowance = lexicon, seams, allowance
+        self._rule, self._restrictions = rule, restrictions
+        self._lexicon, self._flow, self._allowance = lexicon, flow, allowance
         self._n_states, self._n_edges = 1, 0
         self._edges: list[int] = []  # Flat triples of source, label and target.
         self._blocks: list[Int32s] = []
-        self._joints: list[tuple[int, int]] = []  # A terminal's end, and the place after it.
+        self._joints: list[tuple[int, int]] = []  # A terminal's end, and the item after it.
         self._uses: dict[Use, int] = {}  # Each one's label.
         self._copies: dict[Step, int] = {}
-        self._places: dict[Place, int] = {}
-        self._pending: list[Place] = []
-        for label, ban in enumerate(bans, lexicon.n_classes):
-            self._edges += (0, label, self._node(seams.start((rule, ban))))
-        for place in self._pending:
-            self._leave(place)
+        self._items: dict[Item, int] = {}
+        self._pending: list[Item] = []
+        for label, restriction in enumerate(restrictions, lexicon.n_classes):
+            self._edges += (0, label, self._node(flow.start((rule, restriction))))
+        for item in self._pending:
+            self._leave(item)
         self._blocks.append(np.array(self._edges, np.int32).reshape(-1, 3))
 
-    def ending_with(self, ban: Ban) -> Spelt:
-        """Return the texts of the rule that leave `ban` behind."""
+    def ending_with(self, restriction: Restriction) -> Spelt:
+        """Return the texts of the rule that leave `restriction` behind."""
         flags = np.zeros(self._n_states, np.uint8)
-        for place, node in self._places.items():
-            flags[node] = self._seams.exit(self._rule, place) == ban
+        for item, node in self._items.items():
+            flags[node] = self._flow.exit(self._rule, item) == restriction
         try:
             table = self._table(flags, False, capped(self._allowance, 16 * self._n_states + 4096))
             if len(table.accepting) <= 3 * self._n_states + 512:
@@ -76,15 +81,15 @@ class Spelling:
         # The ways to split a text are too many to list, so threads will follow them at run time.
         return self._spelt(self._table(flags, True, self._allowance))
 
-    def _node(self, place: Place) -> int:
-        if (node := self._places.get(place)) is None:
-            node = self._places[place] = self._n_states
+    def _node(self, item: Item) -> int:
+        if (node := self._items.get(item)) is None:
+            node = self._items[item] = self._n_states
             self._n_states += 1
-            self._pending.append(place)
+            self._pending.append(item)
         return node
 
-    def _after(self, step: Step, ban: Ban) -> int:
-        return self._node(self._seams.after(self._rule, step, ban))
+    def _after(self, step: Step, restriction: Restriction) -> int:
+        return self._node(self._flow.after(self._rule, step, restriction))
 
     def _copy(self, step: Step, lexeme: Lexeme) -> int:
         if (shift := self._copies.get(step)) is None:
@@ -93,25 +98,27 @@ class Spelling:
             self._n_edges += len(lexeme.edges)
             self._check_size()
             self._blocks.append(lexeme.edges + np.array([shift, 0, shift], np.int32))
-            self._joints += [(end + shift, self._after(step, ban)) for end, ban in lexeme.ends]
+            self._joints += [
+                (end + shift, self._after(step, restriction)) for end, restriction in lexeme.ends
+            ]
         return shift
 
-    def _leave(self, place: Place) -> None:
-        seams, node, ban = self._seams, self._places[place], place.ban
-        for step in seams.steps(self._rule, place):
+    def _leave(self, item: Item) -> None:
+        flow, node, restriction = self._flow, self._items[item], item.restriction
+        for step in flow.steps(self._rule, item):
             symbol = step.symbol
-            if not (outcomes := seams.outcomes(symbol, ban)):
+            if not (outcomes := flow.outcomes(symbol, restriction)):
                 continue
             if (lexeme := self._lexicon.lexemes.get(symbol)) is None:
-                _, before = seams.call(symbol, ban)
+                _, before = flow.call(symbol, restriction)
                 for after in outcomes:
-                    label = self._lexicon.n_classes + len(self._bans) + len(self._uses)
+                    label = self._lexicon.n_classes + len(self._restrictions) + len(self._uses)
                     label = self._uses.setdefault(Use(symbol, before, after), label)
                     self._edges += (node, label, self._after(step, after))
-            elif ban & seams.openings[symbol]:
+            elif restriction & flow.openings[symbol]:
                 shift = self._copy(step, lexeme)
                 for char, target in lexeme.first:
-                    if not ban >> char & 1:
+                    if not restriction >> char & 1:
                         self._edges += (node, char, target + shift)
             else:
                 self._edges += (node, FREE, self._copy(step, lexeme))
@@ -125,19 +132,19 @@ class Spelling:
             raise self._allowance.exceeded("max_memory", _WHAT)
 
     def _table(self, flags: np.ndarray, cut: bool, allowance: Allowance) -> Table:
-        """Determinise. With `cut`, the step from a terminal to its place has a label of its own."""
-        n_labels = self._lexicon.n_classes + len(self._bans) + len(self._uses)
+        """Determinise. With `cut`, the step from a terminal to its item has a label of its own."""
+        n_labels = self._lexicon.n_classes + len(self._restrictions) + len(self._uses)
         labels: dict[int, int] = {}
         joints = [
-            (end, labels.setdefault(place, n_labels + len(labels)) if cut else FREE, place)
-            for end, place in self._joints
+            (end, labels.setdefault(item, n_labels + len(labels)) if cut else FREE, item)
+            for end, item in self._joints
         ]
         edges = np.concatenate([*self._blocks, np.array(joints, np.int32).reshape(-1, 3)])
         return reduce(Nfa(edges, identity(n_labels + len(labels), allowance), flags, 0), allowance)
 
     def _spelt(self, table: Table) -> Spelt:
         lexicon, uses = self._lexicon, list(self._uses)
-        n_classes, first_use = lexicon.n_classes, lexicon.n_classes + len(self._bans)
+        n_classes, first_use = lexicon.n_classes, lexicon.n_classes + len(self._restrictions)
         starts = table.targets[START, n_classes:first_use].tolist()
         links = [
             (source, uses[label] if label < len(uses) else None, target)
@@ -145,4 +152,4 @@ class Spelling:
         ]
         targets = np.ascontiguousarray(table.targets[:, :n_classes])
         dfa = CharDfa(lexicon.starts, lexicon.classes, targets, table.accepting)
-        return Spelt(dfa, dict(zip(self._bans, starts, strict=True)), links)
+        return Spelt(dfa, dict(zip(self._restrictions, starts, strict=True)), links)

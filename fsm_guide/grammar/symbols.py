@@ -73,7 +73,7 @@ class _Numbering:
         self.at = 0  # The definition being translated.
         self.unbounded = self._check_names()
         self.counted_trees: dict[Expression, Node | None] = {}
-        # A veto cannot reach into a counted module.
+        # A lookahead cannot reach into a counted module.
         bodies = (*(each.body for each in rules.definitions.values()), *rules.ignored)
         patterns = (leaf for body in bodies for leaf in leaves(body) if isinstance(leaf, Pattern))
         self.may_count = not rules.declared and not any(map(self.terminals.looks_around, patterns))

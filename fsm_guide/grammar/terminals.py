@@ -80,7 +80,7 @@ class Terminals:
             tree = self._tree(expression, at)
             if self._traits(tree) & (_LOOKS_AROUND | _NESTED) == _LOOKS_AROUND:
                 terminal, looks_far = first_match(tree, self._is_lazy(tree), self._allowance)
-                is_vague = looks_far or START in terminal.vetoes or terminal.dfa.is_empty
+                is_vague = looks_far or START in terminal.lookaheads or terminal.dfa.is_empty
                 if not is_vague and not self._looks_back(tree):
                     return replace(terminal, greedy=greedy)
         return Terminal(self._automaton(expression, at), greedy)
@@ -173,8 +173,8 @@ class Terminals:
         """Return the texts of so few bytes that they cannot take too many tokens."""
         n, rules = capped.max_tokens, self._rules
         rules.narrowed[capped.at] = (
-            f"At {rules.place(capped.at)} of the grammar, max_tokens={n} is kept by allowing {n} "
-            "bytes. For a longer text, bound its characters with {m,n}"
+            f"At {rules.line_and_column(capped.at)} of the grammar, max_tokens={n} is kept by "
+            f"allowing {n} bytes. For a longer text, bound its characters with {{m,n}}"
         )
         fitting = within_bytes(n, self._allowance)
         return Automaton(intersect(self._automaton(capped.part, at), fitting, self._allowance))
@@ -236,7 +236,9 @@ class Terminals:
             return tree_to_dfa(tree, allowance)
         terminal = first_match(tree, True, allowance).terminal
         dfa, accepting = terminal.dfa, terminal.dfa.accepting.copy()
-        accepting[[state for state, veto in terminal.vetoes.items() if veto.end]] = False
+        accepting[[state for state, lookahead in terminal.lookaheads.items() if lookahead.end]] = (
+            False
+        )
         return from_table(dfa.starts, dfa.classes, dfa.targets, accepting, allowance)
 
 

@@ -11,13 +11,13 @@ from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.masks.kernels import (
     alike,
-    donors,
-    kinds,
-    models,
+    bases,
+    classes,
+    lazy_dfa,
+    preorder,
     probes,
-    sweep,
-    tour,
-    views,
+    prototypes,
+    scan,
     workspace,
 )
 from fsm_guide.masks.kernels.states import compute_masks
@@ -72,7 +72,7 @@ def compute(
         if work.shortage:
             _grow(work, _GROWING[work.shortage], allowance)
     masks = Masks(work.table("pool")[: work.pool_top].copy(), work.effort, work.n_full_walks)
-    if n_states < 50_000 and work.view_heap_peak < 2**20:  # Else it would hold on to much memory.
+    if n_states < 50_000 and work.subset_heap_peak < 2**20:  # Else it would hold on to much memory.
         work.pool, work.blob_slots = small.values()
         _clear(work)
         idle.append(work)
@@ -85,18 +85,18 @@ def _idle_workspaces(_vocabulary: Vocabulary) -> list[Workspace]:
 
 
 @per_vocabulary
-def tour_of(vocabulary: Vocabulary) -> dict[str, NDArray[Any]]:
-    """Return the workspace's tables that describe the vocabulary's tour."""
+def preorder_of(vocabulary: Vocabulary) -> dict[str, NDArray[Any]]:
+    """Return the workspace's tables that describe the vocabulary's preorder."""
     trie, spans = token_trie(vocabulary), token_tables(vocabulary).spans
     n_nodes, is_spelt = len(trie.nodes) // NODE_SIZE, spans[:, 0] < spans[:, 1]
     n_ranks = np.count_nonzero(trie.nodes[NODE_SIZE + TOKEN :: NODE_SIZE] != NO_TOKEN)
     tables: dict[str, NDArray[Any]] = {
-        "tour": np.empty(n_nodes * tour.STOP_SIZE, np.int32),
+        "preorder": np.empty(n_nodes * preorder.POS_SIZE, np.int32),
         "ranked": np.empty(n_ranks, np.int32),
-        "alphabets": np.empty(n_nodes, np.int64),
-        "stops": np.empty(n_nodes, np.int32),
+        "byte_sets": np.empty(n_nodes, np.int64),
+        "positions": np.empty(n_nodes, np.int32),
     }
-    tour.lay_out(tour.Touring(trie=trie.nodes, stack=trie.new_stack(), **tables))
+    preorder.lay_out(preorder.PreorderTables(trie=trie.nodes, stack=trie.new_stack(), **tables))
     padded = np.pad(is_spelt, (0, -len(spans) % 32))
     return tables | {"spelt": np.packbits(padded, bitorder="little").view("<i4")}
 
@@ -114,33 +114,36 @@ def _new_workspace(vocabulary: Vocabulary) -> Workspace:
         "heap": 2**20,
         "alike_stack": alike.STACK_SIZE,
         "draft": probes.DRAFT_NODE_SIZE * (len(tokens.data) + 1),
-        "stand_ins": probes.STAND_IN_SIZE * 64,
+        "proxies": probes.PROXY_SIZE * 64,
         "blob_slots": 2**13,
         "lists": 2**16,
         "list_slots": 2**10,
         "pairs": alike.PAIR_SIZE * 2**14,
-        "lookalikes": donors.LOOKALIKE_SIZE * 2**12,
+        "lookalikes": bases.LOOKALIKE_SIZE * 2**12,
         "marks": 2 * 33 * n_blocks,
         "listed": 2**8,
         "queue": 2**13,
-        "misses": sweep.MISS_SIZE * 2**14,
-        "models": models.MOST_MODELS * 32 * n_blocks,
-        "model_rows": models.MOST_MODELS,
-        "censuses": (models.MOST_MODELS + 1) * n_blocks,
-        "views": views.VIEW_SIZE * views.MOST_VIEWS,
-        "view_heap": 2**23,
-        "view_keys": 2**23,
-        "view_slots": 2 * views.MOST_VIEWS,
-        "kinds": kinds.N_WAYS * 2**10,
+        "misses": scan.MISS_SIZE * 2**14,
+        "prototypes": prototypes.MOST_PROTOTYPES * 32 * n_blocks,
+        "prototype_rows": prototypes.MOST_PROTOTYPES,
+        "histograms": (prototypes.MOST_PROTOTYPES + 1) * n_blocks,
+        "subsets": lazy_dfa.SUBSET_SIZE * lazy_dfa.MOST_SUBSETS,
+        "subset_heap": 2**23,
+        "subset_keys": 2**23,
+        "subset_slots": 2 * lazy_dfa.MOST_SUBSETS,
+        "classes": classes.N_WAYS * 2**10,
         "memos": 2**21,
         "memo_slots": 2**18,
     }
-    work = Workspace(**tokens.by_name, **tour_of(vocabulary), n_mark_words=32 * n_blocks)
-    work.loops = np.zeros(views.MOST_VIEWS, np.int64)
-    work.moves, work.visited = np.empty(256 * views.MOST_VIEWS, np.int16), np.zeros(2**13, np.int64)
+    work = Workspace(**tokens.by_name, **preorder_of(vocabulary), n_mark_words=32 * n_blocks)
+    work.loops = np.zeros(lazy_dfa.MOST_SUBSETS, np.int64)
+    work.moves, work.visited = (
+        np.empty(256 * lazy_dfa.MOST_SUBSETS, np.int16),
+        np.zeros(2**13, np.int64),
+    )
     for name, size in sizes.items():  # Each by itself, so that untouched ones take no memory.
         work.zeros(**{name: size})
-    work.trie, work.synonyms, work.weights = trie.nodes, trie.synonyms, trie.weights
+    work.trie, work.same_bytes, work.weights = trie.nodes, trie.same_bytes, trie.weights
     work.stack, work.outer_stack = trie.new_stack(), trie.new_stack()
     work.pool[0] = pools.MASK_PARTS << pools.KIND_BITS | pools.MASK  # The mask that allows nothing.
     _clear(work)
@@ -151,7 +154,7 @@ def _clear(work: Workspace) -> None:
     for name in ("blob_slots", "list_slots", "lookalikes", *["pairs"] * bool(work.n_pairs)):
         work.table(name).fill(0)
     work.n_started = work.n_blobs = work.lists_top = work.n_lists = work.n_pairs = 0
-    work.n_models = work.highest_count = 0
+    work.n_prototypes = work.highest_count = 0
     work.pool_top, work.effort, work.n_full_walks = pools.MASK_PARTS, 0, 0
 
 

@@ -49,7 +49,7 @@ def mark_unsafe(automaton: Automaton, work: Workspace, vocabulary: Vocabulary) -
         if np.array_equal(before, code):
             break
         _flag_unsafe(work)
-    automaton.facts[automaton.facts[:, facts.HINTS] & facts.MIRROR != 0, facts.DONOR] = 0
+    automaton.facts[automaton.facts[:, facts.HINTS] & facts.CLONE != 0, facts.BASE] = 0
 
 
 def _flag_unsafe(work: Workspace) -> int:

@@ -11,7 +11,7 @@ from fsm_guide.automaton.kernels.facts import OFFSET, SOURCE
 from fsm_guide.automaton.link import Automaton, link
 from fsm_guide.errors import VocabularyError
 from fsm_guide.limits import Allowance
-from fsm_guide.masks.compute import compute, tour_of
+from fsm_guide.masks.compute import compute, preorder_of
 from fsm_guide.native import Int32s
 from fsm_guide.tables.layout import CALL, EXIT, RECORD
 from fsm_guide.tables.pools import MAX_POOLS, OFFSET_BITS
@@ -23,62 +23,64 @@ _STRANGERS = ~sum(1 << byte for byte in _FOLLOWERS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Preset:
+class SharedMasks:
     """The masks of a shared module."""
 
     pool: SharedPool
     masks: Int32s  # [state, counted from the module's first] -> its mask's offset
 
 
-class Shelf(Protocol):
-    """Keeps one vocabulary's presets for other processes, by their modules' keys."""
+class MaskCache(Protocol):
+    """Keeps one vocabulary's shared masks for other processes, by their modules' keys."""
 
-    def fetch(self, key: Hashable) -> Preset | None: ...
-    def keep(self, key: Hashable, preset: Preset) -> None: ...
+    def fetch(self, key: Hashable) -> SharedMasks | None: ...
+    def keep(self, key: Hashable, found: SharedMasks) -> None: ...
 
 
 def with_masks(
-    automaton: Automaton, vocabulary: Vocabulary, allowance: Allowance, shelf: Shelf | None
+    automaton: Automaton, vocabulary: Vocabulary, allowance: Allowance, cache: MaskCache | None
 ) -> Program:
     """Compute every state's mask. The automaton's code becomes the program's."""
     given = np.zeros(automaton.n_sources, np.int32)
-    used: dict[Preset, Int32s] = {}
+    used: dict[SharedMasks, Int32s] = {}
     for module in automaton.shared:
         if int.from_bytes(automaton.follow[module.module].tobytes(), "little") & _STRANGERS:
             continue
-        preset = _preset(module, vocabulary, shelf)
-        if preset is not None and preset not in used and len(used) < MAX_POOLS - 1:
-            used[preset] = preset.masks | (len(used) + 1) << OFFSET_BITS
-        if preset in used:
-            given[module.first : module.first + len(preset.masks)] = used[preset]
-    pools = [preset.pool for preset in used]
+        found = _shared_masks(module, vocabulary, cache)
+        if found is not None and found not in used and len(used) < MAX_POOLS - 1:
+            used[found] = found.masks | (len(used) + 1) << OFFSET_BITS
+        if found in used:
+            given[module.first : module.first + len(found.masks)] = used[found]
+    pools = [found.pool for found in used]
     masks = compute(automaton, given, [shared.words for shared in pools], vocabulary, allowance)
     return Program(automaton.code, masks.pool, pools, vocabulary)
 
 
 def shared_nbytes(vocabulary: Vocabulary) -> int:
     """Return the size of the tables that the indexes of a vocabulary have shared so far."""
-    presets = filter(None, _presets(vocabulary).values())
+    known = filter(None, _known_masks(vocabulary).values())
     tables = token_tables(vocabulary).nbytes + token_trie(vocabulary).nbytes
-    tables += sum(table.nbytes for table in tour_of(vocabulary).values())
-    return tables + sum(preset.pool.words.nbytes + preset.masks.nbytes for preset in presets)
+    tables += sum(table.nbytes for table in preorder_of(vocabulary).values())
+    return tables + sum(found.pool.words.nbytes + found.masks.nbytes for found in known)
 
 
 @per_vocabulary
-def _presets(_vocabulary: Vocabulary) -> dict[Hashable, Preset | None]:
+def _known_masks(_vocabulary: Vocabulary) -> dict[Hashable, SharedMasks | None]:
     return {}
 
 
-def _preset(module: SharedModule, vocabulary: Vocabulary, shelf: Shelf | None) -> Preset | None:
+def _shared_masks(
+    module: SharedModule, vocabulary: Vocabulary, cache: MaskCache | None
+) -> SharedMasks | None:
     """Return the module's masks; None if the vocabulary cannot spell any of its texts."""
-    presets = _presets(vocabulary)
-    if module.key in presets:
-        return presets[module.key]
+    known = _known_masks(vocabulary)
+    if module.key in known:
+        return known[module.key]
     builder = Builder(Allowance())
     entry = module.recipe(builder)
     masks = np.zeros(builder.n_states, np.int32)
-    if shelf and (preset := shelf.fetch(module.key)) and len(preset.masks) == len(masks) - 1:
-        return presets.setdefault(module.key, preset)
+    if cache and (found := cache.fetch(module.key)) and len(found.masks) == len(masks) - 1:
+        return known.setdefault(module.key, found)
     caller = builder.module()
     after = builder.state(caller, EXIT)
     for byte in _FOLLOWERS:
@@ -88,11 +90,11 @@ def _preset(module: SharedModule, vocabulary: Vocabulary, shelf: Shelf | None) -
         given = np.zeros(builder.n_states, np.int32)
         pool = compute(automaton, given, (), vocabulary, Allowance()).pool
     except VocabularyError:
-        return presets.setdefault(module.key, None)
+        return known.setdefault(module.key, None)
     states = automaton.facts[automaton.facts[:, SOURCE] < len(masks)]
     masks[states[:, SOURCE]] = automaton.code[states[:, OFFSET] + RECORD]
     pool.flags.writeable = False
-    preset = Preset(SharedPool(pool, len(vocabulary)), masks[1:])
-    if shelf:
-        shelf.keep(module.key, preset)
-    return presets.setdefault(module.key, preset)
+    found = SharedMasks(SharedPool(pool, len(vocabulary)), masks[1:])
+    if cache:
+        cache.keep(module.key, found)
+    return known.setdefault(module.key, found)

@@ -88,7 +88,7 @@ class _Graph:
         self.n_states = 2
         self.assertions: dict[Assertion, None] = {}
         # Per counted repeat, inner ones first: its first state, a copy's states, the copies.
-        self.runs: list[tuple[int, int, int]] = []
+        self.repeats: list[tuple[int, int, int]] = []
         if search:
             tree = _loosen(_loosen(tree, 0), -1)
             anything = labels.setdefault(EVERYTHING, len(labels))
@@ -102,12 +102,12 @@ class _Graph:
     def nfa(self, members: NDArray[np.bool_], n_chars: int) -> Nfa:
         flags = np.zeros(self.n_states, np.uint8)
         flags[_EXIT] = FINAL if self.search else 1
-        if not self.runs:
+        if not self.repeats:
             return Nfa(self.packed, members, flags, n_chars)
         # A state in nested repeats joins a family of the outermost and one of the innermost.
         families = np.full((2, self.n_states), -1, np.int32)
-        for row, runs in zip(families, (self.runs, self.runs[::-1]), strict=True):
-            for first, size, copies in runs:
+        for row, repeats in zip(families, (self.repeats, self.repeats[::-1]), strict=True):
+            for first, size, copies in repeats:
                 row[first : first + size * copies].reshape(copies, size)[:] = np.arange(
                     first, first + size
                 )
@@ -169,19 +169,19 @@ class _Graph:
             if copies:
                 self._add(node.part, source, target)
             return
-        first, n_edges, n_runs = self.n_states, len(self.edges), len(self.runs)
+        first, n_edges, n_repeats = self.n_states, len(self.edges), len(self.repeats)
         self.n_states += 2
         self._add(node.part, first, first + 1)
         size = self.n_states - first
         self._check(size * (copies - 1), (len(self.edges) - n_edges + 6) * (copies - 1))
-        body, inner_runs = self.edges[n_edges:], self.runs[n_runs:]
+        body, inner_repeats = self.edges[n_edges:], self.repeats[n_repeats:]
         if copies > 1:
             body += (first + 1 - size, FREE, first)
             shifts = np.arange(size, size * copies, size)[:, None, None] * (1, 0, 1)
             self.edges += (np.array(body).reshape(-1, 3) + shifts).ravel().tolist()
-            for start, inner_size, inner_copies in inner_runs:
+            for start, inner_size, inner_copies in inner_repeats:
                 starts = range(start + size, start + size * copies, size)
-                self.runs += [(at, inner_size, inner_copies) for at in starts]
+                self.repeats += [(at, inner_size, inner_copies) for at in starts]
         self.n_states = first + size * copies
         self.edges += (source, FREE, first)
         needed = max(node.minimum, 1)
@@ -191,7 +191,7 @@ class _Graph:
         if node.maximum is None:
             self.edges += (sufficient + 1, FREE, sufficient)
         elif copies - needed > 2:
-            self.runs.append((sufficient, size, copies - needed + 1))
+            self.repeats.append((sufficient, size, copies - needed + 1))
 
     def _check(self, more_states: int, more_cells: int) -> None:
         limits = self.allowance.limits

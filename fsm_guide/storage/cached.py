@@ -11,7 +11,7 @@ from fsm_guide.storage.store import Store
 from fsm_guide.tables.program import SharedPool
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
-_INDEX, PRESET, SHARED = "index-", "preset-", "shared-"  # How keys start.
+_INDEX, MASKS, SHARED = "index-", "preset-", "shared-"  # How keys start.
 CHECKSUM_SIZE = 32
 
 
@@ -73,7 +73,7 @@ def keep_shared(store: Store, pool: SharedPool) -> None:
 
 
 def sealed(key: str, body: bytes) -> bytes:
-    """Return the entry of a preset: its body, and then a checksum."""
+    """Return the entry of a module's shared masks: its body, and then a checksum."""
     return body + hashlib.sha256(key.encode() + body).digest()
 
 
@@ -103,13 +103,13 @@ def remove_damaged(store: Store) -> tuple[int, int]:
 
 
 def _is_stale(key: str) -> bool:
-    return key.startswith((_INDEX, PRESET)) and compiler_version() not in key
+    return key.startswith((_INDEX, MASKS)) and compiler_version() not in key
 
 
 def _is_intact(key: str, data: bytes | None) -> bool:
     if data is None:  # It has gone since.
         return True
-    if key.startswith(PRESET):
+    if key.startswith(MASKS):
         return data == sealed(key, data[:-CHECKSUM_SIZE])
     if key.startswith(SHARED):
         return key == SHARED + hashlib.sha256(data).hexdigest()

@@ -54,10 +54,10 @@ class Tables(Directory):
 
     # The rest is empty unless the code asks for trackers; see `suspects.py`.
     trie: Words  # Of all tokens. Empty too if only quotes can ever make a dead end.
-    synonyms: Words
+    same_bytes: Words
     quoting_trie: Words  # Of the tokens that hold a quote.
     enclosing_trie: Words  # Of those that hold two.
-    quoting_synonyms: Words  # For both.
+    quoting_same_bytes: Words  # For both.
     suspects: Words  # [2 * grade + whether in a string] -> where a list of tokens starts in it
     openers: Words  # The tokens that could start a tracker, and then repeat something.
     orders: Bytes  # The order in which a witness tries bytes: outside a string, then in one.

@@ -43,7 +43,7 @@ def suspect_tables(actions: Int32s, vocabulary: Vocabulary) -> dict[str, Any]:
     tables = {**suspects.tables, "openers": suspects.openers(grades)}
     if needs_trie:
         trie = token_trie(vocabulary)
-        tables.update(trie=trie.nodes, synonyms=trie.synonyms)
+        tables.update(trie=trie.nodes, same_bytes=trie.same_bytes)
     return tables
 
 
@@ -99,7 +99,7 @@ class _Suspects:
             "suspects": np.concatenate([bounds, *lists], dtype=np.int32),
             "quoting_trie": quoting.nodes,
             "enclosing_trie": enclosing.nodes,
-            "quoting_synonyms": quoting.synonyms,
+            "quoting_same_bytes": quoting.same_bytes,
             "orders": np.array(orders, np.uint8),
         }
 

@@ -22,8 +22,8 @@ class TokenTables:
     data: NDArray[np.uint8]
     spans: Int32s  # [token] -> where its bytes start and end in `data`
     eos: Int32s
-    characters: Int32s  # The meter of characters that a token starts.
-    blanks: Int32s  # The meter of spaces and tabs that a token opens with.
+    characters: Int32s  # The size table of characters that a token starts.
+    blanks: Int32s  # The size table of spaces and tabs that a token opens with.
 
     @property
     def n_words(self) -> int:
@@ -60,7 +60,7 @@ def make_tables(data: NDArray[np.uint8], offsets: Int32s, eos_ids: tuple[int, ..
     eos = np.array(eos_ids, np.int32)
     spans[eos] = 0
     data = np.concatenate([data, np.frombuffer(b"".join(spellings), np.uint8)])
-    return TokenTables(data, spans, eos, _meter(characters), _meter(blanks))
+    return TokenTables(data, spans, eos, _size_table(characters), _size_table(blanks))
 
 
 def _totals(flags: NDArray[np.bool_], offsets: Int32s) -> Int32s:
@@ -69,7 +69,7 @@ def _totals(flags: NDArray[np.bool_], offsets: Int32s) -> Int32s:
     return np.diff(sums[offsets])
 
 
-def _meter(sizes: Int32s) -> Int32s:
+def _size_table(sizes: Int32s) -> Int32s:
     n_words = (len(sizes) + 31) // 32
     larger = len(sizes) - np.cumsum(np.bincount(sizes))  # [k] -> tokens larger than k
     n_rows = int(np.count_nonzero(larger > n_words // 16 + 1))

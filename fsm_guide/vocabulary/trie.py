@@ -11,7 +11,7 @@ _UNUSED_BYTES = {0xC0, 0xC1, *range(0xF5, 0x100)}  # UTF-8 has none of them.
 
 
 class Trie:
-    """The tokens by their bytes. Tokens with equal bytes are *synonyms*."""
+    """The tokens by their bytes. `same_bytes` chains the tokens that share a node."""
 
     def __init__(self, tables: TokenTables) -> None:
         data, starts = tables.data, tables.spans[:, 0]
@@ -21,9 +21,9 @@ class Trie:
         self.weights = np.zeros(257, np.int32)
         np.cumsum(np.bincount(data[starts[order]], minlength=256), out=self.weights[1:])
         self.single_bytes = frozenset(data[starts[lengths == 1]].tolist())  # They are tokens too.
-        self.synonyms = np.full(len(lengths), NO_TOKEN, np.int32)  # [token] -> the one before it
+        self.same_bytes = np.full(len(lengths), NO_TOKEN, np.int32)  # [token] -> the one before it
         self.height = int(lengths.max())
-        work = Planting(data=data, spans=tables.spans, order=order, synonyms=self.synonyms)
+        work = Planting(data=data, spans=tables.spans, order=order, same_bytes=self.same_bytes)
         work.scratch(keys=len(order), sorted_pairs=2 * len(order), ranges=2 * len(data) + 2)
         work.counts, work.stack = np.empty(258, np.int32), self.new_stack()
         work.trie = nodes = np.empty(NODE_SIZE * (len(data) + 1), np.int32)
@@ -38,7 +38,7 @@ class Trie:
 
     @property
     def nbytes(self) -> int:
-        return self.nodes.nbytes + self.synonyms.nbytes
+        return self.nodes.nbytes + self.same_bytes.nbytes
 
     def new_stack(self) -> Int32s:
         """Return a stack that is deep enough for any walk."""

@@ -16,10 +16,10 @@ CALLS += '\ne: /[a-z]+/ | "(" e e ")"\n%ignore " "'
 # By heuristic: a constraint that relies on it, and the most work, in walks of the whole trie.
 CASES = {
     "shared scalars": (fg.JsonSchema({"items": {"format": "uri"}, "type": "array"}), 0.05),
-    "mirrors and overlays": (fg.JsonSchema({"properties": FIELDS}), 0.3),
+    "clones and overlays": (fg.JsonSchema({"properties": FIELDS}), 0.3),
     "likely successors": (fg.Regex(r'[^"]{0,200}'), 20),
-    "kinds of plain views": (fg.Regex("".join(f'[^"]*"{n}' for n in range(40))), 6),
-    "kinds of views with frames": (fg.Grammar(CALLS), 1.5),
+    "classes of plain subsets": (fg.Regex("".join(f'[^"]*"{n}' for n in range(40))), 6),
+    "classes of subsets with frames": (fg.Grammar(CALLS), 1.5),
     "short repeats": (fg.Regex('[^"]{0,6}"' * 10), 18),
     "lookalikes and derived meters": (
         fg.JsonSchema({"pattern": r"^(\w+ ){9}\w+$", "maxLength": 500}),

@@ -84,7 +84,7 @@ def test_damaged_shared_masks_are_computed_again(folder, monkeypatch, damage):
     masks_built(folder, first, monkeypatch)
     kept = store.open_store(folder)
     keys = kept.keys()
-    (key,) = (key for key in keys if key.startswith(cached.PRESET))
+    (key,) = (key for key in keys if key.startswith(cached.MASKS))
     body = kept.get(key)[: -cached.CHECKSUM_SIZE]
     if damage == "evicted":
         kept.discard(cached.SHARED + body[:64].decode())

@@ -6,14 +6,14 @@ from fsm_guide.native.kernel import Words, inline
 OFFSET = 0  # The state itself.
 MODULE = 1
 HINTS = 2  # The state's flags, and the hints below.
-DONOR = 3  # A state whose mask is likely to be close to this one's, or 0.
+BASE = 3  # A state whose mask is likely to be close to this one's, or 0.
 SOURCE = 4  # The builder's number for it.
 N_COLUMNS = 5
 
 CHAINED = 1 << 8  # Follows an overlay's first state, and derives its fallback from it.
 OVERLAY = 1 << 9  # Comes from `Builder.text`.
 LEXICAL = 1 << 10  # Comes from a character automaton, so it may resemble its neighbours.
-MIRROR = 1 << 11  # Its donor is a called state that takes the same texts, up to its exit.
+CLONE = 1 << 11  # Its base is a called state that takes the same texts, up to its exit.
 RESTING = 1 << 12  # A thread can stand here, so it needs a mask.
 UNSIZED = 1 << 13  # METERED, with a count that has nothing to do with the lengths of tokens.
 ONE_MORE = 1 << 14  # COUNTED, in a loop whose action takes one more unit, and then exits.

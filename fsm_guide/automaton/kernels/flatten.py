@@ -93,14 +93,14 @@ def _inherit(work: Linking, node: int) -> int:
     if not fallback:
         draft[LAST], draft[ENTRY] = 255, 0
         return 1
-    base = fallback * NODE_SIZE
-    for i in range(RANGE_SIZE * nodes[base + fields.N_RANGES]):
-        draft[i] = work.ranges[nodes[base + fields.RANGES_AT] + i]
-    nodes[node + FLAGS] |= nodes[base + FLAGS] & (EXIT | HASHED)
-    # Earlier versions of a trie are mostly unreachable, so the donor is what lies under them all.
-    under = nodes[node + FLAGS] & nodes[base + FLAGS] & OVERLAY
-    nodes[node + fields.DONOR] = nodes[base + fields.DONOR] if under else fallback
-    return nodes[base + fields.N_RANGES]
+    lower = fallback * NODE_SIZE
+    for i in range(RANGE_SIZE * nodes[lower + fields.N_RANGES]):
+        draft[i] = work.ranges[nodes[lower + fields.RANGES_AT] + i]
+    nodes[node + FLAGS] |= nodes[lower + FLAGS] & (EXIT | HASHED)
+    # Earlier versions of a trie are mostly unreachable, so the base is what lies under them all.
+    under = nodes[node + FLAGS] & nodes[lower + FLAGS] & OVERLAY
+    nodes[node + fields.BASE] = nodes[lower + fields.BASE] if under else fallback
+    return nodes[lower + fields.N_RANGES]
 
 
 @inline

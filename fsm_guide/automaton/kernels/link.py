@@ -27,8 +27,8 @@ def _place(work: Linking, start: int) -> None:
     _reach(work, start, facts.RESTING)
     while i < work.n_states:
         node, i = work.order[i] * NODE_SIZE, i + 1
-        if nodes[node + fields.DONOR]:
-            _reach(work, nodes[node + fields.DONOR], facts.RESTING)
+        if nodes[node + fields.BASE]:
+            _reach(work, nodes[node + fields.BASE], facts.RESTING)
         for rank in range(nodes[node + N_RANGES]):
             _, entry = range_of(work, node, rank)
             while entry < 0 and not action_at[-entry]:
@@ -142,4 +142,4 @@ def emit(work: Linking, start: int, text_start: int) -> None:
             code[state + layout.ENTRIES + rank] = _moved(work, range_of(work, node, rank)[1])
         rows[row + facts.OFFSET], rows[row + facts.MODULE] = state, nodes[node + MODULE]
         rows[row + facts.HINTS], rows[row + facts.SOURCE] = hints, work.order[i]
-        rows[row + facts.DONOR] = _moved(work, nodes[node + fields.DONOR])
+        rows[row + facts.BASE] = _moved(work, nodes[node + fields.BASE])

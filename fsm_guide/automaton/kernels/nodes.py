@@ -9,7 +9,7 @@ SOURCE, FIRST_BYTE, LAST_BYTE, EDGE_TARGET, EDGE_SIZE = range(5)
 LINK_OP, LINK_A, LINK_B, LINK_TARGET, LINK_SIZE = range(1, 6)  # After a SOURCE too.
 _FIRST_STATE, _OVERLAYS_MODULE, _BASE, _OVERLAYS_TARGET, _LENGTH, _OVERLAY_SIZE = range(6)
 _N_STATES, _N_EDGES, _FRAGMENT_SIZE = range(4, 7)  # After a state and a node's first three fields.
-_MIRROR, _ORIGINAL, _MIRROR_SIZE = range(3)
+_CLONE, _ORIGINAL, _CLONE_SIZE = range(3)
 
 # A node.
 MODULE, FLAGS, ROOM, FALLBACK = range(4)
@@ -17,7 +17,7 @@ FIRST_EDGE, FIRST_LINK = 4, 5  # Heads of linked lists, which count records from
 BYTE, BYTE_TARGET = 6, 7  # The one edge of an overlay state.
 RANGES_AT, N_RANGES = 8, 9
 N_LIVE = 10  # The number of bytes that it takes.
-DONOR = 11
+BASE = 11
 STATUS = 12  # For `flatten`.
 OFFSET = 13  # In the code; 0 until it is known to be reachable.
 NODE_SIZE = 14
@@ -32,7 +32,7 @@ class Linking(Directory):
     links: Words
     overlays: Words
     texts: Bytes
-    mirrors: Words
+    clones: Words
     bitsets: Words
     fragments: Words  # Their edges are the last ones.
 
@@ -85,15 +85,15 @@ def _load_fragments(work: Linking) -> None:
 @inline
 def load(work: Linking) -> None:
     """Fill the nodes from the builder's lists, and give the fragments' edges their numbers."""
-    nodes, states, overlays, mirrors = work.nodes, work.states, work.overlays, work.mirrors
+    nodes, states, overlays, clones = work.nodes, work.states, work.overlays, work.clones
     _load_fragments(work)
     for at in range(0, len(states), LISTED_SIZE):
         for field in range(FALLBACK + 1):
             nodes[states[at + LISTED_STATE] * NODE_SIZE + field] = states[
                 at + LISTED_FIELDS + field
             ]
-    for at in range(0, len(mirrors), _MIRROR_SIZE):
-        nodes[mirrors[at + _MIRROR] * NODE_SIZE + DONOR] = mirrors[at + _ORIGINAL]
+    for at in range(0, len(clones), _CLONE_SIZE):
+        nodes[clones[at + _CLONE] * NODE_SIZE + BASE] = clones[at + _ORIGINAL]
     _chain(nodes, work.edges, EDGE_SIZE, FIRST_EDGE, work.next_edge)
     _chain(nodes, work.links, LINK_SIZE, FIRST_LINK, work.next_link)
     position = 0

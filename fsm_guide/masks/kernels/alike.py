@@ -1,4 +1,4 @@
-"""Compares two states: they are *alike* up to a length if no text that short tells them apart."""
+"""Compares two states: they are alike up to a length if no text that short tells them apart."""
 
 from fsm_guide.masks.kernels.workspace import Workspace
 from fsm_guide.native.bits import mix
@@ -36,7 +36,7 @@ def same_entry(code: Words, a: Entry, b: Entry) -> bool:
 
 
 @inline
-def meter_alike(code: Words, a: State, b: State) -> bool:
+def same_limit(code: Words, a: State, b: State) -> bool:
     """Return whether tokens that end in two states fit the same room, and go on counting alike."""
     telling = layout.METERED | layout.BOUNDARY | layout.NO_REST
     return not (code[a + FLAGS] ^ code[b + FLAGS]) & telling and code[a + ROOM] == code[b + ROOM]
@@ -51,7 +51,7 @@ def _recall(work: Workspace, a: Entry, b: Entry, length: int) -> int:
     either, one = code[a + FLAGS] | code[b + FLAGS], code[a + FLAGS] ^ code[b + FLAGS]
     if either & layout.INDENT or one & layout.NO_REST:
         return _NO
-    if either & layout.METERED and not meter_alike(code, a, b):
+    if either & layout.METERED and not same_limit(code, a, b):
         return _NO
     if not length:
         return _YES

@@ -1,4 +1,4 @@
-"""The differential walk: finds the tokens on which a state and its donor disagree.
+"""The differential walk: finds the tokens on which a state and its base disagree.
 
 Both go down the vocabulary trie side by side. A subtree is skipped once they are in the same
 state, or in states that no text as short as the subtree's height can tell apart.
@@ -11,21 +11,21 @@ from fsm_guide.native.kernel import subroutine
 from fsm_guide.tables.layout import EXIT, FLAGS, INDENT, NO_REST, State, has_flag
 from fsm_guide.vocabulary.kernels import cursor as nodes
 
-# In a level: where the bytes above it have led the state, and where they have led its donor.
+# In a level: where the bytes above it have led the state, and where they have led its base.
 OURS, THEIRS = nodes.WALKERS_OWN, nodes.WALKERS_OWN + 1
 
 
 @subroutine
-def differ(work: Workspace, state: State, donor: State, compare: bool) -> None:
-    """Turn the donor's sets of tokens into those of the state.
+def differ(work: Workspace, state: State, base: State, compare: bool) -> None:
+    """Turn the base's sets of tokens into those of the state.
 
     With `compare`, look for states that are alike as well as for equal ones.
     """
     code, trie, stack, cursor = work.code, work.trie, work.outer_stack, nodes.at_root(work.trie)
     forget_if_full(work)
-    if compare and alike(work, state, donor, nodes.height_of(trie, 0)):  # As early in a repeat.
+    if compare and alike(work, state, base, nodes.height_of(trie, 0)):  # As early in a repeat.
         return
-    stack[OURS], stack[THEIRS] = state, donor
+    stack[OURS], stack[THEIRS] = state, base
     while nodes.has_next(cursor):
         cursor = nodes.move_on(stack, cursor)
         work.effort += 1

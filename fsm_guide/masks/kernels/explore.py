@@ -78,7 +78,7 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
     Return whether the walk came to its end.
     """
     code, heap, trie, stack = work.code, work.heap, work.trie, work.stack
-    static, dynamic, synonyms, n_words = work.static, work.dynamic, work.synonyms, work.n_words
+    static, dynamic, same_bytes, n_words = work.static, work.dynamic, work.same_bytes, work.n_words
     possible, effort = unknown_thread(heap, state, UNKNOWN), 0
     _note(stack, 0, 0 if mode == ALL_DYNAMIC else possible, possible, heap[TOP], at_exit)
     while nodes.has_next(cursor) and (mode != ADD_IF_FEW or effort < _FEW):
@@ -99,13 +99,13 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
         if may_rest(code, heap, sure):
             while token != NO_TOKEN:
                 toggle(static, n_words, token)
-                token = synonyms[token]
+                token = same_bytes[token]
         elif possible == ANYTHING or may_rest(code, heap, possible):
             while token != NO_TOKEN:
                 include(dynamic, n_words, token)
                 if mode == REMOVE:
                     toggle(dynamic, n_words, token)
-                work.dynamic_changed, token = 1, synonyms[token]
+                work.dynamic_changed, token = 1, same_bytes[token]
         if nodes.height_of(trie, cursor.node):
             cursor, at_exit = (
                 nodes.descend(trie, stack, cursor),

@@ -1,8 +1,8 @@
 """Turns a state's dynamic tokens into a probe.
 
 Inside a string, `",` and `...",` and `x",` stand or fall together. So a token's harmless prefix
-is replaced by a *stand-in*: the first prefix that was seen to lead to the same state with the
-same count. That leaves a probe of a few dozen nodes.
+is replaced by a proxy: the first prefix that was seen to lead to the same state with the same
+count. That leaves a probe of a few dozen nodes.
 """
 
 from fsm_guide.masks.kernels.blobs import close_blob, open_blob
@@ -17,8 +17,8 @@ from fsm_guide.vocabulary.kernels.tokens import span_of
 
 # A node of the draft, whose root is at 0. _PLACE is where it has been written in the pool.
 _BYTE, _CHILD, _SIBLING, _PARENT, _FIRST_TOKEN, _PLACE, DRAFT_NODE_SIZE = range(7)
-# A stand-in: the state and the count that it leads to, and its node in the draft.
-_REACHED, _COUNT, _NODE, STAND_IN_SIZE = range(4)
+# A proxy: the state and the count that it leads to, and its node in the draft.
+_REACHED, _COUNT, _NODE, PROXY_SIZE = range(4)
 # A record of `lists`: a probe, and the tokens that it was made of.
 _PROBE, _N_TOKENS, _LISTED = range(3)
 
@@ -60,29 +60,29 @@ def _insert(work: Workspace, node: int, start: int, end: int, top: int) -> tuple
 
 @inline
 def _draft(work: Workspace, state: State, n: int) -> int:
-    """Build the linked trie, with stand-ins if `state` is not 0. Return its number of nodes."""
-    draft, stand_ins, top, stand_ins_end = (
+    """Build the linked trie, with proxies if `state` is not 0. Return its number of nodes."""
+    draft, proxies, top, proxies_end = (
         work.draft,
-        work.stand_ins,
+        work.proxies,
         DRAFT_NODE_SIZE,
-        STAND_IN_SIZE,
+        PROXY_SIZE,
     )
-    stand_ins[_REACHED], stand_ins[_COUNT], stand_ins[_NODE], draft[_CHILD] = state, 0, 0, 0
+    proxies[_REACHED], proxies[_COUNT], proxies[_NODE], draft[_CHILD] = state, 0, 0, 0
     for i in range(n):
         token, node = work.drained[i], 0
         start, end = span_of(work.spans, token)
         if state:
             cut, reached, count = _harmless_prefix(work, state, start, end)
-            for at in range(0, stand_ins_end, STAND_IN_SIZE):
-                if stand_ins[at + _REACHED] == reached and stand_ins[at + _COUNT] == count:
-                    node = stand_ins[at + _NODE]
+            for at in range(0, proxies_end, PROXY_SIZE):
+                if proxies[at + _REACHED] == reached and proxies[at + _COUNT] == count:
+                    node = proxies[at + _NODE]
                     break
             else:
                 node, top = _insert(work, node, start, cut, top)
-                at = stand_ins_end
-                if at < len(stand_ins):
-                    stand_ins[at + _REACHED], stand_ins[at + _COUNT] = reached, count
-                    stand_ins[at + _NODE], stand_ins_end = node, at + STAND_IN_SIZE
+                at = proxies_end
+                if at < len(proxies):
+                    proxies[at + _REACHED], proxies[at + _COUNT] = reached, count
+                    proxies[at + _NODE], proxies_end = node, at + PROXY_SIZE
             start = cut
         node, top = _insert(work, node, start, end, top)
         work.chain[token], draft[node + _FIRST_TOKEN] = draft[node + _FIRST_TOKEN], token
@@ -118,18 +118,18 @@ def _build(work: Workspace, state: State, n: int) -> Blob:
 
 
 @subroutine
-def store_probe(work: Workspace, state: State, has_stand_ins: bool) -> Blob:
+def store_probe(work: Workspace, state: State, has_proxies: bool) -> Blob:
     """Empty the dynamic set into a probe, and return it; 0 if there were no tokens.
 
-    Without stand-ins the tokens alone decide the probe, so `lists` remembers it by them.
+    Without proxies the tokens alone decide the probe, so `lists` remembers it by them.
     """
     n = drain(work, work.dynamic)
     if not n:
         return 0
     lists, slots, record = work.lists, work.list_slots, work.lists_top
     work.effort += n
-    if has_stand_ins or record + _LISTED + n > len(lists):
-        return _build(work, state if has_stand_ins else 0, n)
+    if has_proxies or record + _LISTED + n > len(lists):
+        return _build(work, state if has_proxies else 0, n)
     lists[record + _N_TOKENS] = n
     for i in range(n):
         lists[record + _LISTED + i] = work.drained[i]

@@ -1,13 +1,13 @@
-"""The kernel that gives every state its mask, each after the donor that it is derived from."""
+"""The kernel that gives every state its mask, each after the base that it is derived from."""
 
 from fsm_guide.automaton.kernels import facts
-from fsm_guide.automaton.kernels.facts import DONOR, HINTS, LEXICAL
-from fsm_guide.masks.kernels import blobs, donors, metered, workspace
+from fsm_guide.automaton.kernels.facts import BASE, HINTS, LEXICAL
+from fsm_guide.masks.kernels import bases, blobs, limited, workspace
 from fsm_guide.masks.kernels.differ import differ
 from fsm_guide.masks.kernels.explore import ADD, ADD_IF_FEW, explore, judge
-from fsm_guide.masks.kernels.models import store_marks
 from fsm_guide.masks.kernels.probes import store_probe
-from fsm_guide.masks.kernels.sweep import forget, sweep
+from fsm_guide.masks.kernels.prototypes import store_marks
+from fsm_guide.masks.kernels.scan import forget, scan
 from fsm_guide.masks.kernels.workspace import DONE, WAITING, Workspace, drain, fact, toggle
 from fsm_guide.native.kernel import inline, long_entry, subroutine
 from fsm_guide.runtime.kernels.records import STATUS
@@ -21,9 +21,9 @@ _EFFORT_PER_STATE = 20
 
 
 @subroutine
-def _inherit_dynamic(work: Workspace, state: State, donor: State, again: bool) -> None:
-    """Make the tokens of the donor's probe dynamic, or judge them `again` from `state`."""
-    pool, mask = look_up(work.shared, work.pool, work.code[donor + RECORD])
+def _inherit_dynamic(work: Workspace, state: State, base: State, again: bool) -> None:
+    """Make the tokens of the base's probe dynamic, or judge them `again` from `state`."""
+    pool, mask = look_up(work.shared, work.pool, work.code[base + RECORD])
     probe = pool[mask + MASK_PROBE]
     node = probe + pools.PROBE_NODES
     while probe and node < pools.blob_end(pool, probe):
@@ -64,9 +64,9 @@ def _store_plain(work: Workspace, state: State, row: Reference) -> Reference:
 
 
 @subroutine
-def _store_over(work: Workspace, state: State, donor: State) -> Reference:
-    """Store a mask whose static tokens are those on which it differs from the donor's."""
-    reference, row = work.code[donor + RECORD], 0
+def _store_over(work: Workspace, state: State, base: State) -> Reference:
+    """Store a mask whose static tokens are those on which it differs from the base's."""
+    reference, row = work.code[base + RECORD], 0
     pool, mask = look_up(work.shared, work.pool, reference)
     if pools.blob_end(pool, mask) > mask + MASK_PARTS:
         row, flips = pool[mask + MASK_PARTS + PART_ROW], pool[mask + MASK_PARTS + PART_FLIPS]
@@ -79,85 +79,85 @@ def _store_over(work: Workspace, state: State, donor: State) -> Reference:
 
 @inline
 def _by_full_walk(work: Workspace, state: State) -> Reference:
-    """A state without a donor judges every token."""
+    """A state without a base judges every token."""
     work.n_full_walks += 1
     explore(work, state, at_root(work.trie), False, ADD)
     return _store_plain(work, state, 0)
 
 
 @inline
-def _by_sweep(work: Workspace, state: State) -> Reference:
+def _by_scan(work: Workspace, state: State) -> Reference:
     """The states of patterns and grammars share what they find for the ends of words."""
-    mode = ADD if donors.is_tiny(work, state) else ADD_IF_FEW
+    mode = ADD if bases.is_tiny(work, state) else ADD_IF_FEW
     if explore(work, state, at_root(work.trie), False, mode):  # As inside a keyword.
         return _store_plain(work, state, 0)
     drain(work, work.static)
     drain(work, work.dynamic)
-    if not sweep(work, state):
+    if not scan(work, state):
         return _by_full_walk(work, state)
     row, flips = store_marks(work)
     return _store_one_part(work, state, row, flips)
 
 
 @inline
-def _by_mirror(work: Workspace, state: State, donor: State) -> Reference:
-    """A mirror agrees with its donor on static tokens, and judges only the dynamic ones."""
-    _inherit_dynamic(work, state, donor, True)
-    return _store_over(work, state, donor)
+def _by_clone(work: Workspace, state: State, base: State) -> Reference:
+    """A clone agrees with its base on static tokens, and judges only the dynamic ones."""
+    _inherit_dynamic(work, state, base, True)
+    return _store_over(work, state, base)
 
 
 @inline
-def _by_difference(work: Workspace, state: State, donor: State) -> Reference:
-    """A state walks beside its donor, and shares its mask if it never differs from it."""
-    _inherit_dynamic(work, state, donor, False)
+def _by_difference(work: Workspace, state: State, base: State) -> Reference:
+    """A state walks beside its base, and shares its mask if it never differs from it."""
+    _inherit_dynamic(work, state, base, False)
     work.dynamic_changed = 0
-    differ(work, state, donor, fact(work, state, HINTS) & LEXICAL != 0)
+    differ(work, state, base, fact(work, state, HINTS) & LEXICAL != 0)
     n = drain(work, work.static)
     if not n and not work.dynamic_changed:
-        pool, mask = look_up(work.shared, work.pool, work.code[donor + RECORD])
+        pool, mask = look_up(work.shared, work.pool, work.code[base + RECORD])
         if not pool[mask + MASK_PROBE]:
-            return work.code[donor + RECORD]
-        if not fact(work, donor, HINTS) & LEXICAL:  # Stand-ins are good for their own state only.
+            return work.code[base + RECORD]
+        if not fact(work, base, HINTS) & LEXICAL:  # Proxies are good for their own state only.
             drain(work, work.dynamic)
-            return work.code[donor + RECORD]
+            return work.code[base + RECORD]
     for i in range(n):
         toggle(work.static, work.n_words, work.drained[i])
-    return _store_over(work, state, donor)
+    return _store_over(work, state, base)
 
 
 @inline
-def _by_meter(work: Workspace, state: State, donor: State) -> Reference:
+def _by_length(work: Workspace, state: State, base: State) -> Reference:
     """In a string with a maximum length, tokens are sorted into parts by the room they need."""
     # Derived masks have larger probes, so none is derived from another.
-    donor = donor and (fact(work, donor, DONOR) or donor)
-    n_parts = metered.derive_parts(work, state, donor) if donor else -1
+    base = base and (fact(work, base, BASE) or base)
+    n_parts = limited.derive_parts(work, state, base) if base else -1
     if n_parts < 0:
-        donor, n_parts, work.n_full_walks = (
+        base, n_parts, work.n_full_walks = (
             0,
-            metered.find_parts(work, state),
+            limited.find_parts(work, state),
             work.n_full_walks + 1,
         )
     else:
-        _inherit_dynamic(work, state, donor, False)
-    workspace.set_donor(work, state, donor)
+        _inherit_dynamic(work, state, base, False)
+    workspace.set_base(work, state, base)
     return _store_mask(work, state, n_parts)
 
 
 @inline
-def _compute(work: Workspace, state: State, donor: State) -> Reference:
+def _compute(work: Workspace, state: State, base: State) -> Reference:
     hints, follow_at = fact(work, state, HINTS), facts.FOLLOW_SIZE * fact(work, state, facts.MODULE)
     work.follow_at, work.has_follow, work.effort = follow_at, 0, work.effort + _EFFORT_PER_STATE
     for i in range(facts.FOLLOW_SIZE):
         work.has_follow |= work.follow[follow_at + i] != 0
     if hints & layout.METERED:
-        return _by_meter(work, state, donor)
-    if not donor and hints & (LEXICAL | layout.HASHED):
-        return _by_sweep(work, state)
-    if not donor:
+        return _by_length(work, state, base)
+    if not base and hints & (LEXICAL | layout.HASHED):
+        return _by_scan(work, state)
+    if not base:
         return _by_full_walk(work, state)
-    if hints & facts.MIRROR:
-        return _by_mirror(work, state, donor)
-    return _by_difference(work, state, donor)
+    if hints & facts.CLONE:
+        return _by_clone(work, state, base)
+    return _by_difference(work, state, base)
 
 
 @inline
@@ -188,13 +188,13 @@ def compute_masks(work: Workspace) -> bool:
         if fact(work, state, HINTS) & facts.RESTING:
             mask = work.given[fact(work, state, facts.SOURCE)]
             if not mask:
-                donor = donors.choose_donor(work, state)
-                if donor and _begin(work, layout.ordinal(work.code, donor)):
+                base = bases.choose_base(work, state)
+                if base and _begin(work, layout.ordinal(work.code, base)):
                     continue
-                mask = _compute(work, state, donor)
+                mask = _compute(work, state, base)
             if work.shortage or work.heap[STATUS]:
                 break
             work.code[state + RECORD] = mask
-            donors.offer(work, state)
+            bases.offer(work, state)
         work.progress[number], work.n_waiting = DONE, work.n_waiting - 1
     return False

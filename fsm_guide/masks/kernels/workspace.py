@@ -7,7 +7,7 @@ from fsm_guide.tables.layout import State, ordinal
 from fsm_guide.tables.pools import Tables
 from fsm_guide.vocabulary.kernels.tokens import Token
 
-NEW, WAITING, DONE = range(3)  # A state's progress. It waits while its donor is given a mask.
+NEW, WAITING, DONE = range(3)  # A state's progress. It waits while its base is given a mask.
 GROUP_STRIDE = 16  # A set's summary has a multiple of this many words, which are tested at once.
 POOL, BLOB_SLOTS = 1, 2  # The tables that can run short.
 
@@ -16,12 +16,12 @@ class Workspace(Tables):
     """An index in the making. Its `pool` has room to spare, and its `code` is being filled in."""
 
     trie: Words  # These three are as in `Trie`.
-    synonyms: Words
+    same_bytes: Words
     weights: Words
-    tour: Words  # These four are as in `tour.py`.
+    preorder: Words  # These four are as in `preorder.py`.
     ranked: Words
-    alphabets: Longs
-    stops: Words
+    byte_sets: Longs
+    positions: Words
     spelt: Words  # A row of all the tokens in the trie.
     facts: Words  # These two are as in `Automaton`.
     follow: Words
@@ -36,11 +36,11 @@ class Workspace(Tables):
     has_follow: int  # Whether there are any.
     shortage: int  # The table that was too small, or 0.
 
-    # What the current state allows. A set of tokens is a row, then a *summary*: a bit for each
+    # What the current state allows. A set of tokens is a row, then a summary: a bit for each
     # of its words that has been touched. Between two states, both sets are empty.
-    static: Words  # The tokens on which the state differs from its donor, or all that it allows.
+    static: Words  # The tokens on which the state differs from its base, or all that it allows.
     dynamic: Words  # The tokens that depend on registers or callers.
-    dynamic_changed: int  # Whether those may differ from the donor's.
+    dynamic_changed: int  # Whether those may differ from the base's.
     drained: Words  # A set's tokens, in order.
     parts: Words  # As in a mask.
     marks: Words  # One set of ranks: the static ones, and `n_mark_words` later the dynamic ones.
@@ -48,17 +48,17 @@ class Workspace(Tables):
 
     # Scratch, which needs no clearing.
     heap: Words
-    stack: Words  # For `explore` and `sweep`.
+    stack: Words  # For `explore` and `scan`.
     outer_stack: Words  # For the walks that call `explore`.
     alike_stack: Words
     chain: Words  # [token] -> the next token of its part or its probe's node, or NO_TOKEN
     first_tokens: Words  # [part] -> the head of that list
-    changes: Words  # The tokens on which a metered state differs from its donor.
+    changes: Words  # The tokens on which a limited state differs from its base.
     draft: Words  # A probe, as a linked trie. It has room for every byte of every token.
-    stand_ins: Words
-    listed: Words  # The frames that a view's key has named, or the states that a byte is offered.
-    queue: Words  # Pairs of views that are being compared.
-    misses: Words  # The memos that the current sweep has not found.
+    proxies: Words
+    listed: Words  # The frames that a subset's key has named, or the states that a byte is offered.
+    queue: Words  # Pairs of subsets that are being compared.
+    misses: Words  # The memos that the current scan has not found.
 
     # What has been stored or found out. The tables of slots start as zeros.
     pool_top: int
@@ -71,34 +71,34 @@ class Workspace(Tables):
     pairs: Words  # Pairs of states that have been compared.
     n_pairs: int
     lookalikes: Words  # States that have a mask, by their looks.
-    models: Words  # [model, word]
-    model_rows: Words
-    censuses: Words  # [model, block]
-    n_models: int
+    prototypes: Words  # [prototype, word]
+    prototype_rows: Words
+    histograms: Words  # [prototype, block]
+    n_prototypes: int
 
-    # What sweeps have found out. When one of these tables is full, all are emptied.
-    views: Words
-    n_views: int
-    moves: Halves  # [view, byte] -> view
-    loops: Longs  # [view] -> the sorts of bytes that are known to lead back to it
-    view_heap: Words
-    view_heap_top: int
-    view_heap_peak: int  # The highest top at which views were ever forgotten.
-    view_keys: Words
-    view_keys_top: int
-    view_slots: Words
-    kinds: Words
+    # What scans have found out. When one of these tables is full, all are emptied.
+    subsets: Words
+    n_subsets: int
+    moves: Halves  # [subset, byte] -> subset
+    loops: Longs  # [subset] -> the byte classes that are known to lead back to it
+    subset_heap: Words
+    subset_heap_top: int
+    subset_heap_peak: int  # The highest top at which subsets were ever forgotten.
+    subset_keys: Words
+    subset_keys_top: int
+    subset_slots: Words
+    classes: Words
     memos: Words
     memos_top: int
     memo_slots: Words
     n_memos: int
-    visited: Longs  # Pairs of views, each below the number of the comparison that has met it.
+    visited: Longs  # Pairs of subsets, each below the number of the comparison that has met it.
     n_comparisons: int
-    highest_count: int  # See `views.py`; 0 until it is known.
+    highest_count: int  # See `lazy_dfa.py`; 0 until it is known.
 
     # Counters, which time the looks at the clock, and show whether the heuristics work.
     effort: int  # About the number of nodes visited.
-    n_full_walks: int  # The states that had neither a donor nor a sweep.
+    n_full_walks: int  # The states that had neither a base nor a scan.
 
 
 @inline
@@ -108,8 +108,8 @@ def fact(work: Workspace, state: State, column: int) -> int:
 
 
 @inline
-def set_donor(work: Workspace, state: State, donor: State) -> None:
-    work.facts[ordinal(work.code, state) * facts.N_COLUMNS + facts.DONOR] = donor
+def set_base(work: Workspace, state: State, base: State) -> None:
+    work.facts[ordinal(work.code, state) * facts.N_COLUMNS + facts.BASE] = base
 
 
 @inline

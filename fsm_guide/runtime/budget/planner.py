@@ -219,11 +219,11 @@ class Planner:
     def groups(self, guide: Guide) -> Int32s:
         """Return each token's group from 1; 0 for a token whose bytes no thread takes."""
         trie, capacity = self._trie, 256
-        work = groups.Grouping(trie=trie.nodes, synonyms=trie.synonyms, stack=trie.new_stack())
+        work = groups.Grouping(trie=trie.nodes, same_bytes=trie.same_bytes, stack=trie.new_stack())
         work.floors, work.n_groups = self._completions.arcs.floors, -1
 
         def attempt(heap: Int32s) -> int:
-            work.zeros(groups=len(trie.synonyms), slots=2 * capacity)
+            work.zeros(groups=len(trie.same_bytes), slots=2 * capacity)
             work.scratch(pending=capacity, keys=32 * capacity)
             return groups.group_tokens(heap, work)
 

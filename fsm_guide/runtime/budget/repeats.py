@@ -40,9 +40,9 @@ class Repeats:
             return []
         mask: Int32s = np.empty((1, self._n_words), np.int32)
         guide.fill_bitmask(mask)
-        work = repeats.Witnesses(trie=self._trie.nodes, synonyms=self._trie.synonyms, mask=mask)
+        work = repeats.Witnesses(trie=self._trie.nodes, same_bytes=self._trie.same_bytes, mask=mask)
         work.openers = self._openers
-        work.notes = notes = np.empty(6 * len(self._trie.synonyms) + 1, np.int32)
+        work.notes = notes = np.empty(6 * len(self._trie.same_bytes) + 1, np.int32)
         run_kernel(guide, repeats.note_witnesses, work)
         pairs: list[list[int]] = notes[1 : notes.item(0)].reshape(-1, 2).tolist()
         return pairs

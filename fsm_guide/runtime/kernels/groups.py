@@ -19,7 +19,7 @@ NEAR = 16  # A closing marker, which is text until it ends, is no longer than th
 
 class Grouping(Directory):
     trie: Words
-    synonyms: Words
+    same_bytes: Words
     stack: Words
     floors: Words  # [state's ordinal] -> the count from which higher ones make no difference
     groups: Words  # [token] -> its group, from 1; zeros at first
@@ -95,7 +95,7 @@ def _group(work: Grouping, heap: Words) -> int:
                 n_groups += 1
                 slots[slot], keys[key - 1], key = key, n_groups, key + keys[key] + 1
             while token != NO_TOKEN:
-                work.groups[token], token = keys[slots[slot] - 1], work.synonyms[token]
+                work.groups[token], token = keys[slots[slot] - 1], work.same_bytes[token]
         if threads:
             cursor = carry(heap, stack, descend(trie, stack, cursor), threads)
     return n_groups

@@ -30,7 +30,7 @@ class Witnesses(Directory):
     """The tokens after which an item is not yet distinct, for a budget to plan for one by one."""
 
     trie: Words
-    synonyms: Words
+    same_bytes: Words
     openers: Words  # As in `Tables`, but with every token in which a comma follows.
     mask: Words
     notes: Words  # Its number of words in use, then pairs: a token, and a hash of its witness.
@@ -70,7 +70,9 @@ def _below(heap: Words, trie: Words, node: int, reading: Reading, lost: int, abo
 
 
 @subroutine
-def _walk(heap: Words, trie: Words, synonyms: Words, reach: int, out: Words, notes: Words) -> None:
+def _walk(
+    heap: Words, trie: Words, same_bytes: Words, reach: int, out: Words, notes: Words
+) -> None:
     """Judge the trie's tokens that keep an item from becoming distinct, if longer than `reach`."""
     code, top = tables_of(heap).code, heap[TOP]
     if is_full(heap, 0):
@@ -100,7 +102,7 @@ def _walk(heap: Words, trie: Words, synonyms: Words, reach: int, out: Words, not
             if get_bit(out, 0, token):
                 heap[records.REFUSED] = lost
                 _judge(heap, reading, token, out, notes)
-            token = synonyms[token]
+            token = same_bytes[token]
         if nodes.height_of(trie, node) and not is_full(heap, 0):
             level = _below(heap, trie, node, reading, lost, level)
     heap[TOP] = top
@@ -138,9 +140,9 @@ def remove_repeats(heap: Words, out: Words) -> None:
         if reach:
             is_outside = heap[trackers + tracker.MODE] == tracker.OUTSIDE
             closing = tables.enclosing_trie if is_outside else tables.quoting_trie
-            _walk(heap, closing, tables.quoting_synonyms, 0, out, nothing)
+            _walk(heap, closing, tables.quoting_same_bytes, 0, out, nothing)
         if len(tables.trie) and reach < nodes.height_of(tables.trie, 0):
-            _walk(heap, tables.trie, tables.synonyms, reach, out, nothing)
+            _walk(heap, tables.trie, tables.same_bytes, reach, out, nothing)
         elif not reach:  # A whole repeat, which only another branch of a union has let through.
             _judge_all(heap, out)
     _judge_suspects(heap, layout.AMPLE, out, tables.nothing)
@@ -155,7 +157,7 @@ def note_witnesses(array: Object, work: Witnesses) -> int:
         return records.BUSY
     heap[STATUS], notes[0] = records.OK, 1
     if not are_distinct(heap, heap[heap[CURRENT] + records.TRACKERS]):
-        _walk(heap, work.trie, work.synonyms, 0, work.mask, notes)
+        _walk(heap, work.trie, work.same_bytes, 0, work.mask, notes)
     _judge_suspects(heap, layout.SCARCE, work.mask, notes)
     _judge_listed(heap, work.openers, 0, len(work.openers), work.mask, notes)
     return heap[STATUS]

@@ -58,7 +58,7 @@ def open_keys(
     calls = [-builder.action(module, CALL, body, colon) for colon in colons]
     start = builder.n_states
     for edges, kind, other_kind in states:
-        state, call = builder.mirror(module, body), calls[other_kind]
+        state, call = builder.clone(module, body), calls[other_kind]
         for i in range(0, len(edges), 3):
             builder.edges += (state, edges[i], edges[i + 1], start + edges[i + 2])
         builder.edges += (state, 0x80, 0xFF, call, state, _BACKSLASH, _BACKSLASH, call)

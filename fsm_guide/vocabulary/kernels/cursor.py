@@ -21,7 +21,7 @@ Node = int  # The offset of a node in the trie. The root is at 0.
 LABEL = 0  # Read by `byte_of` and `height_of`.
 FIRST_CHILD = 1
 END_CHILD = 2
-TOKEN = 3  # The last token with these bytes, or NO_TOKEN. The table of synonyms leads to the rest.
+TOKEN = 3  # The last token with these bytes, or NO_TOKEN. `same_bytes` leads to the rest.
 NODE_SIZE = 4
 NO_TOKEN = -1
 

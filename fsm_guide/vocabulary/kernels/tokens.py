@@ -7,7 +7,7 @@ Token = int  # A token's id.
 SPECIAL = 0xFF  # No UTF-8 text holds this byte, so it can start the spelling of a special token.
 SPENT = 0xFE  # Nor this one, which no token is offered as; see ROOM in `tables/layout.py`.
 
-# A meter gives each token a size, so that a mask can be cut down to "at most k". After the header
+# A size table lets a mask be cut down to the tokens whose size is at most k. After its header
 # come: the sizes; the largest tokens, largest first; for each k below N_ROWS, a row of the tokens
 # of size at most k. From N_ROWS on, only tokens of that list are too large.
 N_ROWS, LARGEST_AT, ROWS_AT, SIZES_AT = range(4)

@@ -21,7 +21,7 @@ class Planting(Directory):
     ranges: Words  # [node, as its offset / 2] -> where its range starts, and ends
     stack: Words
     trie: Words
-    synonyms: Words
+    same_bytes: Words
 
 
 @inline
@@ -61,7 +61,7 @@ def _open(work: Planting, node: nodes.Node, depth: int, size: int) -> int:
     trie[node + TOKEN], trie[node + FIRST_CHILD] = nodes.NO_TOKEN, size
     for i in range(start, end):
         if not keys[i]:
-            work.synonyms[order[i]], trie[node + TOKEN] = trie[node + TOKEN], order[i]
+            work.same_bytes[order[i]], trie[node + TOKEN] = trie[node + TOKEN], order[i]
             continue
         if i == start or keys[i] != keys[i - 1]:
             trie[size + LABEL], ranges[size >> 1] = keys[i] - 1, i

@@ -1,4 +1,4 @@
-"""Sweeps share work between places, and their masks still equal a token-by-token walk."""
+"""Scans share work between places, and their masks still equal a token-by-token walk."""
 
 import random
 from pathlib import Path
@@ -28,8 +28,8 @@ CONSTRAINTS = {
 }
 
 
-def wordy_vocabulary(seed):
-    """Return bushy subtrees of letters, some very tall, with synonyms and with punctuation."""
+def bushy_vocabulary(seed):
+    """Return bushy subtrees of letters, some very tall, with equal tokens and with punctuation."""
     rng = random.Random(seed)
 
     def word(longest):
@@ -56,7 +56,7 @@ def check_walks(index, rng, n_walks, n_steps):
 
 @pytest.mark.parametrize("name", CONSTRAINTS)
 def test_masks_equal_the_walk(name):
-    index = fg.compile(CONSTRAINTS[name], wordy_vocabulary(name), cache=None)
+    index = fg.compile(CONSTRAINTS[name], bushy_vocabulary(name), cache=None)
     check_walks(index, random.Random(name), 4, 25)
 
 
@@ -64,8 +64,8 @@ def test_masks_equal_the_walk(name):
     ("tables", "falls_back"),
     [
         ({"memos": 300, "memo_slots": 16, "misses": 8, "queue": 2}, False),
-        ({"view_keys": 2**13 + 100}, True),
-        ({"view_heap": 150}, True),
+        ({"subset_keys": 2**13 + 100}, True),
+        ({"subset_heap": 150}, True),
         ({"listed": 2}, True),
     ],
 )
@@ -81,7 +81,7 @@ def test_full_tables_change_no_mask(tables, falls_back, monkeypatch):
     monkeypatch.setattr(
         shared, "compute", lambda *a: results.append(compute_masks(*a)) or results[-1]
     )
-    index = fg.compile(CONSTRAINTS["keywords"], wordy_vocabulary(0), cache=None)
+    index = fg.compile(CONSTRAINTS["keywords"], bushy_vocabulary(0), cache=None)
     assert bool(results[-1].n_full_walks) == falls_back
     check_walks(index, random.Random(0), 3, 20)
 

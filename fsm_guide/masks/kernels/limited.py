@@ -1,8 +1,8 @@
 """Masks inside a string with a maximum length.
 
-A token fits if the characters that it starts, and those that must still follow it, fit in the
-room left. The tokens are grouped into parts by how far that sum is from their size on the
-vocabulary's meter, which escapes and patterns make it differ from.
+A token fits if the characters that it starts, and those that must still follow it, stay within
+the limit. With escapes or a pattern, that sum differs from the token's own number of characters.
+The tokens are grouped into parts by that difference, which is the part's delta.
 """
 
 from fsm_guide.automaton.kernels.facts import HINTS, MODULE, ONE_MORE, UNSIZED
@@ -10,10 +10,10 @@ from fsm_guide.masks.kernels import alike
 from fsm_guide.masks.kernels.blobs import store_part
 from fsm_guide.masks.kernels.differ import OURS, THEIRS
 from fsm_guide.masks.kernels.explore import ALL_DYNAMIC, explore
-from fsm_guide.masks.kernels.loops import find_loops, mark_subtree
-from fsm_guide.masks.kernels.models import store_marks
-from fsm_guide.masks.kernels.tour import STOP_SIZE
-from fsm_guide.masks.kernels.views import first_view, move
+from fsm_guide.masks.kernels.lazy_dfa import first_subset, move
+from fsm_guide.masks.kernels.preorder import POS_SIZE
+from fsm_guide.masks.kernels.prototypes import store_marks
+from fsm_guide.masks.kernels.self_loops import find_loops, mark_subtree
 from fsm_guide.masks.kernels.workspace import Workspace, fact, include, toggle
 from fsm_guide.native.bits import get_bit
 from fsm_guide.native.kernel import Words, inline, subroutine
@@ -54,10 +54,10 @@ def _file_under(work: Workspace, n_parts: int, delta: int, token: Token) -> int:
 
 @inline
 def _loops_of(work: Workspace, state: State, byte: int) -> int:
-    """Return the sorts of bytes that lead back to a state, as `byte` does."""
-    view = first_view(work, state, fact(work, state, MODULE))
-    view = move(work, work.moves, view, byte) if view > 0 else 0
-    return find_loops(work, view) if view > 0 else 0
+    """Return the byte classes that lead back to a state, as `byte` does."""
+    subset = first_subset(work, state, fact(work, state, MODULE))
+    subset = move(work, work.moves, subset, byte) if subset > 0 else 0
+    return find_loops(work, subset) if subset > 0 else 0
 
 
 @inline
@@ -106,17 +106,17 @@ def find_parts(work: Workspace, state: State) -> int:
         is_steady = entry == state and is_boundary == is_sized  # The delta stays the same.
         if is_steady and state != looping and nodes.height_of(trie, cursor.node) > 3:
             looping, loops = state, _loops_of(work, state, byte)
-        stop = work.stops[cursor.node // nodes.NODE_SIZE] if state == looping else -1
-        if stop >= 0 and not work.alphabets[stop // STOP_SIZE] & ~loops:
+        pos = work.positions[cursor.node // nodes.NODE_SIZE] if state == looping else -1
+        if pos >= 0 and not work.byte_sets[pos // POS_SIZE] & ~loops:
             part = _part_for(work.parts, n_parts, delta)
             if part < n_parts and (marked < 0 or marked == part):
-                mark_subtree(work, stop)
+                mark_subtree(work, pos)
                 marked = part
                 continue
         cursor = nodes.descend(trie, stack, cursor)
         stack[cursor.level + _STATE], stack[cursor.level + _EXCESS] = entry, excess
         while token != NO_TOKEN and not has_flag(code, entry, layout.NO_REST):
-            n_parts, token = _file_under(work, n_parts, delta, token), work.synonyms[token]
+            n_parts, token = _file_under(work, n_parts, delta, token), work.same_bytes[token]
     _store_parts(work, n_parts, marked)
     return n_parts
 
@@ -128,13 +128,13 @@ def _inside(code: Words, entry: Entry) -> State:
 
 
 @inline
-def _list_changes(work: Workspace, state: State, donor: State) -> int:
+def _list_changes(work: Workspace, state: State, base: State) -> int:
     """List in `changes` the tokens that stay in the string, and do not fit two states alike.
 
     Return their number, or -1 if they are too many. Those that close it for `state` are dynamic.
     """
     code, trie, stack, cursor = work.code, work.trie, work.outer_stack, nodes.at_root(work.trie)
-    stack[OURS], stack[THEIRS], n = state, donor, 0
+    stack[OURS], stack[THEIRS], n = state, base, 0
     while nodes.has_next(cursor):
         cursor = nodes.move_on(stack, cursor)
         ours, theirs = stack[cursor.level + OURS], stack[cursor.level + THEIRS]  # One may be 0.
@@ -157,29 +157,29 @@ def _list_changes(work: Workspace, state: State, donor: State) -> int:
             token, cursor = trie[cursor.node + nodes.TOKEN], nodes.descend(trie, stack, cursor)
             stack[cursor.level + OURS], stack[cursor.level + THEIRS] = ours, theirs
             while token != NO_TOKEN and not (
-                ours and theirs and alike.meter_alike(code, ours, theirs)
+                ours and theirs and alike.same_limit(code, ours, theirs)
             ):
-                work.changes[n], token, n = token, work.synonyms[token], n + 1
+                work.changes[n], token, n = token, work.same_bytes[token], n + 1
             if n > _MOST_CHANGES:
                 return -1
     return n
 
 
 @subroutine
-def derive_parts(work: Workspace, state: State, donor: State) -> int:
-    """Like `find_parts`, from the parts of the donor; -1 if the two differ on too many tokens.
+def derive_parts(work: Workspace, state: State, base: State) -> int:
+    """Like `find_parts`, from the parts of the base; -1 if the two differ on too many tokens.
 
-    The tokens on which they differ leave the parts, and become dynamic. The donor's own dynamic
+    The tokens on which they differ leave the parts, and become dynamic. The base's own dynamic
     tokens are left for the caller to add.
     """
     alike.forget_if_full(work)
-    n_changes = -1 if fact(work, state, HINTS) & ONE_MORE else _list_changes(work, state, donor)
+    n_changes = -1 if fact(work, state, HINTS) & ONE_MORE else _list_changes(work, state, base)
     if n_changes < 0:
         return -1
     code, pool, parts, static, changes = work.code, work.pool, work.parts, work.static, work.changes
     for i in range(n_changes):
         include(work.dynamic, work.n_words, changes[i])
-    mask, at = code[donor + layout.RECORD], 0
+    mask, at = code[base + layout.RECORD], 0
     for part in range(mask + pools.MASK_PARTS, pools.blob_end(pool, mask), PART_SIZE):
         row, flips = pool[part + PART_ROW], pool[part + PART_FLIPS]
         for i in range(flips + 1, pools.flips_end(pool, flips)):
@@ -189,6 +189,6 @@ def derive_parts(work: Workspace, state: State, donor: State) -> int:
                 toggle(static, work.n_words, changes[i])
         row, flips = store_part(work, row)
         if row or flips:
-            parts[at + DELTA] = pool[part + DELTA] + code[state + ROOM] - code[donor + ROOM]
+            parts[at + DELTA] = pool[part + DELTA] + code[state + ROOM] - code[base + ROOM]
             parts[at + PART_ROW], parts[at + PART_FLIPS], at = row, flips, at + PART_SIZE
     return at // PART_SIZE

@@ -1,7 +1,7 @@
-"""A deterministic automaton over what `explore` carries down the trie, built as it is needed.
+"""A lazy DFA over the two lists of threads that `explore` carries down the trie.
 
-Its states are *views*: a sure and a possible list of threads. However many threads and frames a
-view has, a byte that it has met before costs one lookup.
+As in the subset construction, each of its states is called a subset. However many threads and
+frames a subset has, a byte that it has met before costs one lookup.
 """
 
 from fsm_guide.automaton.kernels.facts import FOLLOW_SIZE, N_COLUMNS, OFFSET
@@ -25,19 +25,19 @@ from fsm_guide.tables import layout
 from fsm_guide.tables.layout import COUNTED, State
 from fsm_guide.vocabulary.kernels.cursor import height_of
 
-View = int  # Its number, from 1. 0 refuses everything.
-NO_VIEW = -1  # In `moves`: not known yet. As a result: the tables have no room for it.
-MOST_VIEWS = 2**15
+Subset = int  # Its number, from 1. 0 refuses everything.
+NO_SUBSET = -1  # In `moves`: not known yet. As a result: the tables have no room for it.
+MOST_SUBSETS = 2**15
 
-# A record of `views`.
+# A record of `subsets`.
 _SURE, _POSSIBLE, _MODULE, _AT_EXIT, _SLOT = range(5)
 VERDICT = 5  # On a token that ends here.
-KIND = 6  # See `kinds.py`; 0 until it is known.
-NEAR, REACH = 7, 8  # Another kind, and the length of the words on which the view agrees with it.
-VIEW_SIZE = 9
+EQ_CLASS = 6  # See `classes.py`; 0 until it is known.
+NEAR, REACH = 7, 8  # Another class, and the length of the words on which the subset agrees with it.
+SUBSET_SIZE = 9
 FORBIDDEN, STATIC, DYNAMIC = range(3)
 
-# A key describes a view, and stands after its number. These fields are followed by the threads,
+# A key describes a subset, and stands after its number. These fields are followed by the threads,
 # and then by the frames. Frames are named by their turn, since equal ones may lie anywhere.
 _LENGTH, _KEYS_MODULE, _KEYS_AT_EXIT, _HAS_SURE, _HAS_POSSIBLE, _KEYS_THREADS = range(6)
 _LONGEST_KEY = 2**13
@@ -69,7 +69,7 @@ def _name(heap: Words, listed: Words, n: int, frame: int) -> tuple[int, int]:
 @inline
 def _describe(work: Workspace, sure: Thread, possible: Thread, key: int) -> bool:
     """Write the threads and frames of a key. False: they are too many."""
-    heap, keys, listed = work.view_heap, work.view_keys, work.listed
+    heap, keys, listed = work.subset_heap, work.subset_keys, work.listed
     at, n, full = key + _KEYS_THREADS, 0, key + _LONGEST_KEY - records.THREAD_SIZE
     keys[key + _HAS_SURE] = -1 if sure == possible else min(sure, 1)
     keys[key + _HAS_POSSIBLE] = min(possible, 1)
@@ -98,73 +98,79 @@ def _describe(work: Workspace, sure: Thread, possible: Thread, key: int) -> bool
 
 
 @subroutine
-def _view_of(work: Workspace, sure: Thread, possible: Thread, module: int, at_exit: bool) -> View:
-    """Return the view of these threads. It keeps them only if it is new."""
-    code, heap, keys, key = work.code, work.view_heap, work.view_keys, work.view_keys_top + 1
+def _subset_of(
+    work: Workspace, sure: Thread, possible: Thread, module: int, at_exit: bool
+) -> Subset:
+    """Return the subset of these threads. It keeps them only if it is new."""
+    code, heap, keys, key = work.code, work.subset_heap, work.subset_keys, work.subset_keys_top + 1
     if key + _LONGEST_KEY > len(keys) or not _describe(work, sure, possible, key):
-        return NO_VIEW
+        return NO_SUBSET
     keys[key + _KEYS_MODULE], keys[key + _KEYS_AT_EXIT] = module, at_exit
-    slots = work.view_slots
+    slots = work.subset_slots
     slot = find_equal(slots, keys, key, keys[key + _LENGTH])
     if slots[slot]:
         return keys[slots[slot] - 1]
-    view, views, moves = work.n_views + 1, work.views, work.moves
-    if view == MOST_VIEWS:
-        return NO_VIEW
-    slots[slot], keys[key - 1], work.view_keys_top = key, view, key + keys[key + _LENGTH]
-    work.n_views, work.view_heap_top, at = view, heap[TOP], VIEW_SIZE * view
-    views[at + _SURE], views[at + _POSSIBLE], views[at + KIND] = sure, possible, 0
-    views[at + _MODULE], views[at + _AT_EXIT], views[at + VERDICT] = module, at_exit, FORBIDDEN
-    views[at + _SLOT], views[at + NEAR], views[at + REACH] = slot, 0, 0
+    subset, subsets, moves = work.n_subsets + 1, work.subsets, work.moves
+    if subset == MOST_SUBSETS:
+        return NO_SUBSET
+    slots[slot], keys[key - 1], work.subset_keys_top = key, subset, key + keys[key + _LENGTH]
+    work.n_subsets, work.subset_heap_top, at = subset, heap[TOP], SUBSET_SIZE * subset
+    subsets[at + _SURE], subsets[at + _POSSIBLE], subsets[at + EQ_CLASS] = sure, possible, 0
+    subsets[at + _MODULE], subsets[at + _AT_EXIT], subsets[at + VERDICT] = (
+        module,
+        at_exit,
+        FORBIDDEN,
+    )
+    subsets[at + _SLOT], subsets[at + NEAR], subsets[at + REACH] = slot, 0, 0
     if may_rest(code, heap, sure):
-        views[at + VERDICT] = STATIC
+        subsets[at + VERDICT] = STATIC
     elif possible == ANYTHING or may_rest(code, heap, possible):
-        views[at + VERDICT] = DYNAMIC
+        subsets[at + VERDICT] = DYNAMIC
     for byte in range(256):
-        moves[256 * view + byte] = NO_VIEW
-    work.loops[view] = 0
-    return view
+        moves[256 * subset + byte] = NO_SUBSET
+    work.loops[subset] = 0
+    return subset
 
 
 @inline
-def forget_views(work: Workspace) -> None:
-    for view in range(1, work.n_views + 1):
-        work.view_slots[work.views[VIEW_SIZE * view + _SLOT]] = 0
-    work.view_heap_peak = max(work.view_heap_peak, work.view_heap_top)
-    work.n_views = work.view_keys_top = work.view_heap_top = 0
+def forget_subsets(work: Workspace) -> None:
+    for subset in range(1, work.n_subsets + 1):
+        work.subset_slots[work.subsets[SUBSET_SIZE * subset + _SLOT]] = 0
+    work.subset_heap_peak = max(work.subset_heap_peak, work.subset_heap_top)
+    work.n_subsets = work.subset_keys_top = work.subset_heap_top = 0
 
 
 @inline
-def is_plain(work: Workspace, view: View) -> bool:
-    """Return whether a view is one state of the code, with no frames."""
-    heap, sure = work.view_heap, work.views[VIEW_SIZE * view + _SURE]
+def is_plain(work: Workspace, subset: Subset) -> bool:
+    """Return whether a subset is one state of the code, with no frames."""
+    heap, sure = work.subset_heap, work.subsets[SUBSET_SIZE * subset + _SURE]
     return sure > 0 and not heap[sure + NEXT] and heap[sure + CALLERS] == UNKNOWN
 
 
 @inline
 def intricacy(work: Workspace) -> int:
-    """Return how many more words the keys have taken than those of plain views would."""
-    return work.view_keys_top - _PLAIN_KEY * work.n_views
+    """Return how many more words the keys have taken than those of plain subsets would."""
+    return work.subset_keys_top - _PLAIN_KEY * work.n_subsets
 
 
 @inline
 def _free_heap(work: Workspace) -> Words:
-    heap = work.view_heap
-    heap[TOP], heap[STATUS] = max(work.view_heap_top, records.HEADER_SIZE), records.OK
+    heap = work.subset_heap
+    heap[TOP], heap[STATUS] = max(work.subset_heap_top, records.HEADER_SIZE), records.OK
     return heap
 
 
 @inline
-def first_view(work: Workspace, state: State, module: int) -> View:
-    """Return the view before a token's first byte."""
+def first_subset(work: Workspace, state: State, module: int) -> Subset:
+    """Return the subset before a token's first byte."""
     thread = records.new_thread(_free_heap(work), state, UNKNOWN, UNKNOWN, UNKNOWN)
-    return _view_of(work, thread, thread, module, False)
+    return _subset_of(work, thread, thread, module, False)
 
 
 @subroutine
 def _narrow(work: Workspace, threads: Thread, byte: int, first: int, last: int) -> tuple[int, int]:
     """Return the bytes around `byte`, within `first..last`, that the threads take as they do it."""
-    code, heap, listed, n, i = work.code, work.view_heap, work.listed, 0, 0
+    code, heap, listed, n, i = work.code, work.subset_heap, work.listed, 0, 0
     while threads > 0 or i < n:
         if i < n:
             state, i = listed[i], i + 1
@@ -202,8 +208,8 @@ def _highest_count(work: Workspace) -> int:
 
 @inline
 def _tidied(work: Workspace, threads: Thread) -> Thread:
-    """Undo what would tell equal views apart: a step turns its list round, and goes on counting."""
-    heap, done = work.view_heap, min(threads, 0)
+    """Undo what would tell equal subsets apart: a step reverses its list, and goes on counting."""
+    heap, done = work.subset_heap, min(threads, 0)
     while threads > 0:
         if heap[threads + COUNT] > 1 and layout.has_flag(work.code, heap[threads + STATE], COUNTED):
             heap[threads + COUNT] = min(heap[threads + COUNT], _highest_count(work))
@@ -213,15 +219,15 @@ def _tidied(work: Workspace, threads: Thread) -> Thread:
 
 
 @subroutine
-def _find_move(work: Workspace, view: View, byte: int) -> View:
-    """Return the view after a byte, and note it for all the bytes around that act alike."""
-    code, heap, views, at = work.code, _free_heap(work), work.views, VIEW_SIZE * view
-    sure, possible, module = views[at + _SURE], views[at + _POSSIBLE], views[at + _MODULE]
+def _find_move(work: Workspace, subset: Subset, byte: int) -> Subset:
+    """Return the subset after a byte, and note it for all the bytes around that act alike."""
+    code, heap, subsets, at = work.code, _free_heap(work), work.subsets, SUBSET_SIZE * subset
+    sure, possible, module = subsets[at + _SURE], subsets[at + _POSSIBLE], subsets[at + _MODULE]
     first, last = _narrow(work, possible, byte, 0, 255)
     if sure != possible:
         first, last = _narrow(work, sure, byte, first, last)
     leaves = False
-    if views[at + _AT_EXIT]:
+    if subsets[at + _AT_EXIT]:
         follow, start, low, high = work.follow, FOLLOW_SIZE * module, byte, byte
         follows = get_bit(follow, start, byte)
         while low > first and get_bit(follow, start, low - 1) == follows:
@@ -230,21 +236,21 @@ def _find_move(work: Workspace, view: View, byte: int) -> View:
             high += 1
         first, last, leaves = low, high, follows != 0
     sure, possible = step_both(code, heap, sure, possible, byte, leaves)
-    after = NO_VIEW if heap[STATUS] else 0
+    after = NO_SUBSET if heap[STATUS] else 0
     if possible and not after:
         is_same, possible = sure == possible, _tidied(work, possible)
         sure = possible if is_same else _tidied(work, sure)
         at_exit = possible > 0 and has_exit(code, heap, possible, UNKNOWN)
-        after = _view_of(work, sure, possible, module, at_exit)
+        after = _subset_of(work, sure, possible, module, at_exit)
     moves = work.moves
-    for each in range(256 * view + first, 256 * view + last + 1):
+    for each in range(256 * subset + first, 256 * subset + last + 1):
         moves[each] = after
     work.effort += 8
     return after
 
 
 @inline
-def move(work: Workspace, moves: Halves, view: View, byte: int) -> View:
-    """Return the view after a byte."""
-    after = moves[256 * view + byte]
-    return _find_move(work, view, byte) if after == NO_VIEW else after
+def move(work: Workspace, moves: Halves, subset: Subset, byte: int) -> Subset:
+    """Return the subset after a byte."""
+    after = moves[256 * subset + byte]
+    return _find_move(work, subset, byte) if after == NO_SUBSET else after

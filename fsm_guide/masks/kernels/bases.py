@@ -1,21 +1,21 @@
-"""Chooses the *donor* of a state: another, whose mask should be close to its own.
+"""Chooses the *base* of a state: another, from whose mask its own is derived.
 
 The choice changes how long masks take and how large they are, and never what they allow.
 """
 
-from fsm_guide.automaton.kernels.facts import DONOR, HINTS, LEXICAL, MIRROR, MODULE
+from fsm_guide.automaton.kernels.facts import BASE, CLONE, HINTS, LEXICAL, MODULE
 from fsm_guide.masks.kernels.alike import both_entries
-from fsm_guide.masks.kernels.workspace import WAITING, Workspace, fact, set_donor
+from fsm_guide.masks.kernels.workspace import WAITING, Workspace, fact, set_base
 from fsm_guide.native.bits import mix
 from fsm_guide.native.kernel import inline, subroutine
 from fsm_guide.tables import layout
 from fsm_guide.tables.layout import BOUNDARY, ENTRIES, METERED, SHAPE, State
 
-# `lookalikes` is a hash table. Its records: the last metered state that was given a mask with
+# `lookalikes` is a hash table. Its records: the last limited state that was given a mask with
 # some looks, and a digest of those.
 _LATEST, _LOOKS, LOOKALIKE_SIZE = range(3)
 _MOST_TRIES = 8  # Of records for a lookalike; the last one is then taken over.
-_SHORTEST_REPEAT = 6  # Nearer to its end, a sweep is quicker than a walk beside a donor.
+_SHORTEST_REPEAT = 6  # Nearer to its end, a scan is quicker than a walk beside a base.
 
 
 @subroutine
@@ -39,27 +39,27 @@ def _lookalike(work: Workspace, state: State) -> int:
 
 
 @inline
-def _is_metered_lexical(work: Workspace, state: State) -> bool:
+def _is_limited_lexical(work: Workspace, state: State) -> bool:
     return fact(work, state, HINTS) & (LEXICAL | METERED) == LEXICAL | METERED
 
 
 @inline
 def offer(work: Workspace, state: State) -> None:
-    """Offer a state that has its mask as a donor to those that look like it."""
-    if _is_metered_lexical(work, state):
+    """Offer a state that has its mask as a base to those that look like it."""
+    if _is_limited_lexical(work, state):
         work.lookalikes[_lookalike(work, state) + _LATEST] = state
 
 
 @subroutine
-def _can_serve(work: Workspace, state: State, donor: State) -> bool:
-    if not donor or work.progress[layout.ordinal(work.code, donor)] == WAITING:
+def _can_serve(work: Workspace, state: State, base: State) -> bool:
+    if not base or work.progress[layout.ordinal(work.code, base)] == WAITING:
         return False  # It is waiting for this state.
-    hints, flags = fact(work, state, HINTS), work.code[donor + layout.FLAGS]
+    hints, flags = fact(work, state, HINTS), work.code[base + layout.FLAGS]
     if flags & layout.INDENT or (flags ^ hints) & (
         METERED | BOUNDARY if hints & METERED else METERED
     ):
         return False
-    return (fact(work, donor, MODULE) != fact(work, state, MODULE)) == (hints & MIRROR != 0)
+    return (fact(work, base, MODULE) != fact(work, state, MODULE)) == (hints & CLONE != 0)
 
 
 @subroutine
@@ -114,12 +114,12 @@ def _next_in_repeat(work: Workspace, state: State) -> State:
 
 
 @subroutine
-def choose_donor(work: Workspace, state: State) -> State:
-    """Settle the state's donor, and return it; 0 if it has none."""
-    donor = fact(work, state, DONOR)
-    if not donor and fact(work, state, HINTS) & LEXICAL and not is_tiny(work, state):
-        is_metered = _is_metered_lexical(work, state)
-        donor = _similar(work, state) if is_metered else _next_in_repeat(work, state)
-    donor = donor if _can_serve(work, state, donor) else 0
-    set_donor(work, state, donor)
-    return donor
+def choose_base(work: Workspace, state: State) -> State:
+    """Settle the state's base, and return it; 0 if it has none."""
+    base = fact(work, state, BASE)
+    if not base and fact(work, state, HINTS) & LEXICAL and not is_tiny(work, state):
+        is_limited = _is_limited_lexical(work, state)
+        base = _similar(work, state) if is_limited else _next_in_repeat(work, state)
+    base = base if _can_serve(work, state, base) else 0
+    set_base(work, state, base)
+    return base
