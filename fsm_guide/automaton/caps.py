@@ -12,7 +12,7 @@ from fsm_guide.vocabulary.kernels.tokens import SPENT
 def capped_module(builder: Builder, fragment: Fragment, max_tokens: int) -> int:
     """Return the entry of a module that takes a text in at most `max_tokens` tokens; 0 is no cap.
 
-    The fragment must accept after every character.
+    It may end where the fragment accepts, and it ends after its last token in any case.
     """
     module = builder.module()
     entry = builder.language(module, fragment, min(max_tokens, UNBOUNDED))
@@ -38,5 +38,4 @@ def close_when_spent(
         if source > fragment.n_boundaries:
             builder.edge(spent[source], first, last, spent[target])
     for state in range(START, len(spent)):
-        if spent[state] != end:
-            builder.edge(state + shift, SPENT, SPENT, spent[state])
+        builder.edge(state + shift, SPENT, SPENT, spent[state])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,7 +88,8 @@ def token_except(context: Context, excluded: frozenset[int]) -> int:
         return 0
     members = int.from_bytes(np.packbits(is_kept, bitorder="little").tobytes(), "little")
     module = builder.n_modules  # The text's, which is the next.
-    entry = capped_text(context, any_text(), 1)
+    fragment = encode(any_text(), UTF8, builder.allowance)
+    entry = capped_module(builder, replace(fragment, accepting=fragment.accepting[:0]), 1)
     entry = builder.action(module, TOKEN_IN, entry, builder.bitset(members))
     # No token has this spelling. It shows a budget's planner one that will do.
     tokens, kept = context.vocabulary.tokens, np.flatnonzero(is_kept).tolist()

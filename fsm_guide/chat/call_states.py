@@ -25,12 +25,9 @@ class CallStates:
         self._context, self._builder, self._framing = context, context.builder, framing
         self._module, self._markers = module, Markers(context, module)
         self._groups = framing.groups if names else []
-        # An EOS can end the text only in the outermost module.
-        self._stop = next(filter(framing.tail.endswith, self._markers.stops), "")
         self._home = self._builder.module()
         inner, end = Markers(context, self._home), self._builder.state(self._home, EXIT)
-        tail = framing.tail.removesuffix(self._stop)
-        end = inner.text(tail, end)
+        end = inner.text(framing.tail, end)
         self._bodies = {name: arguments(name, self._home, end) for name in names}
         self._entries = {
             head: inner.one_of(self._after_head(middles)) for head, middles in framing.heads.items()
@@ -80,7 +77,7 @@ class CallStates:
         entries = {head: builder.state(self._module) for head in self._entries}
         again = [(separator + head, entry) for head, entry in entries.items() if repeats]
         ways = markers.text(group.closing, then), markers.one_of(again)
-        after = markers.text(self._stop, builder.either(self._module, ways))
+        after = builder.either(self._module, ways)
         for head, entry in entries.items():
             builder.link(entry, CALL, self._entries[head], after)
         return entries, after

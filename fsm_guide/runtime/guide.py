@@ -1,6 +1,7 @@
 """A guide follows one sequence through a program."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -32,7 +33,7 @@ class _Budget(Protocol):
 
     def fork(self, n_taken: int) -> "_Budget": ...
     def shaped(self, n_taken: int) -> list[int]: ...
-    def narrow(self, n_taken: int, words: Int32s) -> None: ...
+    def narrow(self, n_taken: int, bitmask: Any, row: int) -> None: ...
     def take(self, n_taken: int, token_id: int) -> int: ...
     def refusal(self, n_taken: int, token_id: int) -> str: ...
 
@@ -106,14 +107,17 @@ class Guide(_HasHeap):
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         """Overwrite `bitmask[row]` with the tokens that may come next."""
         if fill.fill(self._direct, bitmask, row):
-            if (place := tensor_row(bitmask, row)) and not fill.fill_at(self._direct, *place):
-                return
+            if not self._budget or fill.fill(self._heap, bitmask, row):
+                self._fill_unusual(bitmask, row)
+            if self._budget:
+                self._budget.narrow(self._now(N_TAKEN), bitmask, row)
+
+    def _fill_unusual(self, bitmask: Any, row: Any) -> None:
+        if not (place := tensor_row(bitmask, row)) or fill.fill_at(self._heap, *place):
             rows = writable_rows(bitmask, self._program.tables.n_words)
             if not 0 <= (number := as_index(row)) < len(rows):
                 raise BitmaskError(f"row is {row!r}, but must be an integer in range({len(rows)})")
             run_kernel(self, fill.fill, rows, number)
-            if self._budget:
-                self._budget.narrow(self._now(N_TAKEN), rows[number])
 
     def fill_draft(
         self, bitmask: Any, token_ids: Any, parents: Any = None, *, row: int = 0
@@ -153,9 +157,10 @@ class Guide(_HasHeap):
         status = advance.advance(self._direct, token_id)
         if status <= records.FORBIDDEN:
             return status
-        if self._budget and (status := self._budget.take(self._now(N_TAKEN), as_index(token_id))):
+        number = as_index(token_id)
+        if self._budget and (status := self._budget.take(self._now(N_TAKEN), number)):
             return status
-        return run_kernel(self, advance.advance, as_index(token_id))
+        return run_kernel(self, advance.advance, number)
 
     def _refuse(self, token_id: Any, status: int) -> NoReturn:
         vocabulary = self._program.vocabulary
@@ -220,15 +225,11 @@ class Guide(_HasHeap):
 
     def validate_tokens(self, token_ids: Iterable[int]) -> int:
         """Return how many of the tokens could be taken in a row. The guide does not move."""
-        n = 0
+        before = self._now(N_TAKEN)
         try:
-            for token_id in token_ids:
-                if self._try(token_id):
-                    break
-                n += 1
+            return take_legal(self, token_ids)
         finally:
-            self.rollback(n)
-        return n
+            self.rollback(self._now(N_TAKEN) - before)
 
     def allowed_tokens(self) -> NDArray[np.intp]:
         """Return the ids that may come next, in ascending order."""
@@ -261,6 +262,16 @@ def heap_of(guide: Guide) -> Int32s:
 def now_of(guide: Guide, field: int) -> int:
     """Return a field of a guide's current moment."""
     return guide._now(field)
+
+
+def take_legal(guide: Guide, token_ids: Iterable[int]) -> int:
+    """Take tokens up to the first that is not allowed, and return how many."""
+    n = advance.advance_along(guide._direct, token_ids) if type(token_ids) is list else 0
+    for token_id in islice(token_ids, n, None):
+        if guide._try(token_id):
+            break
+        n += 1
+    return n
 
 
 def try_token(guide: Guide, token_id: int) -> bool:

@@ -29,8 +29,8 @@ STATES_AT = 5  # The header's size.
 # A state. One entry follows for each byte range of its shape.
 FLAGS = 0  # The flags below, and the state's ordinal above FLAG_BITS.
 # COUNTED: the highest count that can still finish. INDENT: the longest indent. In any other state,
-# a *cap* on the tokens that end in its module, or 0. A thread that has had so many follows the
-# state's edge for the byte SPENT. If it has none, the thread ends, and only its callers go on.
+# a *cap* on the tokens that end in its module, or 0. A thread that has had so many takes the
+# byte SPENT, which no token holds.
 ROOM = 1
 RECORD = 2  # A reference to its mask; see `pools.py`.
 SHAPE = 3

@@ -158,6 +158,19 @@ def test_harmony(vocabulary, tmp_path):
     assert [takes(index, text) for text in (FINAL, FINAL.replace("Hello", "Hi"))] == [False, True]
 
 
+def test_the_name_of_an_eos_in_a_description_changes_nothing():
+    plain, naming = (
+        compiled("hermes", SPECIAL, [{"name": "f", "description": text}]).guide()
+        for text in ("", 'Ends in <|call|>; "max_tokens":5, "exclude_token"')
+    )
+    for token in tokens_of(
+        '<|call|><tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>', TEXT
+    ):
+        assert assert_mask_is_walk(naming) == plain.allowed_tokens().tolist()
+        plain.advance(token)
+        naming.advance(token)
+
+
 def test_a_marker_that_is_eos_ends_the_text_as_itself():
     index, ids = compiled("harmony", SPECIAL), SPECIAL.special_tokens
     for text in (f"{HEADERS[0]}<|message|>{json.dumps(LEAST)}<|call|>", FINAL):

@@ -78,6 +78,19 @@ def test_at_the_cap(tmp_path):
     assert after(compiled(PLAIN, max_tokens=2), "a</").forced_bytes() == b"think>"
 
 
+def test_a_cap_need_not_be_outermost():
+    guide = after(compiled(SPECIAL, fg.Reasoning(ANSWER, max_tokens=2)), "long thought</think>ab")
+    assert guide.allowed_tokens().tolist() == [END]
+
+
+def test_the_last_token_of_a_thought_may_leave_a_character_open():
+    guide = compiled(SPECIAL, max_tokens=1).guide()
+    guide.advance(SPECIAL.tokens.index(b"a\xe2"))
+    assert all(0x80 <= SPECIAL.tokens[token][0] < 0xC0 for token in assert_mask_is_walk(guide))
+    guide.advance(SPECIAL.tokens.index(b"\x82\xac"))
+    assert assert_mask_is_walk(guide) == [END]
+
+
 def test_markers_of_several_tokens():
     begin, end = "<think>thought\n", "</think>final<think>"
     index = compiled(SPECIAL, begin=begin, end=end, max_tokens=4)

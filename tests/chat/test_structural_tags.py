@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from naive import accepts, assert_mask_is_walk, check_every_configuration, toy_vocabulary
+from naive import accepts, after, assert_mask_is_walk, check_every_configuration, toy_vocabulary
 
 import fsm_guide as fg
 
@@ -235,6 +235,42 @@ def test_exclude_token():
     assert not any(takes(index, each) for each in ("", "ab", "so<f", END))
     first = assert_mask_is_walk(compiled(sequence(node, ANY)).guide())
     assert {END, 0, *WORDS.encode("so<f")}.isdisjoint(first)
+
+
+def test_exclude_token_is_one_whole_token():
+    index = compiled(sequence(const("s"), {"type": "exclude_token"}, const("ok")))
+    assert takes(index, "s", "f>ok", "ok") and not takes(index, "s", "f>ok")
+    assert not takes(index, "so<f", "ok")
+
+
+def test_a_ban_holds_only_for_its_own_branch():
+    word, letter = WORDS.encode("so<f")[0], WORDS.encode("a")[0]
+    others = {"type": "exclude_token", "exclude_tokens": [word, letter]}
+    index = compiled(sequence({"type": "star", "content": others}, const("so<f")))
+    assert takes(index, "b", "é<", word) and not takes(index, word, word)
+    allowed = assert_mask_is_walk(index.guide())
+    assert word in allowed and letter not in allowed
+
+
+@pytest.mark.parametrize("name", ["smollm2", "tekken"])
+def test_thousands_of_bans(name, request, tmp_path):
+    vocabulary = request.getfixturevalue(name)
+    anything = {*compiled(ANY, vocabulary).guide().allowed_tokens().tolist()}
+    banned = random.Random(0).sample(range(len(vocabulary)), 5000)
+    compiled({"type": "exclude_token", "exclude_tokens": banned}, vocabulary).save(tmp_path / "x")
+    guide = fg.Index.load(tmp_path / "x", vocabulary).guide()
+    allowed = {token for token in assert_mask_is_walk(guide) if vocabulary.tokens[token]}
+    assert allowed == anything - {*banned, *vocabulary.eos_token_ids}
+
+
+@pytest.mark.parametrize("stop", [CALL, "<|call|>"])
+def test_a_named_eos_ends_any_turn_of_a_repeat(stop):
+    vocabulary = fg.Vocabulary(WORDS.tokens, [0, CALL], special_tokens=SPECIALS)
+    ending = {"type": "or", "elements": [const(";"), {"type": "token", "token": stop}]}
+    index = compiled({"type": "plus", "content": sequence(const("a"), ending)}, vocabulary)
+    for text, stops in [("a", {CALL}), ("a;a", {CALL}), ("a;a;a", {CALL}), ("a;", {0, CALL})]:
+        assert {0, CALL} & {*assert_mask_is_walk(after(index, text))} == stops
+    assert index.guide(max_tokens=2).validate_tokens([*WORDS.encode("a"), CALL]) == 2
 
 
 def test_excludes_in_a_schema():

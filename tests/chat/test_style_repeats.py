@@ -153,6 +153,23 @@ def test_a_budget_finds_enough_different_items(form):
     jsonschema.validate(arguments_of(guide), schema)
 
 
+def test_a_budget_finds_short_items_in_a_style():
+    index = compiled("gemma_4", with_set(INT, minItems=30))
+    text = written("gemma_4", ("f", {"t": [*range(30)]}))
+    tokens = tokens_of(text, TEXT)
+    assert index.guide(max_tokens=len(tokens)).validate_tokens(tokens[:9]) == 9
+
+
+@pytest.mark.parametrize("spare", [0, 1, 3, 9])
+def test_a_budget_at_the_maximum_length_of_a_string(spare):
+    index = compiled("gemma_4", {"properties": {"s": {**STRING, "maxLength": 4}}})
+    tokens = tokens_of(written("gemma_4", ("f", {"s": "xx<x"})), TEXT)
+    guide = index.guide(max_tokens=len(tokens) + spare)
+    for token in tokens:
+        assert token in assert_mask_is_walk(guide)
+        guide.advance(token)
+
+
 def thirty_rules(kind):
     names = [f"{letter}{i:02}" for letter in "ab" for i in range(30)]
     schema, pairs = {"properties": dict.fromkeys(names, INT)}, zip(names, names[30:], strict=False)

@@ -156,6 +156,22 @@ def test_the_budget_counts_tokens_as_the_tokenizer_writes_them(name, request):
         jsonschema.validate(json.loads(vocabulary.decode(guide.tokens)), schema)
 
 
+@pytest.mark.parametrize(("kind", "least"), [("integer", 142), ("number", 142), ("string", 152)])
+def test_distinct_items_are_as_short_as_they_can_be(kind, least):
+    schema = {"type": "array", "items": {"type": kind}, "uniqueItems": True, "minItems": 50}
+    index = fg.compile(fg.JsonSchema(schema), TOY, cache=None)
+    plan = planner_for(index._program).plan(Scout(index.guide()))
+    assert len(plan) < least and index.guide(max_tokens=least).validate_tokens(plan[:9]) == 9
+    jsonschema.validate(json.loads(TOY.decode(plan)), schema)
+
+
+def test_a_mask_over_unique_strings_is_what_advance_takes(smollm2):
+    schema = {"type": "array", "items": STRING, "uniqueItems": True, "minItems": 15}
+    index = fg.compile(fg.JsonSchema(schema), smollm2, cache=None)
+    guide = stubborn_walk(index, 256, random.Random(0))
+    jsonschema.validate(json.loads(smollm2.decode(guide.tokens)), schema)
+
+
 def test_the_fewest_tokens_need_not_be_the_fewest_bytes():
     index = fg.compile(fg.Choice(["xyz", "aaaa"]), TOY, cache=None)
     assert smallest_budget(index) == 2

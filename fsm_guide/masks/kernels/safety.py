@@ -15,6 +15,7 @@ from fsm_guide.runtime.kernels.walk import carry, follow
 from fsm_guide.tables import layout
 from fsm_guide.tables.layout import EXIT, FLAGS, METERED, NO_REST, OP, ROOM, State, has_flag
 from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN, TOKEN, at_root, descend
+from fsm_guide.vocabulary.kernels.tokens import SPENT
 
 
 @inline
@@ -57,7 +58,10 @@ def _reaches_safety(work: Workspace, state: State, count: int, long_tokens: bool
 def _flag(work: Workspace) -> int:
     code, facts = work.code, work.facts
     for row in range(0, len(facts), N_COLUMNS):
-        if not has_flag(code, facts[row + OFFSET], EXIT):
+        spent = layout.entry_of(code, facts[row + OFFSET], SPENT)  # A cap may lead to the exit.
+        if not (
+            has_flag(code, facts[row + OFFSET], EXIT) or (spent > 0 and has_flag(code, spent, EXIT))
+        ):
             code[facts[row + OFFSET] + FLAGS] |= NO_REST
     long_tokens = False  # They are tried only when single bytes get no further.
     while True:

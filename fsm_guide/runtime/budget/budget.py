@@ -15,6 +15,7 @@ import numpy as np
 
 from fsm_guide.errors import LimitError
 from fsm_guide.native import Int32s
+from fsm_guide.runtime.bitmask import writable_rows
 from fsm_guide.runtime.budget.choices import Choices
 from fsm_guide.runtime.budget.estimates import Needs
 from fsm_guide.runtime.budget.planner import Scout, planner_for
@@ -114,7 +115,8 @@ class Budget:
         if (choices := position.choices) is None:
             earlier = (each.choices for each in self._positions[: -_KEPT - 1 : -1])
             latest = next(filter(None, earlier), None)
-            choices = position.choices = Choices.of(self._planner, self._scout, latest)
+            hint = self._planner.hint(position.plan)
+            choices = position.choices = Choices.of(self._planner, self._scout, hint, latest)
         return choices, (self._scout, self._spare(), self._planner.affordable(position.plan))
 
     def _planned(self) -> list[int]:
@@ -122,7 +124,7 @@ class Budget:
         return [] if (plan := self._positions[-1].plan) is None else list(plan[:1].tolist())
 
     @_after_tokens
-    def narrow(self, words: Int32s) -> None:
+    def narrow(self, bitmask: Any, row: int) -> None:
         """Take out of the plain mask the tokens that `take` would refuse."""
         if self._positions[-1].is_free:
             return
@@ -131,30 +133,36 @@ class Budget:
             fits[self._planned()] = True
             bits = np.packbits(fits, bitorder="little")
             kept = np.pad(bits, (0, -len(bits) % 4)).view("<i4")
-            self._positions[-1].is_shaped |= bool((words[: len(kept)] & ~kept).any())
-            words[: len(kept)] &= kept
+            words = writable_rows(bitmask, 0)[row, : len(kept)]
+            self._positions[-1].is_shaped |= bool((words & ~kept).any())
+            words &= kept
 
     @_after_tokens
     def take(self, token_id: int) -> int:
         """Follow a token and return OK, or return why it may not come."""
         before, scout, spare = self._positions[-1], self._scout, self._spare()
-        is_planned = before.plan is not None and [token_id] == self._planned()
+        is_planned = [token_id] == self._planned()
         if not (before.is_free or is_planned) and scout.guide.validate_tokens([token_id]):
             choices, limits = self._choices()
             if not choices.fits(token_id, *limits):
                 return FORBIDDEN
         if status := run_kernel(scout.guide, advance.advance, token_id):
             return status
-        is_roomy = scout.guide.is_finished or self._is_roomy(spare - 1)
-        plan = before.plan[1:] if before.plan is not None and is_planned else None
-        if not (is_roomy and before.is_free):
-            found = self._planner.plan(scout)
-            if found is not None and (plan is None or len(found) <= len(plan)):
-                plan = np.array(found, np.int32)
+        is_roomy = self._is_roomy(spare - 1)
+        plan = None if is_roomy and before.is_free else self._next_plan(before.plan, is_planned)
         self._positions.append(_Position(is_roomy or plan is None, plan, len(scout.returns)))
         if len(self._positions) > _KEPT:
             self._positions[-_KEPT - 1].choices = None
         return OK
+
+    def _next_plan(self, old: Int32s | None, is_followed: bool) -> Int32s | None:
+        """The hint gives the plan that allowed the token. Without it, freed items may be used."""
+        best = old[1:] if old is not None and is_followed else None
+        for hint in sorted({b"", self._planner.hint(old)}):
+            found = self._planner.plan(self._scout, hint)
+            if found is not None and (best is None or len(found) <= len(best)):
+                best = np.array(found, np.int32)
+        return best
 
     @_after_tokens
     def refusal(self, token_id: int) -> str:

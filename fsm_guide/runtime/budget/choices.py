@@ -18,9 +18,12 @@ _FEW = 32  # Up to this size, so it does if the margin is lacking.
 class Choices:
     """The tokens that a scout may take. Class 0 holds the others, and EOS."""
 
-    def __init__(self, planner: Planner, scout: Scout, earlier: "Choices | None" = None) -> None:
+    def __init__(
+        self, planner: Planner, scout: Scout, hint: bytes = b"", earlier: "Choices | None" = None
+    ) -> None:
         guide, self._planner = scout.guide, planner
-        self._situation, self._is_tracked = planner.situation(guide), scout.is_tracked
+        self._situation, self._hint = planner.situation(guide), hint
+        self._is_lasting = not (hint or scout.is_tracked)
         is_same = earlier is not None and earlier._situation == self._situation
         self._groups: NDArray[np.int32] = (
             earlier._groups if earlier and is_same else planner.groups(guide)
@@ -45,12 +48,14 @@ class Choices:
         self._costs: dict[int, tuple[int, bool]] = {}
 
     @classmethod
-    def of(cls, planner: Planner, scout: Scout, earlier: "Choices | None") -> "Choices":
+    def of(
+        cls, planner: Planner, scout: Scout, hint: bytes, earlier: "Choices | None"
+    ) -> "Choices":
         """Return the choices of an earlier position if they still hold, or else new ones."""
-        if earlier and not (earlier._is_tracked or scout.is_tracked):
+        if earlier and earlier._is_lasting and not (hint or scout.is_tracked):
             if earlier._situation == planner.situation(scout.guide):
                 return earlier
-        return cls(planner, scout, earlier)
+        return cls(planner, scout, hint, earlier)
 
     def examples(self) -> list[int]:
         """Return a token of each class."""
@@ -92,7 +97,7 @@ class Choices:
         """Return how many tokens must follow one, and whether that holds for all of its group."""
         if token not in self._costs:
             with scout.after([token]):
-                plan = self._planner.plan(scout)
+                plan = self._planner.plan(scout, self._hint)
                 is_exact = plan is not None and self._planner.holds_for_group(scout, plan)
             self._costs[token] = _NEVER if plan is None else len(plan), is_exact
         return self._costs[token]

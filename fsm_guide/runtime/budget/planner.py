@@ -20,7 +20,7 @@ from fsm_guide.runtime.budget.configs import (
 from fsm_guide.runtime.budget.estimates import Estimates, Needs
 from fsm_guide.runtime.budget.repeats import Repeats
 from fsm_guide.runtime.budget.splitting import Plan, Splitter
-from fsm_guide.runtime.guide import Guide, heap_of, now_of, run_kernel
+from fsm_guide.runtime.guide import Guide, heap_of, now_of, run_kernel, take_legal
 from fsm_guide.runtime.kernels import groups, records
 from fsm_guide.runtime.kernels.distances import MAX_COMPLETION
 from fsm_guide.runtime.kernels.records import CALLERS, THREADS
@@ -30,7 +30,7 @@ from fsm_guide.vocabulary.vocabulary import token_trie
 
 _MAX_EFFORT = 2**23  # The tokens in all the plans for one mask,
 _EFFORT_PER_PLAN = 256  # each of which counts as so many more.
-_DEMANDING = 128  # How much more a token counts where each item has to be searched for.
+_DEMANDING = 64  # How much more a token counts where each item has to be searched for.
 _REPEAT_MARGIN = 64  # Bytes that an item or a key may need, to differ from the earlier ones.
 _AT_EXIT = {0: Completion(0, b"")}
 
@@ -66,11 +66,10 @@ class Scout:
 
     @contextlib.contextmanager
     def after(self, tokens: Plan) -> Iterator[None]:
-        """Take tokens. At the end, take them back with any that have followed."""
+        """Take legal tokens. At the end, take them back with any that have followed."""
         before = self.n_taken, len(self.returns)
         try:
-            for token in tokens:
-                self.guide.advance(token)
+            take_legal(self.guide, tokens)
             yield
         finally:
             self.rewind(*before)
@@ -105,18 +104,29 @@ class Planner:
         needed = self._estimates.after_any_token(guide, known) * (4 if self._is_demanding else 1)
         return needed + (_REPEAT_MARGIN if self.repeats.are_possible or self._has_hashes else 0)
 
+    def hint(self, plan: Int32s | None) -> bytes:
+        """Return the text of a plan, if it may hold items that were hard to find."""
+        return (
+            self._splitter.spelling(plan.tolist())
+            if self._is_demanding and plan is not None
+            else b""
+        )
+
     def affordable(self, plan: Sized | None) -> int:
         """Return how many plans about as long as this one a single mask may take."""
         effort = len(plan if plan is not None else ()) * (_DEMANDING if self._is_demanding else 1)
         return _MAX_EFFORT // (effort + _EFFORT_PER_PLAN)
 
-    def plan(self, scout: Scout) -> Plan | None:
-        """Return the shortest of the plans that its threads' completions give; or None."""
+    def plan(self, scout: Scout, hint: bytes = b"") -> Plan | None:
+        """Return the shortest of the plans that its threads' completions give; or None.
+
+        `hint` is the text of a plan from nearby, whose distinct items may serve again.
+        """
         if scout.guide.is_accepting:
             return []
         texts = [text for _, text in self._of_threads(scout.guide, scout.returns, False)]
         best = self._best(scout.guide, texts, self._is_sure and not scout.is_tracked)
-        return self._step_by_step(scout) if best is None and texts else best
+        return self._step_by_step(scout, hint) if best is None and texts else best
 
     def holds_for_group(self, scout: Scout, plan: Plan) -> bool:
         """Return whether a plan is as good after any other token of the last one's group."""
@@ -145,7 +155,7 @@ class Planner:
                 return n_legal > len(plan)
         return False
 
-    def _step_by_step(self, scout: Scout) -> Plan | None:
+    def _step_by_step(self, scout: Scout, hint: bytes) -> Plan | None:
         """Follow a completion as far as the guide takes it, and go on from there with another.
 
         A completion knows nothing of earlier items, nor of how many tokens a cap has left.
@@ -155,18 +165,24 @@ class Planner:
             while not guide.is_accepting:
                 returns = _AT_EXIT.copy() if is_exact else scout.returns
                 _, text = min(self._of_threads(guide, returns, is_exact), default=NO_COMPLETION)
-                piece = self._best(guide, [text]) or self._legal_start(scout, text)
+                if 0 < (n := text.count(b",")) <= hint.count(b","):
+                    hinted = b",".join([text.partition(b",")[0], *hint.rsplit(b",", n)[1:]])
+                    is_better = len(self._legal(guide, hinted)) >= len(self._legal(guide, text))
+                    text = hinted if is_better else text
+                piece = self._best(guide, [text]) or self._legal_start(guide, text)
                 if not piece or len(plan) > MAX_COMPLETION:
                     return None
-                for token in piece:
-                    guide.advance(token)
+                take_legal(guide, piece)
                 plan += piece
         return self._best(guide, [self._splitter.spelling(plan)]) or plan
 
-    def _legal_start(self, scout: Scout, text: bytes) -> Plan:
+    def _legal(self, guide: Guide, text: bytes) -> Plan:
+        tokens = self._splitter.split(text) or []
+        return tokens[: guide.validate_tokens(tokens)]
+
+    def _legal_start(self, guide: Guide, text: bytes) -> Plan:
         """Stop after a comma if possible, since the item that follows it may be a repeat."""
-        guide, whole = scout.guide, self._splitter.split(text) or []
-        legal = whole[: guide.validate_tokens(whole)]
+        legal = self._legal(guide, text)
         cut = text.rfind(b",", 0, len(self._splitter.spelling(legal))) + 1 or text.find(b",") + 1
         tokens = self._splitter.split(text[:cut])
         if not tokens or guide.validate_tokens(tokens) < len(tokens):

@@ -1,7 +1,7 @@
 """Kernels that move a guide on, and look at what must come next."""
 
 from fsm_guide.native.kernel import Object, Words, entry, inline, subroutine
-from fsm_guide.native.objects import int_of, words_of
+from fsm_guide.native.objects import int_of, items_of, words_of
 from fsm_guide.runtime.kernels import readings, records
 from fsm_guide.runtime.kernels.heap import acceptance, add_moment, tables_of, takes_eos
 from fsm_guide.runtime.kernels.readings import Reading, read_on
@@ -14,27 +14,23 @@ from fsm_guide.vocabulary.kernels.tokens import SPECIAL, SPENT, Token, span_of
 @inline
 def _count_token(code: Words, heap: Words, threads: int) -> tuple[int, int]:
     """Count a token in new threads that have a cap. Return them, and a cap that it has used up."""
-    thread, last, reached = threads, 0, 0
-    while thread:
-        state, is_kept = heap[thread + records.STATE], True
-        cap = layout.cap_of(code, state)
+    kept = spent = reached = 0
+    while threads:
+        thread, threads, state = threads, heap[threads + NEXT], heap[threads + records.STATE]
+        cap, target = layout.cap_of(code, state), 0
         if cap:
             heap[thread + COUNT] += 1
-        if cap and heap[thread + COUNT] >= cap:
-            target, reached = layout.entry_of(code, state, SPENT), cap
-            is_kept = target != 0
-            if target > 0 and not layout.has_flag(code, target, layout.NO_REST):
-                heap[thread + records.STATE] = (
-                    target  # Else it goes on until the vocabulary can close it.
-                )
-        if is_kept:
-            last = thread
-        elif last:
-            heap[last + NEXT] = heap[thread + NEXT]
+            target = layout.entry_of(code, state, SPENT) if heap[thread + COUNT] >= cap else 0
+        # Where the vocabulary could not close the text, it goes on for another token.
+        if target > 0 and not layout.has_flag(code, target, layout.NO_REST):
+            heap[thread + NEXT], spent, reached = spent, thread, cap
         else:
-            threads = heap[thread + NEXT]
-        thread = heap[thread + NEXT]
-    return threads, reached
+            heap[thread + NEXT], kept = kept, thread
+    threads = step(code, heap, spent, SPENT, KEEP) if spent else 0
+    while threads:
+        thread, threads = threads, heap[threads + NEXT]
+        heap[thread + NEXT], kept = kept, thread
+    return kept, reached
 
 
 @subroutine
@@ -76,6 +72,15 @@ def advance(array: Object, token: Object) -> int:
     """Like `take_token`. Anything but a plain int is OUT_OF_RANGE."""
     heap = words_of(array)
     return BUSY if heap[CLAIMED] else take_token(heap, int_of(token))
+
+
+@entry
+def advance_along(array: Object, token_ids: Object) -> int:
+    """Take the tokens of a list up to the first for which `advance` is not OK. Return how many."""
+    heap, tokens, n = words_of(array), items_of(token_ids), 0
+    while n < len(tokens) and not heap[CLAIMED] and take_token(heap, int_of(tokens[n])) == OK:
+        n += 1
+    return n
 
 
 @inline
