@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from fsm_guide.chat.documents import Fields, as_mapping, conflict, moved
 from fsm_guide.chat.tags import StructuralTag
-from fsm_guide.chat.whitespace_patterns import json_in, whitespace_within
+from fsm_guide.chat.whitespace_patterns import whitespace_within
 from fsm_guide.chat.wrappers import ANY_OBJECT
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.grammar import Grammar
+from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.constraints.text import Choice, Regex
 from fsm_guide.errors import ConstraintError, UnsupportedError
 
@@ -147,25 +148,18 @@ def _response_format(holder: Fields, name: str, options: Options) -> Answer | No
 
 def _made(holder: Fields, name: str, kind: str, options: Options) -> Answer:
     makers: dict[str, Callable[[Any], Constraint]] = {
-        "json": lambda schema: json_in(schema, options),
-        "json_object": lambda _: json_in(ANY_OBJECT, options | {"extra_keys": True}),
+        "json": lambda schema: JsonSchema(schema, **options),
+        "json_object": lambda _: JsonSchema(ANY_OBJECT, **options | {"extra_keys": True}),
         "regex": Regex,
         "choice": Choice,
         "grammar": Grammar,
-        "structural_tag": lambda spec: StructuralTag(spec, **_for_tags(options)),
+        "structural_tag": lambda spec: StructuralTag(spec, **options),
     }
     pointer, value = f"{holder.pointer}/{name}", holder.any(name)
     try:
         return Answer(from_outlines(value, options) or makers[kind](value), pointer, kind)
     except ConstraintError as error:
         raise moved(error, pointer) from None
-
-
-def _for_tags(options: Options) -> Options:
-    """A tag has no option for the styles that only a pattern names, so it then has no gaps."""
-    if "max_indent" not in options and options.get("whitespace") != "inline":
-        return options
-    return {k: v for k, v in options.items() if k != "max_indent"} | {"whitespace": "compact"}
 
 
 def _is_outlines(value: object) -> bool:
@@ -184,9 +178,8 @@ def from_outlines(value: Any, options: Options) -> Constraint | None:
         return Choice(value.items)
     if kind == "JsonSchema":
         pattern = getattr(value, "whitespace_pattern", None)
-        return json_in(
-            value.schema, options | ({} if pattern is None else whitespace_within(pattern))
-        )
+        layout = {} if pattern is None else whitespace_within(pattern)
+        return JsonSchema(value.schema, **options | layout)
     raise UnsupportedError(
         f"Outlines' {kind} is not read. Pass its pattern, from outlines.types.dsl.to_regex, as "
         '{"regex": pattern}.'

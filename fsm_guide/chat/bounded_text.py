@@ -17,16 +17,8 @@ from fsm_guide.regex.algebra import any_text, complement, with_length
 from fsm_guide.regex.analysis import distances, is_extendable, shortest
 from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.regex.patterns import python_regex
-from fsm_guide.tables.layout import (
-    BOUNDARY,
-    COUNT_IN,
-    COUNTED,
-    EXIT,
-    JUMP,
-    METERED,
-    TOKEN_IN,
-    UNBOUNDED,
-)
+from fsm_guide.schema.json.scalars import counted
+from fsm_guide.tables.layout import COUNT_IN, EXIT, JUMP, TOKEN_IN, UNBOUNDED
 from fsm_guide.vocabulary.tables import special_token
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_trie
 
@@ -40,11 +32,7 @@ def text_without(parts: Iterable[str], allowance: Allowance) -> CharDfa:
 
 
 def closed_text(
-    context: Context,
-    dfa: CharDfa,
-    least: int,
-    most: int | None,
-    closers: Sequence[str],
+    context: Context, dfa: CharDfa, least: int, most: int | None, closers: Sequence[str]
 ) -> int:
     """Return the entry of a module that takes a text of `dfa` and a closer; 0 if none fits.
 
@@ -62,11 +50,7 @@ def closed_text(
     if least:
         closing = builder.action(module, COUNT_IN, closing, min(least, UNBOUNDED), UNBOUNDED)
     fragment = encode(dfa, UTF8, allowance, None if most is None else distances(dfa))
-    flags = np.zeros(fragment.n_states, np.int32)
-    if least or most is not None:
-        flags[:] = COUNTED if most is None else COUNTED | METERED
-        flags[: fragment.n_boundaries] |= BOUNDARY
-    shift = builder.fragment(module, fragment, flags, 0 if most is None else most - fragment.needs)
+    shift = counted(builder, module, fragment, least, most)
     for state in fragment.accepting.tolist():
         builder.link(state + shift, JUMP, closing)
     return START + shift

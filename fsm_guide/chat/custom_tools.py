@@ -1,6 +1,5 @@
 """A custom tool takes one string, as the argument "input". A grammar or a regex may bound it."""
 
-from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import JSON_CANONICAL
 from fsm_guide.chat.styles.syntax import build_styled
 from fsm_guide.chat.wrappers import NO_ARGUMENTS
@@ -10,13 +9,17 @@ from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import UnsatisfiableError, UnsupportedError
 from fsm_guide.regex.patterns import python_regex
 from fsm_guide.schema.form import Node, ObjectRule, Property, StringRule
-from fsm_guide.tables.layout import JUMP
 
 TEXT_INPUT = {**NO_ARGUMENTS, "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
 def build_input(
-    grammar: dict[str, str], context: Context, module: int, then: int, style: str
+    grammar: dict[str, str],
+    schema: JsonSchema,
+    context: Context,
+    module: int,
+    then: int,
+    style: str,
 ) -> int:
     builder, definition = context.builder, grammar["definition"]
     if grammar["syntax"] == "lark":
@@ -31,15 +34,6 @@ def build_input(
     dfa = python_regex(definition, builder.allowance)
     if dfa.is_empty:
         raise UnsatisfiableError("the pattern matches no text")
-    if style != "json":
-        text = Property("input", Node(strings=(StringRule(dfa),)), required=True)
-        root = Node(objects=(ObjectRule((text,)),))
-        return build_styled(JsonSchema(TEXT_INPUT), context, module, then, style, root=root)
-    fragment, end = (
-        encode(dfa, JSON_CANONICAL, builder.allowance),
-        builder.text(module, b'"}', then),
-    )
-    shift = builder.fragment(module, fragment)
-    for state in fragment.accepting.tolist():
-        builder.link(shift + state, JUMP, end)
-    return builder.text(module, b'{"input": "', shift + 1)
+    text = Property("input", Node(strings=(StringRule(dfa),)), required=True)
+    root = Node(objects=(ObjectRule((text,)),))
+    return build_styled(schema, context, module, then, style, root=root)

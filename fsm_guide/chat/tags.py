@@ -136,7 +136,8 @@ class _Nodes:
         options = dict(self.options)
         if "whitespace" in node.data:
             try:
-                options |= schema_options(whitespace=node.data["whitespace"])
+                schema_options(whitespace=node.data["whitespace"])
+                options["whitespace"] = node.data["whitespace"]
             except UsageError as error:
                 raise node.error("whitespace", str(error)) from None
         if node.get("any_order", bool, False):

@@ -135,9 +135,9 @@ class ToolCalls(Constraint):
         definition, pointer, _ = self._tools[name]
         grammar = definition.get("custom", {}).get("format", {}).get("grammar")
         with placed(context, pointer, f"in {name!r}, "):
-            if grammar is not None:
-                return build_input(grammar, context, module, then, self._format.style)
             schema = self._schema(definition)
+            if grammar is not None:
+                return build_input(grammar, schema, context, module, then, self._format.style)
             # Before draft 2019-09, a "type" beside "$ref" says nothing.
             if not (objects := root_of(schema, context).objects):
                 raise UnsatisfiableError(_NO_OBJECT, "/type")

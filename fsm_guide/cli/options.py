@@ -47,7 +47,7 @@ Whitespace = Annotated[
     str | None,
     typer.Option(
         metavar="STYLE",
-        help="JSON layout: flexible (the default), compact, spaced, or an indent such as 2.",
+        help="JSON layout: flexible (the default), inline, compact, spaced, or an indent like 2.",
     ),
 ]
 KeyOrder = Annotated[

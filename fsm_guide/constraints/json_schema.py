@@ -16,7 +16,7 @@ from fsm_guide.schema.json.syntax import JsonSyntax
 from fsm_guide.schema.json.whitespace import make_whitespace
 from fsm_guide.schema.normalize import NormalForm, normalize
 
-_STYLES = ("flexible", "compact", "spaced")
+_STYLES = ("flexible", "inline", "compact", "spaced")
 _MAX_INDENT = 1024
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -25,11 +25,11 @@ class JsonSchema(Constraint):
     """JSON that fits `schema`: a dict or a bool, JSON text, or a Python type.
 
     `key_order` says which keys come in the schema's order: the "required" ones, all "declared"
-    ones, or with "any" none. `whitespace` is "flexible", "compact", "spaced" or the width of a
-    fixed indent; no line is indented by more than `max_indent`. Without `extra_keys`, objects have
-    only the keys that the schema names; with "nested", that holds for the outermost object alone.
-    With `defer`, keywords that no automaton can hold are left to `parse`. `registry` maps URIs to
-    the other documents that `$ref` may name.
+    ones, or with "any" none. `whitespace` is "flexible", "inline", "compact", "spaced" or the
+    width of a fixed indent; no line is indented by more than `max_indent`. Without `extra_keys`,
+    objects have only the keys that the schema names; with "nested", that holds for the outermost
+    object alone. With `defer`, keywords that no automaton can hold are left to `parse`. `registry`
+    maps URIs to the other documents that `$ref` may name.
     """
 
     _kind = "json_schema"

@@ -43,3 +43,10 @@ def test_the_default_refuses_other_gaps(text):
 def test_an_indent_is_bounded(most):
     index = index_of(max_indent=most)
     assert [accepts(index, "{\n" + " " * n + "}") for n in (most, most + 1)] == [True, False]
+
+
+def test_an_inline_gap_is_at_most_one_space():
+    schema = {"additionalProperties": {"type": "array", "uniqueItems": True}}
+    index = fg.compile(fg.JsonSchema(schema, whitespace="inline"), toy_vocabulary(), cache=None)
+    assert all(accepts(index, text) for text in ('{"a":[1,2]}', '{ "a": [ 1,2 ], "b":[] }'))
+    assert not any(accepts(index, text) for text in ('{"a":  []}', '{\n"a":[]}', '{"a":[1, 1]}'))

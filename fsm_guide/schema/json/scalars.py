@@ -90,12 +90,16 @@ def _string(builder: Builder, fragment: Fragment, least: int, most: int | None) 
         after = -builder.action(
             module, COUNT_IN, builder.text(module, b'"', after), least, UNBOUNDED
         )
+    return quoted(builder, module, fragment, counted(builder, module, fragment, least, most), after)
+
+
+def counted(builder: Builder, module: int, fragment: Fragment, least: int, most: int | None) -> int:
+    """Like `builder.fragment`. Under bounds, its characters are counted, and at most `most` fit."""
     if not least and most is None:
-        return quoted(builder, module, fragment, builder.fragment(module, fragment), after)
+        return builder.fragment(module, fragment)
     flags = np.full(fragment.n_states, COUNTED if most is None else COUNTED | METERED, np.int32)
     flags[: fragment.n_boundaries] |= BOUNDARY
-    shift = builder.fragment(module, fragment, flags, 0 if most is None else most - fragment.needs)
-    return quoted(builder, module, fragment, shift, after)
+    return builder.fragment(module, fragment, flags, 0 if most is None else most - fragment.needs)
 
 
 def _counting_string(builder: Builder, counting: CountingDfa, spelling: int) -> int:

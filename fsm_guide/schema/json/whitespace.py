@@ -54,14 +54,19 @@ class Indented(Whitespace):
 
 
 class Flexible(Whitespace):
-    """A gap is nothing, one space, or a newline and at most `max_indent` spaces or tabs."""
+    """A gap is nothing, one space, or a newline and at most `max_indent` spaces or tabs.
 
-    def __init__(self, builder: Builder, max_indent: int) -> None:
+    Without a `max_indent`, there are no newlines.
+    """
+
+    def __init__(self, builder: Builder, max_indent: int | None) -> None:
         super().__init__(builder, b"")
         self._max_indent = max_indent
 
     def after_colon(self, module: int, then: int) -> int:
         builder = self._builder
+        if self._max_indent is None:
+            return builder.text(module, b" ", then, then)
         gap = builder.n_states
         indent = gap + 1
         builder.n_states = gap + 2
@@ -83,6 +88,6 @@ class Flexible(Whitespace):
 def make_whitespace(builder: Builder, style: str | int, max_indent: int) -> Whitespace:
     if isinstance(style, int):
         return Indented(builder, style, max_indent)
-    if style == "flexible":
-        return Flexible(builder, max_indent)
+    if style in ("flexible", "inline"):
+        return Flexible(builder, max_indent if style == "flexible" else None)
     return Whitespace(builder, b" " if style == "spaced" else b"")
