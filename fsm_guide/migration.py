@@ -16,7 +16,7 @@ from fsm_guide.constraints.base import Constraint
 from fsm_guide.errors import ConstraintError, IndexFileError, LimitError
 from fsm_guide.limits import Limits
 from fsm_guide.schema.dialects import EXACT_KEYWORDS, QUOTE_OF, QUOTE_UNIT
-from fsm_guide.schema.documents import inner_schemas
+from fsm_guide.schema.documents import sub_schemas
 from fsm_guide.storage import index_file
 from fsm_guide.storage.kinds import from_data
 from fsm_guide.storage.store import Store, silent
@@ -113,19 +113,12 @@ def _documents(data: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
 
 
 def _upgrade_schema(document: Any) -> bool:
-    """Rewrite a schema in place, keeping the order of its keys. Return whether it changed."""
-    pending, has_changed = [document], False
-    while pending:
-        if not isinstance(raw := pending.pop(), dict):
-            continue
-        members = {}
-        for key, value in raw.items():
-            members[key] = value
-            if key == QUOTE_OF and QUOTE_UNIT not in raw:
-                members[QUOTE_UNIT] = "word"
-        if members.keys() != raw.keys():
-            has_changed = True
-            raw.clear()
-            raw.update(members)
-        pending += (inner for inner, _ in inner_schemas(raw, ()))
-    return has_changed
+    """Spell out the old unit of each quote, right after its document. Return whether it did."""
+    found = [raw for raw, _, _ in sub_schemas(document, anywhere=True) if QUOTE_OF in raw]
+    quotes = [raw for raw in found if QUOTE_UNIT not in raw]
+    for raw in quotes:
+        for key in list(raw):
+            raw[key] = raw.pop(key)
+            if key == QUOTE_OF:
+                raw[QUOTE_UNIT] = "word"
+    return bool(quotes)

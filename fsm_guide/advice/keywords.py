@@ -8,8 +8,8 @@ from typing import Any
 
 from fsm_guide.regex.formats import FORMATS
 from fsm_guide.schema import dialects
-from fsm_guide.schema.dialects import DEFAULT, Dialect, dialect_named
-from fsm_guide.schema.documents import HOLD_SCHEMAS, PointerPath, inner_schemas
+from fsm_guide.schema.dialects import DEFAULT, NEEDS, Dialect
+from fsm_guide.schema.documents import HOLD_SCHEMAS
 
 _ANNOTATIONS = frozenset(
     {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
@@ -45,28 +45,6 @@ _TYPES_OF = {
     for keyword in keywords
 }
 _SIZE_WORDS = {"string": "Length", "array": "Items", "object": "Properties"}
-_NEEDS = {
-    "then": "if",
-    "else": "if",
-    "minContains": "contains",
-    "maxContains": "contains",
-    "nullable": "type",
-    dialects.PATTERN_SYNTAX: "pattern",
-    dialects.QUOTE_UNIT: dialects.QUOTE_OF,
-}
-
-
-def sub_schemas(schema: Any) -> Iterator[tuple[dict[str, Any], PointerPath, Dialect]]:
-    """Yield every sub-schema of a document, used or not, in the order written."""
-    pending: list[tuple[Any, PointerPath, Dialect]] = [(schema, (), DEFAULT)]
-    while pending:
-        raw, path, dialect = pending.pop()
-        if isinstance(raw, dict):
-            if isinstance(raw.get("$schema"), str):
-                dialect = dialect_named(raw["$schema"]) or dialect
-            yield raw, path, dialect
-            inner = [(*found, dialect) for found in inner_schemas(raw, path)]
-            pending += [found for found in reversed(inner) if found[1][1] in HOLD_SCHEMAS]
 
 
 def idle_keywords(raw: dict[str, Any], dialect: Dialect) -> Iterator[tuple[str, str, str, str]]:
@@ -75,11 +53,11 @@ def idle_keywords(raw: dict[str, Any], dialect: Dialect) -> Iterator[tuple[str, 
         if keyword not in _KNOWN and not _is_own_annotation(keyword):
             meant = _FOREIGN.get(keyword) or _nearest(keyword, _KNOWN)
             if meant in HOLD_SCHEMAS or meant == "description":  # Prompts show descriptions.
-                message = f"{_quoted(keyword)} is no keyword, so it has no effect"
+                message = f'"{keyword:.60}" is no keyword, so it has no effect'
                 yield keyword, "misspelt-keyword", message, f'Use "{meant}"'
         elif keyword == "format" and isinstance(value, str) and value not in FORMATS:
             if meant := _FOREIGN_FORMATS.get(value.lower()) or _nearest(value, FORMATS):
-                message = f"{_quoted(value)} is no standard format, so it has no effect"
+                message = f'"{value:.60}" is no standard format, so it has no effect'
                 yield keyword, "misspelt-keyword", message, f'Use "{meant}"'
         elif reason := _why_ignored(keyword, raw, dialect):
             yield keyword, "ignored-keyword", f'"{keyword}" {reason[0]}', reason[1]
@@ -101,11 +79,8 @@ def _why_ignored(keyword: str, raw: dict[str, Any], dialect: Dialect) -> tuple[s
             return 'has no effect, since "enum" does not list null', 'Add null to "enum"'
         if "type" not in raw and not raw.keys().isdisjoint(("anyOf", "oneOf", "allOf", "$ref")):
             return 'has no effect without "type"', 'Use "anyOf", with {"type": "null"} in it'
-    if keyword in _NEEDS and _NEEDS[keyword] not in raw:
-        return (
-            f'has no effect without "{_NEEDS[keyword]}"',
-            f'Add "{_NEEDS[keyword]}", or remove it',
-        )
+    if (needed := NEEDS.get(keyword)) and needed not in raw:
+        return f'has no effect without "{needed}"', f'Add "{needed}", or remove it'
     if keyword == "additionalItems" and not isinstance(raw.get("items"), list):
         return 'has no effect unless "items" is a list', 'Use "items", or remove it'
     types = raw.get("type")
@@ -129,7 +104,3 @@ def _nearest(name: str, known: Iterable[str]) -> str | None:
 
 def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower()))
-
-
-def _quoted(text: str) -> str:
-    return f'"{text[:60]}"'

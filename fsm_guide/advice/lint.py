@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fsm_guide.advice.keywords import idle_keywords, sub_schemas
+from fsm_guide.advice.keywords import idle_keywords
 from fsm_guide.advice.outline import Field, as_constraint, outline, words
 from fsm_guide.constraints.base import fields_of
 from fsm_guide.constraints.json_schema import documents_of
@@ -14,7 +14,7 @@ from fsm_guide.errors import LimitError, UnsatisfiableError, UnsupportedError, U
 from fsm_guide.limits import Allowance
 from fsm_guide.regex import analysis
 from fsm_guide.schema.dialects import WAIVER
-from fsm_guide.schema.documents import pointer_to
+from fsm_guide.schema.documents import pointer_to, sub_schemas
 from fsm_guide.schema.finite import list_members
 from fsm_guide.schema.normalize import normalize
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, StringShape
@@ -70,7 +70,7 @@ def check_schema(
         if rule not in _waived_by(slip.schema.get(WAIVER, ())):
             findings.append(Finding(pointer_to(slip.path), rule, slip.message, slip.fix))
     reported = {(id(slip.schema), slip.path[-1]) for slip in documents.slips if slip.is_misspelt}
-    for raw, path, dialect in sub_schemas(documents.schema):
+    for raw, path, dialect in sub_schemas(documents.schema, anywhere=False):
         waived.update((rule, pointer_to(path)) for rule in _waived_by(raw.get(WAIVER, ())))
         for keyword, *fault in idle_keywords(raw, dialect):
             if (id(raw), keyword) not in reported:
@@ -212,7 +212,8 @@ def _misplaced_answer(fields: list[Field], key_order: str) -> Iterator[tuple[Fie
     named = [i for i, name in enumerate(names) if name & _ANSWERS and not name & cues]
     answers = [i for i in named if i < at]
     if at and not named and names[at] & cues:
-        answers = [i for i in range(at) if len(fields[i].literals) > 1 and _is_choice(fields[i])]
+        answers = [i for i in range(at) if fields[i].values.is_listed]
+        answers = [i for i in answers if len(fields[i].literals) > 1]
         if not answers and names[at] & (_REASONING | {"explanation"}) and at == len(fields) - 1:
             answers = [at - 1]
     if answers:
@@ -234,7 +235,3 @@ def _misplaced_answer(fields: list[Field], key_order: str) -> Iterator[tuple[Fie
                 "only justify it",
                 'Pass key_order="required"' if key_order == "any" else "Make both required",
             )
-
-
-def _is_choice(field: Field) -> bool:
-    return not any(field.values[1:])

@@ -11,12 +11,11 @@ from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.json_schema import JsonSchema, documents_of
 from fsm_guide.errors import UsageError
 from fsm_guide.limits import Allowance
-from fsm_guide.schema.dialects import REFERENCES
 from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import Scalar
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, ObjectShape, Term, Values
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import Subschema, parts_of
+from fsm_guide.schema.terms import Child, Subschema, parts_of
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+")
 _WAYS_OUT = re.compile(
@@ -24,9 +23,6 @@ _WAYS_OUT = re.compile(
     r"|un(?:clear|sure|certain|specified|determined)"
     r"|not ?(?:applicable|available|known|sure|specified|stated|mentioned|given|found)"
 )
-
-# Where a sub-schema is written, the schema there, and what it refers to if it is just a reference.
-_Site = tuple[PointerPath, Any, Term]
 
 
 def words(name: str) -> list[str]:
@@ -54,19 +50,19 @@ def outline(constraint: JsonSchema) -> Field:
     schema, registry, _ = documents_of(constraint)
     solver = Solver(schema, registry, Allowance(), share_leaves=False)
     root = solver.terms.root
-    return Field(solver, "", ((), schema, root), (root,), required=True)
+    return Field(solver, "", Child((), schema, root), (root,), required=True)
 
 
 class Field:
     """The root, a property or an array's items, at one place in the schema."""
 
     def __init__(
-        self, solver: Solver, name: str, site: _Site, terms: Iterable[Term], *, required: bool
+        self, solver: Solver, name: str, written: Child, terms: Iterable[Term], *, required: bool
     ) -> None:
         solver.allowance.check_time("The outline of the schema")
         self.solver = solver
         self.name = name
-        self.path, self._raw, self._own = site
+        self._written, self.path = written, written.path
         self.pointer = pointer_to(self.path)
         self.terms = tuple(dict.fromkeys(terms))  # Its value is in one of these.
         self.required = required
@@ -96,7 +92,7 @@ class Field:
     @property
     def choices(self) -> list[Scalar]:
         """The strings and numbers to choose from, where no others are allowed."""
-        if any(self.values[1:]):
+        if not self.values.is_listed:
             return []
         return [v for v in self.literals if v is not None and not isinstance(v, bool)]
 
@@ -107,40 +103,30 @@ class Field:
     @functools.cached_property
     def schemas(self) -> list[Subschema]:
         """The sub-schemas that apply to this very value, in all or some cases."""
-        terms = self.solver.terms
-        found = [self._own, *(part for term in self.terms for part in parts_of(term))]
-        seen: dict[Subschema, None] = {}
-        for sub in found:
-            if not isinstance(sub, Subschema) or sub in seen:
-                continue
-            seen[sub] = None
-            found += [terms.target(sub, keyword) for keyword in sub.keywords & REFERENCES]
-            keywords = ["allOf", "anyOf", "oneOf", "dependentSchemas", "dependencies"]
-            keywords = [keyword for keyword in keywords if keyword in sub.keywords]
-            for keyword in keywords + ["then", "else"] * ("if" in sub.keywords):
-                found += [term for _, _, term in self._sites(sub, keyword)]
-        return list(seen)
+        parts = [part for term in self.terms for part in parts_of(term)]
+        return self.solver.terms.in_place([self._written.term, *parts], with_tests=False)
 
     def annotations(self, keyword: str) -> Iterator[Any]:
         """Yield the values of `keyword`: the field's own first, then those of its definitions."""
-        for raw in [self._raw, *(sub.raw for sub in self.schemas)]:
+        for raw in [self._written.raw, *(sub.raw for sub in self.schemas)]:
             if isinstance(raw, dict) and keyword in raw:
                 yield raw[keyword]
 
     def properties(self, shapes: Iterable[ObjectShape] | None = None) -> list[Field]:
         """Return the declared properties of `shapes`, by default all, in their order."""
         shapes = self.values.objects if shapes is None else shapes
-        found: dict[tuple[str, int], tuple[_Site, list[Term], list[bool]]] = {}
+        found: dict[tuple[str, int], tuple[Child, list[Term], list[bool]]] = {}
         for shape in shapes:
             for name in shape.declared:
                 term = shape.named[name]
-                if term is not NOTHING and (site := _site_of(term, self._declared.get(name, []))):
-                    _, terms, needs = found.setdefault((name, id(site)), (site, [], []))
+                if term is not NOTHING and name in self._declared:
+                    written = _source_of(term, self._declared[name])
+                    _, terms, needs = found.setdefault((name, id(written)), (written, [], []))
                     terms.append(term)
                     needs.append(name in shape.required)
         return [
-            Field(self.solver, name, site, terms, required=all(needs))
-            for (name, _), (site, terms, needs) in found.items()
+            Field(self.solver, name, written, terms, required=all(needs))
+            for (name, _), (written, terms, needs) in found.items()
         ]
 
     def extras(self) -> list[Field]:
@@ -160,8 +146,8 @@ class Field:
 
     def anything(self) -> Field:
         """Return a field for a value inside this one, of which the schema says nothing."""
-        site = ((self.path, "*"), True, ANYTHING)
-        return Field(self.solver, "*", site, (ANYTHING,), required=False)
+        written = Child((self.path, "*"), True, ANYTHING)
+        return Field(self.solver, "*", written, (ANYTHING,), required=False)
 
     def walk(self) -> Iterator[Field]:
         """Yield this field and all inside it, each definition's fields once."""
@@ -174,38 +160,31 @@ class Field:
                 pending += reversed([*field.properties(), *field.extras(), *field.items()])
 
     def _unnamed(self, named: list[tuple[str, Term]], keywords: tuple[str, ...]) -> list[Field]:
-        sites = [site for sub in self.schemas for k in keywords for site in self._sites(sub, k)]
-        fields = []
+        children, fields = self._children(*keywords), []
         for name, term in dict.fromkeys(named):
-            fitting = [site for site in sites if _index_of(site[0]) == name]
-            if term not in (ANYTHING, NOTHING) and (site := _site_of(term, fitting)):
-                fields.append(Field(self.solver, name, site, (term,), required=False))
+            fitting = [child for child in children if _index_of(child.path) == name]
+            if term not in (ANYTHING, NOTHING) and fitting:
+                written = _source_of(term, fitting)
+                fields.append(Field(self.solver, name, written, (term,), required=False))
         return fields
 
     @functools.cached_property
-    def _declared(self) -> dict[str, list[_Site]]:
-        declared: dict[str, list[_Site]] = {}
-        for sub in self.schemas:
-            for site in self._sites(sub, "properties"):
-                declared.setdefault(site[0][-1], []).append(site)
+    def _declared(self) -> dict[str, list[Child]]:
+        declared: dict[str, list[Child]] = {}
+        for child in self._children("properties"):
+            declared.setdefault(child.path[-1], []).append(child)
         return declared
 
-    def _sites(self, sub: Subschema, keyword: str) -> Iterator[_Site]:
-        held = sub.raw.get(keyword)
-        inner: Iterable[tuple[tuple[str | int, ...], Any]] = [((keyword,), held)]
-        if isinstance(held, list):
-            inner = (((keyword, i), raw) for i, raw in enumerate(held))
-        elif isinstance(held, dict) and keyword.startswith(("prop", "pattern", "depend")):
-            inner = (((keyword, name), raw) for name, raw in held.items())
-        for steps, raw in inner:
-            if isinstance(raw, dict | bool):
-                yield (sub.path, *steps), raw, self.solver.terms.child(sub, raw, *steps)
+    def _children(self, *keywords: str) -> list[Child]:
+        children = self.solver.terms.children
+        return [child for sub in self.schemas for k in keywords for child in children(sub, k)]
 
 
 def _index_of(path: PointerPath) -> str:
     return str(path[-1]) if isinstance(path[-1], int) else "*"
 
 
-def _site_of(term: Term, sites: list[_Site]) -> _Site | None:
+def _source_of(term: Term, children: list[Child]) -> Child:
+    """Return the first child that is a part of `term`, or else the first of all."""
     parts = parts_of(term)
-    return next((site for site in sites if site[2] in parts), sites[0] if sites else None)
+    return next((child for child in children if child.term in parts), children[0])

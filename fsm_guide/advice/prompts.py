@@ -142,7 +142,7 @@ class _Review:
         yield from self._placeholders
         for field in {field.pointer: field for field in root.walk()}.values():
             if field.ways_out and field.pointer not in self._ways_taken:
-                if len(field.literals) > 1 or any(field.values[1:]):
+                if len(field.literals) > 1 or not field.values.is_listed:
                     yield (
                         f"#{field.pointer}: no example shows the way out, "
                         f"{shown(field.ways_out[0])}, so a model will seldom take it. Add one."
@@ -153,6 +153,6 @@ def _may_hold(shape: ObjectShape, value: dict[str, Any], field: Field) -> bool:
     """Whether `value` has the keys and the tags of this branch of a union."""
     for name, inner in value.items():
         allowed = field.solver.values(term := shape.lookup(name)[0])
-        if term is NOTHING or not (any(allowed[1:]) or inner in allowed.literals.values()):
+        if term is NOTHING or (allowed.is_listed and inner not in allowed.literals.values()):
             return False
     return shape.required <= value.keys()

@@ -30,7 +30,7 @@ class Context:
 
 
 class _OfInstances:
-    """A method that the class itself lacks, so Pydantic sees it on annotations and not on types."""
+    """A method that only instances have, so that Pydantic does not call it on the class."""
 
     def __init__(self, method: Callable[..., Any]) -> None:
         self._method = method
@@ -78,12 +78,9 @@ class Constraint(abc.ABC):
 
         return json_schema_with(self._as_keywords(), schema, handler)
 
-    def _serialise(self) -> str:
-        return json.dumps(data_of(self), separators=(",", ":"))
-
     @functools.cached_property
     def _source(self) -> str:
-        return self._serialise()
+        return json.dumps(data_of(self), separators=(",", ":"))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Constraint) and self._source == other._source

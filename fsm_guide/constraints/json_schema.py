@@ -1,5 +1,6 @@
 """JSON that fits a schema, or a Python type."""
 
+import functools
 import json
 import os
 from collections.abc import Mapping
@@ -114,7 +115,8 @@ class JsonSchema(Constraint):
         schema, registry = json.loads(self._schema), json.loads(self._registry)
         return {"schema": schema, "registry": registry, **self._options()}
 
-    def _serialise(self) -> str:
+    @functools.cached_property
+    def _source(self) -> str:
         head = f'{{"kind":"{self._kind}","schema":{self._schema},"registry":{self._registry},'
         return head + _encode(self._options())[1:]
 

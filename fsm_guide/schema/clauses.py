@@ -10,11 +10,11 @@ from collections.abc import Iterable
 
 from fsm_guide.schema.shapes import ANY_OBJECT, ANYTHING, OPEN, Clause, ObjectShape, Values
 
-_LEAST_GROUPS = 4  # Fewer are multiplied out at once, which tells the logic around them more.
+_LEAST_GROUPS = 4  # Fewer are multiplied out at once, so that other keywords can see into them.
 
 
 def set_aside(parts: list[Values]) -> list[Values]:
-    """Return sets with the same intersection, in which many independent clauses stay unopened."""
+    """Return sets with the same intersection. Many independent clauses are not multiplied."""
     clauses = [part.objects for part in parts if _is_clause(part.objects)]
     if len(clauses) < _LEAST_GROUPS or len(groups_of(clauses)) < _LEAST_GROUPS:
         return parts

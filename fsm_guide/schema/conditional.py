@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from fsm_guide.schema.form import Alternative, Node, ObjectRule, Property
 from fsm_guide.schema.plans import Plan, Rules
-from fsm_guide.schema.shapes import ANYTHING, NOTHING, ObjectShape, Term
+from fsm_guide.schema.shapes import NOTHING, ObjectShape, Term
 from fsm_guide.schema.solver import Solver
-from fsm_guide.schema.terms import parts_of
+from fsm_guide.schema.terms import implies
 
 
 class _Case(NamedTuple):
@@ -63,7 +63,7 @@ class Group:
         return cases
 
     def _without(self, term: Term, other: Term) -> Term:
-        if other is ANYTHING or {*parts_of(other)} <= {*parts_of(term)}:
+        if implies(term, other):
             return NOTHING
         self.has_cut = True
         return self._solver.terms.both(term, self._solver.terms.negation(other))

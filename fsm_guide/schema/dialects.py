@@ -34,9 +34,21 @@ REFERENCES = frozenset({"$ref", "$dynamicRef", "$recursiveRef"})
 IN_WORDS = "x-pattern-in-words"  # An annotation: what a prompt says in place of the `pattern`.
 WAIVER = "x-lint-ignore"  # An annotation: the rules of the lint that do not apply here.
 EXACT_KEYWORDS = "x-exact-keywords"  # At the root: a misspelt keyword is only an annotation.
+ORDERING = "propertyOrdering"  # Gemini's list of the keys of `properties`, in their order.
+DEFINITIONS = ("$defs", "definitions")
 DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
 LOGIC_KEYWORDS = REFERENCES.union({"allOf", "anyOf", "oneOf", "not", "if"}, DEPENDENCIES)
+# A keyword, and the one that must stand beside it if it is to have any effect.
+NEEDS = {
+    "then": "if",
+    "else": "if",
+    "minContains": "contains",
+    "maxContains": "contains",
+    "nullable": "type",
+    PATTERN_SYNTAX: "pattern",
+    QUOTE_UNIT: QUOTE_OF,
+}
 
 _ALL = frozenset({"type", "nullable", "enum", "const"}).union(
     NUMBER_KEYWORDS, STRING_KEYWORDS, ARRAY_KEYWORDS, OBJECT_KEYWORDS, LOGIC_KEYWORDS, UNEVALUATED
@@ -65,15 +77,13 @@ DRAFT_2020 = Dialect("https://json-schema.org/draft/2020-12/schema", _2020, cont
 # Where a schema names no draft: 2020-12, the older drafts' keywords and OpenAPI's `nullable`.
 DEFAULT = Dialect(DRAFT_2020.uri, _ALL, contains_evaluates=True)
 
-_BY_ADDRESS = {
+_BY_ADDRESS: dict[str, Dialect | None] = {
     dialect.uri.partition("://")[2]: dialect
     for dialect in (DRAFT_4, DRAFT_6, DRAFT_7, DRAFT_2019, DRAFT_2020)
-}
+} | {f"json-schema.org/draft-0{number}/schema": None for number in range(4)}
 
 
 def dialect_named(uri: str) -> Dialect | None:
     """Return the dialect that a `$schema` selects, or None for a draft older than 4."""
     address = uri.partition("://")[2].rstrip("#/").replace("hyper-schema", "schema")
-    if address in {f"json-schema.org/draft-0{number}/schema" for number in range(4)}:
-        return None
     return _BY_ADDRESS.get(address, DEFAULT)

@@ -183,17 +183,36 @@ class Documents:
                 resource.anchors.setdefault(name, (raw, path))
 
 
+def held_by(keyword: str, value: Any) -> list[tuple[Any, tuple[str | int, ...]]]:
+    """Return all that may be a sub-schema in a keyword's value, each with its name or index."""
+    if isinstance(value, list | tuple):
+        return [(inner, (i,)) for i, inner in enumerate(value)]
+    if isinstance(value, dict) and keyword in _HOLD_NAMED_SCHEMAS:
+        return [(inner, (name,)) for name, inner in value.items()]
+    return [(value, ())]
+
+
 def inner_schemas(raw: dict[str, Any], path: PointerPath) -> Iterator[tuple[Any, PointerPath]]:
     """Yield all that may be a sub-schema of `raw`. Item 1 of its path is the keyword."""
     for keyword, value in raw.items():
-        if keyword in HOLD_DATA:
-            continue
-        if isinstance(value, list | tuple):
-            yield from ((inner, (path, keyword, i)) for i, inner in enumerate(value))
-        elif isinstance(value, dict) and keyword in _HOLD_NAMED_SCHEMAS:
-            yield from ((inner, (path, keyword, name)) for name, inner in value.items())
-        elif isinstance(value, dict):
-            yield value, (path, keyword)
+        if isinstance(value, (dict, list, tuple)) and keyword not in HOLD_DATA:
+            yield from ((each, (path, keyword, *steps)) for each, steps in held_by(keyword, value))
+
+
+def sub_schemas(document: Any, *, anywhere: bool) -> Iterator[tuple[Any, PointerPath, Dialect]]:
+    """Yield every sub-schema of a document, used or not, in the order written.
+
+    With `anywhere`, the objects under unknown keywords count too, since a `$ref` may lead there.
+    """
+    pending: list[tuple[Any, PointerPath, Dialect]] = [(document, (), DEFAULT)]
+    while pending:
+        raw, path, dialect = pending.pop()
+        if isinstance(raw, dict):
+            if isinstance(raw.get("$schema"), str):
+                dialect = dialect_named(raw["$schema"]) or dialect
+            yield raw, path, dialect
+            inner = [(*found, dialect) for found in inner_schemas(raw, path)]
+            pending += [each for each in reversed(inner) if anywhere or each[1][1] in HOLD_SCHEMAS]
 
 
 def _identifier(raw: object, dialect: Dialect, *, is_root: bool = False) -> str:

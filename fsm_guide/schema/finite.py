@@ -42,7 +42,7 @@ def identity(value: Any) -> object:
 
 
 class _Lister:
-    """Lists may hold more than their terms do: a member is later intersected with its term."""
+    """A list may hold values outside its term. The caller intersects each with the term."""
 
     def __init__(self, solver: Solver) -> None:
         self._solver = solver

@@ -19,7 +19,7 @@ Scalar = None | bool | int | float | str
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A non-empty set of JSON values. Unlike the rules, it is changed, to tie cycles."""
+    """A non-empty set of JSON values. In a cycle, it is made empty and filled in later."""
 
     literals: tuple[Scalar, ...] = ()  # Each is spelt as `json.dumps` spells it.
     numbers: tuple[NumberRule, ...] = ()
@@ -40,22 +40,22 @@ class Node:
 @dataclass(slots=True, eq=False)
 class NumberRule:
     spellings: CharDfa
-    shared: str | None = None  # Names a fixed language, whose masks a vocabulary keeps.
+    shared: str | None = None  # The name of a common language, whose masks are cached.
 
 
 @dataclass(slots=True, eq=False)
 class StringRule:
     """Strings whose decoded characters `text` accepts (None: any), with a length in bounds.
 
-    A register counts the length. So that `min_length` never traps, it is above 0 only if
-    every accepting state of `text` has a successor that accepts; otherwise `text` itself
-    enforces the minimum.
+    A register counts the length. A string that is still too short must be able to go on, so
+    `min_length` is above 0 only if every accepted string can be made one character longer.
+    Otherwise the minimum is built into `text`.
     """
 
     text: CharDfa | None = None
     min_length: int = 0
     max_length: int | None = None
-    shared: str | None = None  # Names a fixed `text`, whose masks a vocabulary keeps.
+    shared: str | None = None  # The name of a common `text`, whose masks are cached.
 
 
 @dataclass(slots=True, eq=False)
@@ -75,9 +75,8 @@ class ArrayRule:
     states: tuple[ArrayState, ...]
     min_items: int = 0
     max_items: int | None = None
-    unique: PointerPath | None = (
-        None  # The `uniqueItems` that guides enforce by remembering the items.
-    )
+    # The `uniqueItems` that guides enforce by remembering the items.
+    unique: PointerPath | None = None
     items_alike: bool = False  # Of a unique array: no item can take a value that a later one needs.
 
     @property
@@ -148,7 +147,8 @@ class ObjectRule:
     @property
     def required(self) -> list[str]:
         """The keys that each of its objects has, in declared order."""
-        always = {n for group in self.groups for n in _common(group)}
+        common = (frozenset.intersection(*(way.required for way in group)) for group in self.groups)
+        always = frozenset[str]().union(*common)
         return [each.name for each in self.properties if each.required or each.name in always]
 
     @property
@@ -156,10 +156,6 @@ class ObjectRule:
         if self.min_properties or any(each.required for each in self.properties):
             return False
         return all(any(not each.required for each in group) for group in self.groups)
-
-
-def _common(group: tuple[Alternative, ...]) -> frozenset[str]:
-    return frozenset.intersection(*(each.required for each in group))
 
 
 def nodes_within(roots: Iterable[Node]) -> Iterator[Node]:

@@ -11,7 +11,7 @@ from fsm_guide.limits import Allowance
 from fsm_guide.regex import analysis
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
 from fsm_guide.regex.memo import remembered
-from fsm_guide.schema.census import class_sizes
+from fsm_guide.schema.counting import class_sizes
 from fsm_guide.schema.form import Node, nodes_within
 from fsm_guide.tables.layout import NO_HORIZON
 
@@ -20,9 +20,9 @@ _MOST_ROUNDS = 40  # Characters that are looked ahead, and behind.
 
 
 def string_horizon(text: CharDfa | None, least: int, most: int | None, allowance: Allowance) -> int:
-    """Return a length up to which each prefix starts PLENTY of strings; 0 if none is known.
+    """Return a length up to which any prefix has at least PLENTY completions; 0 if none is known.
 
-    NO_HORIZON means that each starts endlessly many.
+    NO_HORIZON means that every prefix has infinitely many.
     """
     if most is None and (text is None or analysis.is_endless(text)):
         return NO_HORIZON

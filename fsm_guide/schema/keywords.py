@@ -7,10 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
-from fsm_guide.limits import Allowance
 from fsm_guide.regex import analysis, formats, substring
 from fsm_guide.regex.dfa import CharDfa
-from fsm_guide.regex.memo import remembered
 from fsm_guide.regex.numbers import Bound
 from fsm_guide.regex.patterns import SEARCHES, ecma_search
 from fsm_guide.schema import dialects
@@ -58,17 +56,15 @@ TYPES = {
 class Keywords:
     """Without `with_quotes`, shapes leave out the document that a string must quote."""
 
-    def __init__(
-        self, terms: Terms, scalars: Scalars, allowance: Allowance, *, with_quotes: bool = True
-    ) -> None:
+    def __init__(self, terms: Terms, scalars: Scalars, *, with_quotes: bool = True) -> None:
         self._with_quotes = with_quotes
         self._terms = terms
         self._scalars = scalars
-        self._allowance = allowance
-        self._patterns: dict[tuple[object, str], Any] = {}
 
     def read(self, sub: Subschema) -> Values:
         """Return what `type` and the per-type keywords allow: one shape of each type at most."""
+        if sub.local is not None:
+            return sub.local
         keywords = sub.keywords
         values = ALL
         if "type" in keywords:
@@ -85,7 +81,8 @@ class Keywords:
             arrays = (self._array(sub),) * len(arrays)
         if not keywords.isdisjoint(dialects.OBJECT_KEYWORDS):
             objects = (self._object(sub),) * len(objects)
-        return Values(literals, numbers, strings, arrays, objects)
+        sub.local = Values(literals, numbers, strings, arrays, objects)
+        return sub.local
 
     def schema(self, sub: Subschema, keyword: str) -> Term:
         """Return the schema under `keyword`; one that is absent allows anything."""
@@ -140,35 +137,23 @@ class Keywords:
     ) -> tuple[list[tuple[CharDfa, Term]], tuple[Flaw, ...]]:
         found, flaws = [], []
         for pattern, raw in _mapping(sub, "patternProperties").items():
-            names = self._pattern(ecma_search, pattern, sub, "patternProperties", pattern)
+            names = self._pattern(ecma_search, pattern, (sub.path, "patternProperties", pattern))
             if isinstance(names, Flaw):
                 flaws.append(names)
             else:
                 found.append((names, self._terms.child(sub, raw, "patternProperties", pattern)))
         return found, tuple(flaws)
 
-    def _pattern(
-        self,
-        translate: Callable[[str, Allowance], _T],
-        pattern: object,
-        sub: Subschema,
-        *steps: str,
-    ) -> _T | Flaw:
-        path = (sub.path, *steps)
+    def _pattern(self, build: Callable[..., _T], pattern: object, path: PointerPath) -> _T | Flaw:
         if not isinstance(pattern, str):
             raise malformed(path, pattern, "a regular expression in a string")
-        if (translate, pattern) not in self._patterns:
-            try:
-                self._patterns[translate, pattern] = remembered(
-                    translate, (pattern,), self._allowance
-                )
-            except UnsupportedError as error:
-                return Flaw(path, error.message)
-            except ConstraintError as error:
-                kind = LimitError if isinstance(error, LimitError) else ConstraintError
-                raise kind(error.message, pointer_to(path)) from None
-        translated: _T = self._patterns[translate, pattern]
-        return translated
+        try:
+            return self._scalars.once(build, pattern)
+        except UnsupportedError as error:
+            return Flaw(path, error.message)
+        except ConstraintError as error:
+            kind = LimitError if isinstance(error, LimitError) else ConstraintError
+            raise kind(error.message, pointer_to(path)) from None
 
     def _string(self, sub: Subschema) -> StringShape:
         least, most = _count(sub, "minLength") or 0, _count(sub, "maxLength")
@@ -176,7 +161,7 @@ class Keywords:
         flaws: tuple[Flaw, ...] = ()
         if "pattern" in sub.keywords:
             search = SEARCHES[syntax_of(sub)]
-            found = self._pattern(search, sub.raw["pattern"], sub, "pattern")
+            found = self._pattern(search, sub.raw["pattern"], (sub.path, "pattern"))
             if isinstance(found, Flaw):
                 flaws = (found,)
             else:
@@ -190,7 +175,7 @@ class Keywords:
                 texts += (Text(formats.format_language(name)[0], name),)
         if (quote := quote_of(sub)) and self._with_quotes:
             try:
-                texts += (Text(self._scalars.quotes(*quote)),)
+                texts += (Text(self._scalars.once(substring.quotes, *quote)),)
             except LimitError as error:
                 path = (sub.path, dialects.QUOTE_OF)
                 raise LimitError(error.message, pointer_to(path)) from None

@@ -15,8 +15,8 @@ from fsm_guide.limits import Allowance
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.numbers import number_spellings, shared_name
 from fsm_guide.schema.arrays import plan_array
-from fsm_guide.schema.census import Census
 from fsm_guide.schema.closing import closed_root
+from fsm_guide.schema.counting import ValueCounter
 from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import (
     ArrayRule,
@@ -115,7 +115,7 @@ class _Builder:
         anything = any_json()
         self._nodes = {ANYTHING: anything}
         self._equal_nodes: dict[object, Node] = {}
-        self._rules: Rules = {
+        self._rules: Rules = {  # Under the keys that plans give to any array and any object.
             (((((anything, 0),), True),), 0, None): anything.arrays[0],
             ((), ((None, anything, None),), 0, None): anything.objects[0],
         }
@@ -129,13 +129,13 @@ class _Builder:
                 raise LimitError(f"{reason}, and no other value is left. Relax the schema", pointer)
             raise unsatisfiable(self._solver, {NOTHING, *self._planned} - self._live)
         self._build_all(root)
-        self._check_supplies()
+        self._check_unique_items()
         return NormalForm(self._nodes[root], tuple(self._deferred), tuple(self._narrowed))
 
-    def _check_supplies(self) -> None:
-        census = Census(self._solver.allowance)
+    def _check_unique_items(self) -> None:
+        counter = ValueCounter(self._solver.allowance)
         for rule in self._rules.values():
-            if isinstance(rule, ArrayRule) and rule.unique and not census.has_enough(rule):
+            if isinstance(rule, ArrayRule) and rule.unique and not counter.has_enough(rule):
                 self._refuse_or_defer(Flaw(rule.unique, _TOO_FEW_VALUES))
                 rule.unique, rule.items_alike = None, False
 

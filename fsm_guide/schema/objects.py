@@ -9,9 +9,9 @@ from itertools import combinations
 from fsm_guide.regex import analysis
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.dfa import CharDfa
-from fsm_guide.schema.census import count_strings
 from fsm_guide.schema.clauses import groups_of
 from fsm_guide.schema.conditional import ConditionalPlan, Group
+from fsm_guide.schema.counting import count_strings
 from fsm_guide.schema.documents import PointerPath
 from fsm_guide.schema.form import ExtraKeys, Node, ObjectRule, Property, StringRule
 from fsm_guide.schema.plans import Plan, Rules
@@ -48,7 +48,7 @@ class ObjectPlanner:
     def plans(self, shape: ObjectShape, path: PointerPath) -> list[Plan]:
         if shape.clauses:
             return self._with_clauses(shape, path)
-        shape = self._without_strays(shape)
+        shape = self._without_undeclared(shape)
         if not "".join(shape.named).isascii():
             if not all(map(is_writable, shape.named)):
                 self._narrow(path, "a key with a lone surrogate cannot be written")
@@ -59,24 +59,16 @@ class ObjectPlanner:
             if plan := self._with_counted_names(shape):
                 return [plan]
             shape = self._with_names(shape)
-        if shape.regions and shape.regions[0].names is not None:
-            shape = shape._replace(regions=self._usable(shape, shape.regions))
-        if not shape.witnesses:
-            return self._plans(shape, path)
-        return [
-            plan
-            for found in self._witnessed(shape)
-            for plan in self._plans(
-                found._replace(regions=self._usable(found, found.regions)), path
-            )
-        ]
+        shape = _pruned(shape)
+        shapes = map(_pruned, self._witnessed(shape)) if shape.witnesses else (shape,)
+        return [plan for each in shapes for plan in self._plans(each, path)]
 
-    def _without_strays(self, shape: ObjectShape) -> ObjectShape:
+    def _without_undeclared(self, shape: ObjectShape) -> ObjectShape:
         if self._extra_keys or shape is ANY_OBJECT:
             return shape
-        strays = dict.fromkeys(shape.unevaluated - shape.asked, NOTHING)
+        undeclared = dict.fromkeys(shape.unevaluated - shape.asked, NOTHING)
         regions = tuple(region for region in shape.regions if region.evaluated)
-        return shape._replace(named={**shape.named, **strays}, regions=regions)
+        return shape._replace(named={**shape.named, **undeclared}, regions=regions)
 
     def _with_clauses(self, shape: ObjectShape, path: PointerPath) -> list[Plan]:
         """Keep the groups apart, unless a condition on the keys as a whole ties them together."""
@@ -89,7 +81,7 @@ class ObjectPlanner:
                 opened = solver.opened(shape, clauses, path)
                 for flaw in (f for each in opened if each.is_placeholder for f in each.flaws):
                     self._narrow(flaw.path, flaw.message)
-                shapes = [self._without_strays(each) for each in opened if not each.is_placeholder]
+                shapes = [self._without_undeclared(s) for s in opened if not s.is_placeholder]
                 groups.append(Group([n for n in shape.named if n in names], shapes, solver))
             n_combinations = math.prod(len(group.required) for group in groups)
             if not n_combinations:
@@ -171,18 +163,6 @@ class ObjectPlanner:
             flaws=shape.flaws + flaws,
         )
 
-    def _usable(self, shape: ObjectShape, regions: tuple[Region, ...]) -> tuple[Region, ...]:
-        """Keep the regions that hold a key which the shape does not name."""
-        usable = []
-        for region in regions:
-            names = region.names
-            if names is not None and names.is_empty:
-                continue
-            listed = names and shape.named and analysis.strings(names, len(shape.named))
-            if not listed or any(name not in shape.named for name in listed):
-                usable.append(region)
-        return tuple(usable)
-
     def _witnessed(self, shape: ObjectShape) -> Iterator[ObjectShape]:
         """Yield shapes without witnesses that together hold all or part of `shape`."""
         both = self._solver.terms.both
@@ -205,23 +185,24 @@ class ObjectPlanner:
             for name, term in shape.named.items():
                 if name not in witness.skipped and (names is None or names.accepts(name)):
                     if not self._solver.is_empty(chosen := both(term, witness.term)):
-                        pending.append(_requiring(shape, name, chosen))
+                        pending.append(shape.with_key(name, chosen))
             pending += self._extra_witness(shape, names, witness.term, witness.path)
 
     def _extra_witness(
         self, shape: ObjectShape, names: CharDfa | None, term: Term, path: PointerPath
     ) -> list[ObjectShape]:
-        """A rule cannot ask for an extra key of a kind, but it can allow only that kind."""
+        """A rule cannot demand such an extra key, so it demands one and allows no other kind."""
         both, is_empty = self._solver.terms.both, self._solver.is_empty
         regions = tuple(
             Region(self._scalars.meet(region.names, names), both(region.term, term))
             for region in shape.regions
         )
-        regions = tuple(r for r in self._usable(shape, regions) if not is_empty(r.term))
+        regions = _pruned(shape._replace(regions=regions)).regions
+        regions = tuple(region for region in regions if not is_empty(region.term))
         if not regions:
             return []
         if (listed := _listed(regions, shape, _MAX_NAMED_WITNESSES)) is not None:
-            return [_requiring(shape, name, term) for name, term in listed.items()]
+            return [shape.with_key(name, term) for name, term in listed.items()]
         optional = [
             n for n, t in shape.named.items() if n not in shape.required and t is not NOTHING
         ]
@@ -229,11 +210,10 @@ class ObjectPlanner:
         if not exact or len(optional) > _MAX_SPLIT_KEYS:
             self._narrow(path, _FEWER_WITNESSES)
         examples = []
-        if not exact and (
-            shape.witnesses or shape.min_properties > 1
-        ):  # Other keys are needed too.
+        needs_other_keys = shape.witnesses or shape.min_properties > 1
+        if not exact and needs_other_keys:
             examples = [
-                _requiring(shape, name, region.term)
+                shape.with_key(name, region.term)
                 for region in regions
                 if (name := self._example(region.names, shape))
             ]
@@ -255,8 +235,16 @@ class ObjectPlanner:
         return example(self._scalars.without(names, self._scalars.exactly(("", *shape.named))))
 
 
-def _requiring(shape: ObjectShape, name: str, term: Term) -> ObjectShape:
-    return shape._replace(named={**shape.named, name: term}, required=shape.required | {name})
+def _pruned(shape: ObjectShape) -> ObjectShape:
+    """Drop each region that holds no key but those which the shape names."""
+    if not shape.regions or shape.regions[0].names is None:
+        return shape
+    kept = []
+    for region in shape.regions:
+        listed = None if region.names is None else analysis.strings(region.names, len(shape.named))
+        if listed is None or any(name not in shape.named for name in listed):
+            kept.append(region)
+    return shape._replace(regions=tuple(kept))
 
 
 def _listed(regions: tuple[Region, ...], shape: ObjectShape, limit: int) -> dict[str, Term] | None:

@@ -1,4 +1,4 @@
-"""Plans: rules whose items and properties are still terms, some of which may prove empty."""
+"""A plan is a rule before its nodes exist. It refers to terms, and some may prove empty."""
 
 from __future__ import annotations
 

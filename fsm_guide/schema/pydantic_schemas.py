@@ -44,6 +44,7 @@ _AUTHORITY = (
     r"(?::(?:\d{1,4}|[1-5]\d{4}))?(?:[/?#]|$)"
 )
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_BASE64 = "^(?:B{4})*(?:B{2}==|B{3}=)?$"  # B stands for a letter of its alphabet.
 _SUBNET = "such as 10.1.0.0/16"
 _KEYS = {  # By the JSON type that a key is read as.
     "integer": r"(?:0|-?[1-9]\d{0,17})",
@@ -62,13 +63,8 @@ _SIZES = {"minLength": ("minItems", "minProperties"), "maxLength": ("maxItems", 
 _FORMATS: dict[str, Schema] = {
     **{f"uuid{version}": {"format": "uuid"} for version in range(1, 9)},
     "ipvanyaddress": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
-    "base64": {
-        "pattern": "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9+/]"),
-        IN_WORDS: "in Base64",
-    },
-    "base64url": string(
-        "^(?:B{4})*(?:B{2}==|B{3}=)?$".replace("B", "[A-Za-z0-9_-]"), "in URL-safe Base64"
-    ),
+    "base64": {"pattern": _BASE64.replace("B", "[A-Za-z0-9+/]"), IN_WORDS: "in Base64"},
+    "base64url": string(_BASE64.replace("B", "[A-Za-z0-9_-]"), "in URL-safe Base64"),
     "name-email": {"format": "email", **string(EMAIL, "(a dotted domain)")},
     "ipv4interface": string(rf"^(?:{_OCTET}\.){{3}}{_OCTET}(?:/(?:[12]?\d|3[0-2]))?$", _SUBNET),
     "fraction": string(r"^-?\d{1,20}(?:/[1-9]\d{0,19}|\.\d{1,20})?$", "such as 3/4"),
@@ -82,10 +78,10 @@ class StrictSchemas(GenerateJsonSchema):
 
     def generate_inner(self, schema: Any) -> Schema:
         found = super().generate_inner(schema)
-        for name, keyword in _BOUNDS.items():  # So named where they follow a validator.
+        for name, keyword in _BOUNDS.items():  # After a validator, Pydantic leaves its own names.
             if type(found.get(name)) in (int, float):
                 found[keyword] = found.pop(name)
-        for keyword, others in _SIZES.items():  # On a union, only that for strings is given.
+        for keyword, others in _SIZES.items():  # On a union, Pydantic bounds only strings.
             for kind, other in zip(("array", "object"), others, strict=True):
                 if keyword in found and any(b.get("type") == kind for b in found.get("anyOf", ())):
                     found[other] = found[keyword]

@@ -6,11 +6,11 @@ import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, TypeVar, cast
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
-from fsm_guide.regex import algebra, analysis, formats, substring
+from fsm_guide.regex import algebra, analysis, formats
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.regex.memo import remembered
@@ -20,6 +20,7 @@ from fsm_guide.schema.shapes import ANY_STRING, NumberShape, StringShape, Text, 
 
 FREE_STRING = StringRule()
 
+_T = TypeVar("_T")
 _MAX_MODULUS_WITH_POINT = 200  # Above it, multiples of a whole number are spelt as integers only.
 _MAX_MODULUS = 20_000
 
@@ -195,7 +196,7 @@ class Scalars:
 
     def __init__(self, allowance: Allowance) -> None:
         self._allowance = allowance
-        self._languages: dict[tuple[Any, ...], CharDfa] = {}
+        self._built: dict[tuple[Any, ...], Any] = {}
         self._verdicts: dict[tuple[StringShape, str], bool | None] = {}
         self._numbers: dict[NumberShape, NumberRule | None] = {}
         self._strings: dict[tuple[tuple[Text, ...], int, int | None], StringRule | None] = {}
@@ -203,20 +204,17 @@ class Scalars:
     def meet(self, left: CharDfa | None, right: CharDfa | None) -> CharDfa | None:
         if left is None or right is None or left is right:
             return right if left is None else left
-        return self._once(algebra.intersect, left, right)
+        return self.once(algebra.intersect, left, right)
 
     def without(self, left: CharDfa | None, right: CharDfa | None) -> CharDfa:
         if right is None:
             return self.exactly(())
         if left is None:
-            return self._once(algebra.complement, right)
-        return self._once(algebra.subtract, left, right)
+            return self.once(algebra.complement, right)
+        return self.once(algebra.subtract, left, right)
 
     def exactly(self, strings: tuple[str, ...]) -> CharDfa:
-        return self._once(algebra.from_strings, tuple(filter(is_writable, strings)))
-
-    def quotes(self, document: str, unit: str) -> CharDfa:
-        return self._once(substring.quotes, document, unit)
+        return self.once(algebra.from_strings, tuple(filter(is_writable, strings)))
 
     def negated(self, text: Text) -> Text:
         if text.format is None:
@@ -274,10 +272,10 @@ class Scalars:
         if not rule.min_length and rule.max_length is None:
             return rule.text
         text = rule.text or algebra.any_text()
-        return self._once(algebra.with_length, text, rule.min_length, rule.max_length)
+        return self.once(algebra.with_length, text, rule.min_length, rule.max_length)
 
     def either(self, left: CharDfa | None, right: CharDfa | None) -> CharDfa | None:
-        return None if left is None or right is None else self._once(algebra.union, left, right)
+        return None if left is None or right is None else self.once(algebra.union, left, right)
 
     def _fitted(self, text: CharDfa | None, least: int, most: int | None) -> StringRule | None:
         """Return the rule for `text` within these lengths, or None if no string is left."""
@@ -293,13 +291,13 @@ class Scalars:
         if least <= shortest:
             least = 0
         elif not analysis.is_extendable(text):
-            return self._fitted(self._once(algebra.with_length, text, least, None), 0, most)
+            return self._fitted(self.once(algebra.with_length, text, least, None), 0, most)
         if most is not None and (longest := analysis.longest(text)) is not None and longest <= most:
             most = None
         return StringRule(text, least, most)
 
-    def _once(self, operation: Callable[..., CharDfa], *arguments: Any) -> CharDfa:
-        key = (operation, *arguments)
-        if key not in self._languages:
-            self._languages[key] = remembered(operation, arguments, self._allowance)
-        return self._languages[key]
+    def once(self, build: Callable[..., _T], *arguments: Any) -> _T:
+        """Return `build(*arguments, allowance)`: within one compile, always the same object."""
+        if (key := (build, *arguments)) not in self._built:
+            self._built[key] = remembered(build, arguments, self._allowance)
+        return cast(_T, self._built[key])

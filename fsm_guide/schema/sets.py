@@ -40,7 +40,7 @@ from fsm_guide.schema.shapes import (
     Witness,
     lowest,
 )
-from fsm_guide.schema.terms import Terms, parts_of
+from fsm_guide.schema.terms import Terms, implies
 
 MAX_ALTERNATIVES = 1024  # Of one type, where unions multiply. Each becomes a module and a thread.
 
@@ -121,7 +121,7 @@ class Sets:
             touched.append(tuple([shape for shape, verdict in verdicts if verdict]))
         return Values(*clear), Values(*touched)
 
-    def is_void(self, values: Values) -> bool:
+    def no_value(self, values: Values) -> bool:
         """Return True only if `values` is empty."""
         return (
             not values.literals
@@ -178,7 +178,7 @@ class Sets:
         lefts: tuple[_Shape, ...],
         rights: tuple[_Shape, ...],
         meet: Callable[[_Shape, _Shape], _Shape | None],
-        is_void: Callable[[_Shape], bool],
+        is_empty: Callable[[_Shape], bool],
         path: PointerPath,
     ) -> tuple[_Shape, ...]:
         if not lefts or not rights:
@@ -190,7 +190,7 @@ class Sets:
         for left in lefts:
             self._allowance.check_time("The schema's logic")
             for right in rights:
-                if (shape := meet(left, right)) is not None and not is_void(shape):
+                if (shape := meet(left, right)) is not None and not is_empty(shape):
                     found[shape] = None
             self.check_size(len(found), max(len(lefts), len(rights)), path)
         return tuple(found)
@@ -335,7 +335,7 @@ class Sets:
         return tuple(r for r in regions if r.term is not NOTHING and has_names(r.names))
 
     def _witnessed(self, shape: ObjectShape, witness: Witness) -> list[ObjectShape]:
-        """Return a shape for each named key that can be the witness, and one for other keys."""
+        """Return a shape for each named key that can meet `witness`, and one for other keys."""
         if witness.name is not ANYTHING:  # Names in a term are known only at the end.
             return [shape._replace(witnesses=(*shape.witnesses, witness))]
         both = self._terms.both
@@ -350,11 +350,7 @@ class Sets:
             return [shape]
         if unchanged == possible and not shape.regions:  # Any key will do.
             return [shape._replace(min_properties=max(shape.min_properties, 1))]
-        shapes = [
-            shape._replace(named={**shape.named, name: term}, required=shape.required | {name})
-            for name, term in candidates.items()
-            if not self._is_empty(term)
-        ]
+        shapes = [shape.with_key(n, t) for n, t in candidates.items() if not self._is_empty(t)]
         regions = self._meet_regions(shape.regions, (Region(witness.names, witness.term),))
         if not all(self._is_empty(region.term) for region in regions):
             rest = witness._replace(skipped=witness.skipped.union(shape.named))
@@ -367,6 +363,7 @@ def _distinct(items: Iterable[_Shape]) -> tuple[_Shape, ...]:
 
 
 def miscounted(shape: ObjectShape) -> bool:
+    """Return whether no object of the shape can have an allowed number of keys."""
     least = max(shape.min_properties, len(shape.required))
     if shape.max_properties is not None and least > shape.max_properties:
         return True
@@ -378,7 +375,7 @@ def miscounted(shape: ObjectShape) -> bool:
 def thinned(
     shapes: tuple[ObjectShape, ...], most: int, path: PointerPath
 ) -> tuple[ObjectShape, ...]:
-    """If more than `most` of the shapes take detours, keep only the few with the fewest.
+    """If more than `most` shapes have keys only to fail other schemas, keep the simplest few.
 
     The ways to fail several schemas at once multiply, and most of them are values that nobody
     means: a key from another branch, with a value that is wrong for that branch.
@@ -392,12 +389,12 @@ def thinned(
 
 
 def _widest(shapes: list[ObjectShape]) -> tuple[ObjectShape, ...]:
-    """Drop each shape that another one covers with the same keys in the same order."""
+    """Drop each shape whose objects are all in another, with their keys in the same order."""
     if len(shapes) < 2:
         return tuple(shapes)
     if placeholders := [shape for shape in shapes if shape.is_placeholder]:
         return (*_widest([shape for shape in shapes if not shape.is_placeholder]), placeholders[0])
-    if len(shapes) > 48:  # The search is quadratic, and only an economy.
+    if len(shapes) > 48:  # The search is quadratic, and changes no answer.
         return tuple(shapes)
     kept: list[ObjectShape] = []
     for shape in shapes:
@@ -424,10 +421,6 @@ def _covers(wide: ObjectShape, narrow: ObjectShape) -> bool:
             continue
         if not evaluated and name not in narrow.unevaluated:
             return False
-        if (
-            outer is not term
-            and outer is not ANYTHING
-            and not {*parts_of(outer)} <= {*parts_of(term)}
-        ):
+        if not implies(term, outer):
             return False
     return True

@@ -22,6 +22,7 @@ class Term:
     """A name for a set of JSON values; see `terms.py`. Terms are compared by identity."""
 
     values: Values | None = None  # Filled in by the solver.
+    annotated: Values | None = None  # As `values`, with all that `unevaluated*` must know.
     path: PointerPath = ()
 
 
@@ -48,7 +49,7 @@ class NumberShape(NamedTuple):
 
 
 class Text(NamedTuple):
-    """A condition on strings: all in `language` meet it and, but for a format, no others."""
+    """A condition on strings. All in `language` meet it; with a format, others may too."""
 
     language: CharDfa
     format: str | None = None
@@ -119,7 +120,7 @@ class ObjectShape(NamedTuple):
     names: Term = ANYTHING
     witnesses: tuple[Witness, ...] = ()
     flaws: tuple[Flaw, ...] = ()
-    clauses: tuple[Clause, ...] = ()  # It is in some shape of each too; see `clauses.py`.
+    clauses: tuple[Clause, ...] = ()  # An object must meet these too; see `clauses.py`.
 
     def lookup(self, name: str) -> tuple[Term, bool]:
         """Return the term for the value of the key `name`, and whether the key is evaluated."""
@@ -129,6 +130,10 @@ class ObjectShape(NamedTuple):
             if names is None or names.accepts(name):
                 return term, evaluated
         return NOTHING, True
+
+    def with_key(self, name: str, term: Term) -> ObjectShape:
+        """Return the shape in which the key `name` is required, and has a value in `term`."""
+        return self._replace(named={**self.named, name: term}, required=self.required | {name})
 
     @property
     def limits(self) -> tuple[object, ...]:
@@ -155,6 +160,11 @@ class Values(NamedTuple):
     strings: tuple[StringShape, ...] = ()
     arrays: tuple[ArrayShape, ...] = ()
     objects: tuple[ObjectShape, ...] = ()
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether it has no values but its literals."""
+        return not any(self[1:])
 
 
 def literal_key(value: Scalar) -> object:
@@ -188,5 +198,5 @@ ALL = Values(
     literals_of((None, True, False)), (ANY_NUMBER,), (ANY_STRING,), (ANY_ARRAY,), (ANY_OBJECT,)
 )
 NONE = Values()
-ANYTHING.values = ALL
-NOTHING.values = NONE
+ANYTHING.values = ANYTHING.annotated = ALL
+NOTHING.values = NOTHING.annotated = NONE

@@ -36,8 +36,9 @@ from fsm_guide.schema.terms import AllOf, AnyOf, Not, Subschema, Terms, referenc
 
 _MEMBERS = ("enum", "const")
 _NOT_LOCAL = LOGIC_KEYWORDS.union(_MEMBERS, UNEVALUATED)
-_MAX_PROBE_DEPTH = 32  # Proofs of emptiness give up here, well within Python's stack.
-# How many shapes with detours one subtraction keeps, until a compile has made so many in all.
+_MAX_PROOF_DEPTH = 32  # Proofs of emptiness give up here, well within Python's stack.
+# One subtraction keeps _MOST_KEPT shapes that have keys only to fail another schema. Once a compile
+# has made _MOST_IN_ALL shapes in this way, it keeps _FEWEST_KEPT.
 _MOST_KEPT, _FEWEST_KEPT, _MOST_IN_ALL = 48, 4, 4096
 
 
@@ -57,38 +58,32 @@ class Solver:
         self.allowance = allowance
         self.terms = Terms(schema, registry, allowance, share_leaves=share_leaves)
         self.scalars = Scalars(allowance)
-        self._keywords = Keywords(self.terms, self.scalars, allowance)
+        self._keywords = Keywords(self.terms, self.scalars)
         self._sets = Sets(self.terms, self.scalars, allowance, self.is_empty)
         self.opened = self._sets.opened
         self._complements = Complements(self.terms, self.scalars)
-        self._busy: dict[Term, int] = {}  # Terms being worked out -> proofs open at their start.
-        self._probes = 0
+        self._busy: dict[Term, int] = {}  # A term being worked out -> `_n_proofs` at its start.
+        self._n_proofs = 0  # How many calls of `is_empty` are under way.
         self._n_left = _MOST_IN_ALL
         self._emptiness: dict[Term, bool] = {ANYTHING: False, NOTHING: True}
-        self._local: dict[Subschema, Values] = {}
 
     def values(self, term: Term, annotated: bool = False) -> Values:
         """Return the values of `term`.
 
-        If `annotated`, each value is in some shape that evaluates all the keys or items that
-        the schema evaluates for it.
+        With `annotated`, the shapes also say which keys and items the schema evaluates, as
+        `unevaluatedProperties` and `unevaluatedItems` need to know. That can take more shapes.
         """
-        if term.values is not None and not annotated:
-            return term.values
-        if isinstance(term, Subschema):
-            if term.keywords.isdisjoint(_NOT_LOCAL):
-                term.values = term.values or self._keywords.read(term)
-                return term.values
-            if annotated and term.annotated is not None:
-                return term.annotated
-        elif term.values is not None:
+        if (known := term.annotated if annotated else term.values) is not None:
+            return known
+        if isinstance(term, Subschema) and term.keywords.isdisjoint(_NOT_LOCAL):
+            term.values = self._keywords.read(term)
             return term.values
         self._begin(term)
         try:
             values = self._expand(term, annotated)
         finally:
             del self._busy[term]
-        if annotated and isinstance(term, Subschema):
+        if annotated:
             term.annotated = values
         else:
             term.values = values
@@ -96,28 +91,28 @@ class Solver:
 
     def _begin(self, term: Term) -> None:
         if term in self._busy:
-            if self._busy[term] == self._probes:
+            if self._busy[term] == self._n_proofs:
                 raise reference_loop(term.path)
             raise _UnknownError
         if len(self._busy) >= self.allowance.limits.max_depth:
             raise self.allowance.exceeded("max_depth", "The nesting", pointer_to(term.path))
-        self._busy[term] = self._probes
+        self._busy[term] = self._n_proofs
 
     def is_empty(self, term: Term) -> bool:
         if term in self._emptiness:
             return self._emptiness[term]
-        if self._probes + len(self._busy) > _MAX_PROBE_DEPTH:
+        if self._n_proofs + len(self._busy) > _MAX_PROOF_DEPTH:
             return False
-        self._probes += 1
+        self._n_proofs += 1
         self._emptiness[term] = False  # The answer for a term that leads back to itself.
         try:
-            self._emptiness[term] = self._sets.is_void(self.values(term))
+            self._emptiness[term] = self._sets.no_value(self.values(term))
         except _UnknownError:
             del self._emptiness[term]
         except LimitError:
             self.allowance.check_time("The schema's logic")
         finally:
-            self._probes -= 1
+            self._n_proofs -= 1
         return self._emptiness.get(term, False)
 
     def _expand(self, term: Term, annotated: bool) -> Values:
@@ -141,7 +136,7 @@ class Solver:
 
     def _expand_schema(self, sub: Subschema, annotated: bool) -> Values:
         keywords, sets = sub.keywords, self._sets
-        values = self._read(sub)
+        values = self._keywords.read(sub)
         for keyword in _MEMBERS:
             if keyword in keywords:
                 literals, containers = self._keywords.members(sub, keyword)
@@ -176,11 +171,6 @@ class Solver:
             values = self._subtract(values, self._keywords.schema(sub, "not"))
         return self._close(values, sub) if annotated else values
 
-    def _read(self, sub: Subschema) -> Values:
-        if sub not in self._local:
-            self._local[sub] = self._keywords.read(sub)
-        return self._local[sub]
-
     def _conjuncts(self, sub: Subschema, keyword: str) -> list[Term]:
         if keyword == "allOf":
             return self._keywords.schemas(sub, keyword)
@@ -207,7 +197,7 @@ class Solver:
         path = (sub.path, "oneOf")
         parts = [self._sets.meet(context, self.values(term, annotated), path) for term in branches]
         most = max(2 * _MOST_KEPT // max(len(parts), 2), _FEWEST_KEPT)
-        # Apart, since branches that only a tag tells apart may all allow every other type.
+        # Objects are handled apart: branches that differ by a tag may all allow the other types.
         halves = [p._replace(objects=()) for p in parts], [Values(objects=p.objects) for p in parts]
         for half in halves:
             for i, rivals in enumerate(self._rivals(half)):
@@ -240,7 +230,7 @@ class Solver:
         ]
 
     def _marks(self, values: Values, tag: str) -> list[object] | None:
-        """Return marks such that sets with a value in common share one, or None if unknown."""
+        """Return its literals and its values of `tag`, or None if it has any other value."""
         found = [self._tags(shape, tag) for shape in values.objects]
         if values.numbers or values.strings or values.arrays or not all(found):
             return None
@@ -250,9 +240,7 @@ class Solver:
         """Return the literals that the key `name` must have one of, or [] if there are none."""
         if name not in shape.required or self.is_empty(term := shape.named[name]):
             return []
-        return (
-            [] if term.values is None or any(term.values[1:]) else [*term.values.literals.values()]
-        )
+        return [*term.values.literals.values()] if term.values and term.values.is_listed else []
 
     def _conditional(self, context: Values, sub: Subschema, annotated: bool) -> Values:
         test, then, otherwise = (self._keywords.schema(sub, k) for k in ("if", "then", "else"))
@@ -349,7 +337,7 @@ class Solver:
             if not term.keywords.isdisjoint(UNEVALUATED):
                 yield self._outside_containers(context, term)
                 context = context._replace(arrays=(), objects=())
-            local = self._complements.of_keywords(self._read(term), term, context)
+            local = self._complements.of_keywords(self._keywords.read(term), term, context)
             yield self._sets.meet(context, local, term.path)
             if not term.keywords.isdisjoint(_NOT_LOCAL):
                 yield from self._logic_failures(context, term)

@@ -8,20 +8,27 @@ from __future__ import annotations
 
 import functools
 import marshal
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from fsm_guide.errors import LimitError
 from fsm_guide.limits import Allowance
 from fsm_guide.schema.dialects import DEFAULT, REFERENCES
-from fsm_guide.schema.documents import Documents, PointerPath, Resource, malformed, pointer_to
+from fsm_guide.schema.documents import (
+    Documents,
+    PointerPath,
+    Resource,
+    held_by,
+    malformed,
+    pointer_to,
+)
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, Term, Values
 
 
 class Subschema(Term):
     """The values that one sub-schema accepts."""
 
-    annotated: Values | None = None  # As `values`, with all that `unevaluated*` must know.
+    local: Values | None = None  # What it accepts without its logic; see `Keywords.read`.
 
     def __init__(
         self,
@@ -39,7 +46,7 @@ class Subschema(Term):
 
     @functools.cached_property
     def content(self) -> object:
-        """What is equal only for sub-schemas that accept the same values."""
+        """A key that two sub-schemas share only if they accept the same values."""
         raw = self.raw
         said = [(k, raw[k]) for k in sorted(self.keywords.union(raw.keys() & {"then", "else"}))]
         try:
@@ -68,7 +75,7 @@ class AnyOf(Term):
 
 
 class Scope:
-    """A resource, after those on the way to it that a dynamic reference may land in."""
+    """A dynamic scope: resources where a `$dynamicRef` may land. The current one is last."""
 
     def __init__(self, resources: tuple[Resource, ...]) -> None:
         self.resources = resources
@@ -77,6 +84,15 @@ class Scope:
         self.targets: dict[tuple[str, str], tuple[Any, PointerPath, Scope]] = {}
 
 
+class Child(NamedTuple):
+    """A sub-schema where it is written. If it is only a reference, `term` is its target."""
+
+    path: PointerPath
+    raw: Any
+    term: Term
+
+
+_BRANCHING = ("allOf", "anyOf", "oneOf", "dependentSchemas", "dependencies")
 _ONLY_TYPE = frozenset({"type"})
 _ONLY_REF = frozenset({"$ref"})
 
@@ -110,6 +126,28 @@ class Terms:
         """Return the term for the sub-schema `raw`, which lies `steps` below `parent`."""
         path = parent.path if parent.scope is self._constants else (parent.path, *steps)
         return self._read(raw, path, parent.scope, parent.depth + 1)
+
+    def children(self, sub: Subschema, keyword: str) -> Iterator[Child]:
+        """Yield the sub-schemas under a keyword of `sub`. Any other value there is skipped."""
+        for raw, steps in held_by(keyword, sub.raw.get(keyword)):
+            if isinstance(raw, dict | bool):
+                yield Child((sub.path, keyword, *steps), raw, self.child(sub, raw, keyword, *steps))
+
+    def in_place(self, terms: Iterable[Term], *, with_tests: bool) -> list[Subschema]:
+        """Return the sub-schemas among `terms`, and all that may apply to the same value.
+
+        Those under `not` are left out, and those under `if` unless `with_tests`.
+        """
+        found: dict[Subschema, None] = {}
+        for sub in (pending := list(terms)):
+            if isinstance(sub, Subschema) and sub not in found:
+                found[sub] = None
+                pending += [self.target(sub, keyword) for keyword in sub.keywords & REFERENCES]
+                keywords = [keyword for keyword in _BRANCHING if keyword in sub.keywords]
+                if "if" in sub.keywords:
+                    keywords += ["if", "then", "else"] if with_tests else ["then", "else"]
+                pending += [child.term for k in keywords for child in self.children(sub, k)]
+        return list(found)
 
     def is_constant(self, sub: Subschema) -> bool:
         """Return whether `sub` spells out a member of `enum` or `const`, and has its path."""
@@ -228,6 +266,11 @@ class Terms:
 def parts_of(term: Term) -> tuple[Term, ...]:
     """Return the terms whose intersection `term` is."""
     return term.parts if isinstance(term, AllOf) else (term,)
+
+
+def implies(narrow: Term, wide: Term) -> bool:
+    """Return whether `narrow` lies within `wide`, as far as their parts show it."""
+    return wide is narrow or wide is ANYTHING or {*parts_of(wide)} <= {*parts_of(narrow)}
 
 
 def _clash(parts: tuple[Term, ...]) -> bool:

@@ -23,8 +23,10 @@ from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.finite import identity
 from fsm_guide.schema.keywords import Keywords, quote_of, syntax_of
 from fsm_guide.schema.scalars import Scalars, decimal, has_format
-from fsm_guide.schema.shapes import ANYTHING, ArrayShape, NumberShape, Term, Values, lowest
+from fsm_guide.schema.shapes import ANYTHING, NumberShape, Term, Values, lowest
 from fsm_guide.schema.terms import Subschema, Terms, reference_loop
+
+_Steps = set[str | int]  # Keys of an object, or indexes of an array.
 
 
 class _Fault(NamedTuple):
@@ -36,10 +38,11 @@ class _Fault(NamedTuple):
 @dataclass(slots=True)
 class _Outcome:
     fault: _Fault | None = None
-    evaluated: set[str | int] = field(default_factory=set)  # Keys or indexes.
+    evaluated: _Steps = field(default_factory=set)
 
 
-# A check yields each question that it needs answered, so nesting takes none of Python's stack.
+# A check is a generator. It yields a term and a value to have that pair checked, and is sent the
+# outcome. So a deeply nested value cannot overflow Python's stack.
 _Check = Generator[tuple[Term, Any], _Outcome, _Fault | None]
 
 
@@ -67,9 +70,7 @@ class _Validator:
     def __init__(self, schema: object, registry: Mapping[str, Any] | None) -> None:
         self._allowance = Allowance()
         self._terms = Terms(schema, registry, self._allowance, share_leaves=False)
-        scalars = Scalars(self._allowance)
-        self._read = Keywords(self._terms, scalars, self._allowance, with_quotes=False)
-        self._local: dict[Subschema, Values] = {}
+        self._read = Keywords(self._terms, Scalars(self._allowance), with_quotes=False)
         self._members: dict[tuple[Subschema, str], set[object]] = {}
         self._patterns: dict[tuple[str, str], Callable[[str], object]] = {}
 
@@ -99,12 +100,10 @@ class _Validator:
                 if not stack:
                     return fault
 
-    def _check(self, sub: Term, value: Any, evaluated: set[str | int]) -> _Check:
+    def _check(self, sub: Term, value: Any, evaluated: _Steps) -> _Check:
         if not isinstance(sub, Subschema):
             return None if sub is ANYTHING else _Fault((), "no value is allowed here")
-        if sub not in self._local:
-            self._local[sub] = self._read.read(sub)
-        for keyword, message in self._own_faults(sub, value, self._local[sub]):
+        for keyword, message in self._own_faults(sub, value, self._read.read(sub)):
             return _Fault((sub.path, keyword), message)
         fault, rest = None, None
         if isinstance(value, dict):
@@ -117,8 +116,8 @@ class _Validator:
         if rest is not None and rest in sub.keywords:
             for step in value if isinstance(value, dict) else range(len(value)):
                 if step not in evaluated:
-                    term = self._read.schema(sub, rest)
-                    fault = fault or (yield from _part(term, value, step, evaluated, sub, rest))
+                    term, path = self._read.schema(sub, rest), (sub.path, rest)
+                    fault = fault or (yield from _part(term, value, step, evaluated, path))
         return fault
 
     def _own_faults(self, sub: Subschema, value: Any, local: Values) -> Iterator[tuple[str, str]]:
@@ -130,10 +129,9 @@ class _Validator:
                 yield keyword, f"{_shown(value)} is not allowed by {_shown(sub.raw[keyword])}"
         if isinstance(value, str):
             yield from _size_faults(sub, value, "Length", "characters")
-            if "pattern" in sub.keywords and not self._search(
-                sub.raw["pattern"], value, sub, syntax_of(sub)
-            ):
-                yield "pattern", f"{_shown(value)} does not match {sub.raw['pattern']:.200}"
+            pattern = sub.raw.get("pattern")
+            if pattern is not None and not self._search(pattern, value, sub, syntax_of(sub)):
+                yield "pattern", f"{_shown(value)} does not match {pattern:.200}"
             if (name := sub.raw.get("format")) in formats.FORMATS and not has_format(value, name):
                 yield "format", f"{_shown(value)} does not have the format {name}"
             if (quote := quote_of(sub)) and not substring.is_quote(value, *quote):
@@ -165,7 +163,7 @@ class _Validator:
             self._patterns[pattern, syntax] = matcher(pattern, syntax, self._allowance, sub.path)
         return bool(self._patterns[pattern, syntax](text))
 
-    def _object(self, sub: Subschema, value: dict[str, Any], evaluated: set[str | int]) -> _Check:
+    def _object(self, sub: Subschema, value: dict[str, Any], evaluated: _Steps) -> _Check:
         properties, patterns = sub.raw.get("properties", ()), sub.raw.get("patternProperties", {})
         for name in value:
             if not isinstance(name, str):
@@ -178,11 +176,12 @@ class _Validator:
             ways += [("properties", name)] * (name in properties)
             for keyword, step in ways:
                 term = self._terms.child(sub, sub.raw[keyword][step], keyword, step)
-                if fault := (yield from _part(term, value, name, evaluated, sub, keyword, step)):
+                path = (sub.path, keyword, step)
+                if fault := (yield from _part(term, value, name, evaluated, path)):
                     return fault
             if not ways and (keyword := "additionalProperties") in sub.keywords:
                 term = self._read.schema(sub, keyword)
-                if fault := (yield from _part(term, value, name, evaluated, sub, keyword)):
+                if fault := (yield from _part(term, value, name, evaluated, (sub.path, keyword))):
                     return fault
         for name, others, term in self._read.dependencies(sub):
             if name in value:
@@ -193,10 +192,10 @@ class _Validator:
                     return fault
         return None
 
-    def _array(self, sub: Subschema, value: Any, evaluated: set[str | int]) -> _Check:
-        shape: ArrayShape = self._local[sub].arrays[0]
+    def _array(self, sub: Subschema, value: Any, evaluated: _Steps) -> _Check:
+        shape = self._read.read(sub).arrays[0]
         for i in range(min(len(value), shape.evaluated)):
-            if fault := (yield from _part(shape.item(i), value, i, evaluated, sub)):
+            if fault := (yield from _part(shape.item(i), value, i, evaluated, sub.path)):
                 return fault
         for term, least, most, _ in shape.counts:
             matched = []
@@ -210,7 +209,7 @@ class _Validator:
                 evaluated.update(matched)
         return None
 
-    def _logic(self, sub: Subschema, value: Any, evaluated: set[str | int]) -> _Check:
+    def _logic(self, sub: Subschema, value: Any, evaluated: _Steps) -> _Check:
         read = self._read
         for keyword in filter(sub.keywords.__contains__, sub.raw):
             needed: list[Term] = []
@@ -222,9 +221,8 @@ class _Validator:
                 failed = yield from _in_place(read.schema(sub, "if"), value, evaluated)
                 needed = [read.schema(sub, "else" if failed else "then")]
             elif keyword == "not" and not (yield read.schema(sub, "not"), value).fault:
-                return _Fault(
-                    (sub.path, "not"), f"{_shown(value)} matches a schema that it may not"
-                )
+                message = f"{_shown(value)} matches a schema that it may not"
+                return _Fault((sub.path, "not"), message)
             elif keyword in ("anyOf", "oneOf"):
                 passed = 0
                 for term in read.schemas(sub, keyword):
@@ -238,27 +236,20 @@ class _Validator:
         return None
 
 
-def _in_place(term: Term, value: Any, evaluated: set[str | int]) -> _Check:
+def _in_place(term: Term, value: Any, evaluated: _Steps) -> _Check:
     outcome = yield term, value
     if outcome.fault is None:
         evaluated |= outcome.evaluated
     return outcome.fault
 
 
-def _part(
-    term: Term,
-    value: Any,
-    step: str | int,
-    evaluated: set[str | int],
-    sub: Subschema,
-    *keyword: str,
-) -> _Check:
-    """Check the property or item `step` of `value`."""
+def _part(term: Term, value: Any, step: str | int, evaluated: _Steps, path: PointerPath) -> _Check:
+    """Check the property or item `step` of `value` against `term`, which is written at `path`."""
     evaluated.add(step)
     fault = (yield term, value[step]).fault
     if fault is None:
         return None
-    return _Fault(fault.keyword or (sub.path, *keyword), fault.message, (step, fault.inside))
+    return _Fault(fault.keyword or path, fault.message, (step, fault.inside))
 
 
 def _has_type(value: Any, local: Values, strict_integers: bool) -> bool:

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import fsm_guide as fg
 from fsm_guide.cli.app import app
 from fsm_guide.migration import recompiled
-from fsm_guide.schema import sloppy
+from fsm_guide.schema import meanings, sloppy
 from fsm_guide.schema.dialects import DEFAULT
 from fsm_guide.schema.documents import inner_schemas
 from fsm_guide.schema.validate import first_error
@@ -286,7 +286,7 @@ def misspell(schema, rng):
         if isinstance(raw := pending.pop(), dict):
             pending += [inner for inner, _ in inner_schemas(raw, ())]
             for key in list(raw):
-                is_chosen = key in sloppy._VALUES and key[0] != "$" and rng.random() < 0.25
+                is_chosen = key in meanings.KINDS and key[0] != "$" and rng.random() < 0.25
                 raw[re.sub("([A-Z])", r"_\1", key).upper() if is_chosen else key] = raw.pop(key)
 
 

@@ -14,7 +14,7 @@ from fsm_guide.cli.files.yaml_text import YamlReader
 from fsm_guide.errors import FsmGuideWarning, LimitError
 from fsm_guide.limits import Allowance, Limits
 from fsm_guide.schema.dialects import DEFAULT
-from fsm_guide.schema.sloppy import keyword_meant
+from fsm_guide.schema.meanings import keyword_meant
 
 _ENVELOPES = ("response_format", "text", "format", "tools")  # The fields of a request.
 

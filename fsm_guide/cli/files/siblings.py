@@ -8,7 +8,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from fsm_guide.errors import ConstraintError
 from fsm_guide.schema.documents import inner_schemas
-from fsm_guide.schema.sloppy import keyword_meant
+from fsm_guide.schema.meanings import keyword_meant
 
 
 class Siblings:

@@ -1,7 +1,7 @@
 """The operands of the actions that keep items and keys from repeating; see `tables/layout.py`."""
 
 from fsm_guide.limits import Allowance
-from fsm_guide.schema.census import Census, count_names
+from fsm_guide.schema.counting import ValueCounter, count_names
 from fsm_guide.schema.form import ArrayRule, ObjectRule
 from fsm_guide.schema.horizons import PLENTY, item_horizon, string_horizon
 from fsm_guide.tables import layout
@@ -9,9 +9,9 @@ from fsm_guide.tables.layout import AFTER_COMMA, AFTER_QUOTE, AMPLE, NO_HORIZON,
 
 
 def item_operands(rule: ArrayRule, allowance: Allowance) -> tuple[int, int]:
-    census, nodes = Census(allowance), rule.item_nodes
-    supply, horizon = min(map(census.values, nodes)), item_horizon(nodes, allowance)
-    strings = min(census.strings(node) or UNBOUNDED for node in nodes)
+    counter, nodes = ValueCounter(allowance), rule.item_nodes
+    supply, horizon = min(map(counter.values, nodes)), item_horizon(nodes, allowance)
+    strings = min(counter.strings(node) or UNBOUNDED for node in nodes)
     grade = AFTER_COMMA
     if all(node.has_only_strings for node in nodes) and horizon >= layout.LEAST_HORIZON:
         grade = AMPLE

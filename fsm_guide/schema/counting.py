@@ -68,7 +68,7 @@ def count_names(extra: ExtraKeys, allowance: Allowance) -> int:
     return count_strings(extra.names, 0, extra.max_length, allowance)
 
 
-class Census:
+class ValueCounter:
     """Counts the values of finished nodes. No count is too high, and none is above UNBOUNDED."""
 
     def __init__(self, allowance: Allowance) -> None:
