@@ -17,6 +17,8 @@ def closed_root(solver: Solver) -> Term:
     terms, root = solver.terms, solver.terms.root
     solver.values(root)  # Reports malformed keywords, which are read without a check below.
     subs = terms.in_place([root], with_tests=True)
+    for sub in subs:
+        solver.values(sub)  # An `if` without branches has not been read yet.
     parts = [{k: sub.raw[k] for k in sub.raw if k in sub.keywords} for sub in subs]
     if not isinstance(root, Subschema) or not any("properties" in part for part in parts):
         return root

@@ -170,3 +170,10 @@ def test_members_and_tagged_branches_are_linear():
     assert accepts(index, '"sku19999"') and not accepts(index, '"sku20000"')
     branches = [{"properties": {"k": {"const": i}}, "required": ["k"]} for i in range(300)]
     assert len(form_of({"oneOf": branches}).root.objects) == 300
+
+
+@pytest.mark.parametrize("keyword", ["required", "properties", "dependentRequired"])
+def test_closing_reports_a_malformed_condition_without_branches(keyword):
+    schema = fg.JsonSchema({"properties": {}, "if": {keyword: 3}}, extra_keys="nested")
+    with pytest.raises(fg.ConstraintError, match=f"#/if/{keyword}: this is 3"):
+        fg.check_schema(schema)
