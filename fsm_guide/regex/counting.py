@@ -38,7 +38,8 @@ from fsm_guide.regex.tree import (
 # ends a loop is judged at each step, so the bar is higher where much of a vocabulary would.
 _WORTHWHILE, _WORTHWHILE_BEFORE_WORDS = 100, 2500
 _WORTHWHILE_IN_GRAMMARS = 32  # There, a terminal is copied to each place where it can stand.
-_WORD_STARTS = unite(from_chars(" "), (65, 91), (97, 123))
+_NOT_ASCII = (128, CODE_POINTS)
+_WORD_STARTS = unite(from_chars(" "), (65, 91), (97, 123), _NOT_ASCII)
 _MOST_WAYS_OUT, _MOST_WAYS_OUT_IN_GRAMMARS = 4, 32  # Each is a thread.
 _MOST_COUNTED = 2**30 - 1
 _LOW_MINIMUM = 32  # At the end of a text, it is unrolled, since testing it slows each step.
@@ -252,22 +253,16 @@ class _Detector:
                 for other in later:
                     other.unrolled = 1
                 return []
-            if around.in_grammar:  # It is enough that one unit's length settles the fork.
-                pairs = alongside(each.unit, chars, after)
-                is_open = any(
-                    each.unit.accepting[a] or chars.accepting[b] or callers[b] for a, b in pairs
+            if around.in_grammar:  # It is enough that the fork is settled within one unit.
+                is_open = len(ways) > _MOST_WAYS_OUT_IN_GRAMMARS or any(
+                    each.unit.accepting[a] or chars.accepting[b] or callers[b]
+                    for a, b in alongside(each.unit, chars, after)
                 )
-                is_open |= len(ways) > _MOST_WAYS_OUT_IN_GRAMMARS
             else:
-                is_wordy = each.cost > _WORTHWHILE_BEFORE_WORDS
-                barred = unite((128, CODE_POINTS), () if is_wordy else _WORD_STARTS)
-                rivals = [(chars, source), (chars, after)]
-                rivals += [
-                    (c.unit, START)
-                    for s, c in used.items()
-                    if s != symbol and table.targets[source, s]
-                ]
+                others = [c for s, c in used.items() if s != symbol and table.targets[source, s]]
+                rivals = [(chars, source), (chars, after), *((c.unit, START) for c in others)]
                 is_open = any(any(alongside(each.unit, *rival)) for rival in rivals)
+                barred = _NOT_ASCII if each.cost > _WORTHWHILE_BEFORE_WORDS else _WORD_STARTS
                 is_open |= overlap(barred, unite(*ways.values())) or len(ways) > _MOST_WAYS_OUT
             if is_open or callers[after] or (chars.accepting[after] and not around.may_end):
                 del self._candidates[each.repeat]

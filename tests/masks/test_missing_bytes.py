@@ -5,7 +5,7 @@ import random
 
 import jsonschema
 import pytest
-from naive import BYTES, accepts, toy_vocabulary
+from naive import BYTES, accepts, assert_mask_is_walk, toy_vocabulary
 
 import fsm_guide as fg
 from fsm_guide.chat.tool_formats import FORMATS
@@ -52,7 +52,7 @@ def test_what_cannot_be_finished_is_masked(constraint, tokens, texts):
     assert reachable_texts(index, 6) == texts
 
 
-@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("key_order", ["declared", "required", "any"])
 def test_the_error_names_the_character(key_order):
     schema = {"type": "object", "properties": {"aé": {"const": 1}}, "required": ["aé"]}
     vocabulary = toy_vocabulary(singles=[*'{}":,a1'])
@@ -74,17 +74,22 @@ def test_a_token_that_runs_through_an_unsafe_return_is_no_trap():
 
 
 @pytest.mark.parametrize("extra_keys", [True, False])
-@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("key_order", ["declared", "required", "any"])
 @pytest.mark.parametrize("odd", [{"aé": {"const": 1}}, {"b": {"const": "é"}}])
 def test_an_optional_key_that_cannot_be_written_is_left_out(odd, key_order, extra_keys):
     schema = {"type": "object", "properties": {**odd, "a": {"const": 1}}, "required": ["a"]}
     vocabulary = toy_vocabulary(singles=[*'{}":,ab1'])
     options = {"key_order": key_order, "extra_keys": extra_keys, "whitespace": "compact"}
     index = fg.compile(fg.JsonSchema(schema, **options), vocabulary, cache=None)
-    assert reachable_texts(index, 9) == {'{"a":1}'}
+    assert accepts(index, '{"a":1}') and accepts(index, '{"a":1,"ab":1}') == extra_keys
+    rng = random.Random(0)
+    for _ in range(30):
+        guide = index.guide()
+        while not guide.is_accepting and len(guide.tokens) < 40:
+            guide.advance(rng.choice(assert_mask_is_walk(guide)))
 
 
-@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("key_order", ["declared", "required", "any"])
 @pytest.mark.parametrize("demand", [{"required": ["aé"]}, {"minProperties": 2}])
 def test_an_object_that_needs_such_a_key_is_refused(demand, key_order):
     properties = {"aé": {"const": 1}, "a": {"const": 1}}
@@ -93,7 +98,7 @@ def test_an_object_that_needs_such_a_key_is_refused(demand, key_order):
         fg.compile(fg.JsonSchema(schema, key_order=key_order), toy_vocabulary(singles=[*'{}":,a1']))
 
 
-@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("key_order", ["declared", "required", "any"])
 def test_a_styled_key_that_cannot_be_written_is_refused_if_it_is_required(key_order):
     parameters = {"properties": {"a\4": {}}, "required": ["a\4"], "additionalProperties": True}
     tools = [{"name": "f", "parameters": parameters}]
@@ -114,7 +119,7 @@ READ = {
 }
 
 
-@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("key_order", ["declared", "required", "any"])
 @pytest.mark.parametrize("form", FORMATS)
 def test_every_tool_format_compiles_and_walks_with_smollm2(smollm2, form, key_order):
     tools, rng = [{"name": "read", "parameters": READ}], random.Random(0)
