@@ -9,15 +9,18 @@ from fsm_guide.tables.layout import EXIT, UNBOUNDED
 from fsm_guide.vocabulary.kernels.tokens import SPENT
 
 
-def capped_module(builder: Builder, fragment: Fragment, max_tokens: int) -> int:
+def capped_module(
+    builder: Builder, fragment: Fragment, max_tokens: int, rests: Sequence[bytes] = ()
+) -> int:
     """Return the entry of a module that takes a text in at most `max_tokens` tokens; 0 is no cap.
 
-    It may end where the fragment accepts, and it ends after its last token in any case.
+    It may end where the fragment accepts, and it ends after its last token in any case. Before
+    that end it takes the text that `rests` has for its state, if they are given.
     """
     module = builder.module()
     entry = builder.language(module, fragment, min(max_tokens, UNBOUNDED))
     if max_tokens:
-        rests = [b""] * fragment.n_boundaries
+        rests = rests or [b""] * fragment.n_boundaries
         close_when_spent(builder, module, fragment, entry - START, rests)
     return entry
 

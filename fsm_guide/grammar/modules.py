@@ -1,6 +1,7 @@
 """From a grammar's text to states of a byte automaton: one module for each rule that is called."""
 
 import functools
+import json
 from collections.abc import Callable, Iterator
 
 from fsm_guide.automaton.builder import Builder
@@ -23,8 +24,9 @@ from fsm_guide.grammar.sharing import share
 from fsm_guide.grammar.spelling import Spelling, Spelt, Use
 from fsm_guide.grammar.symbols import number
 from fsm_guide.limits import Allowance
+from fsm_guide.regex.analysis import completions
 from fsm_guide.regex.counting import alongside
-from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.tables.layout import CALL, EXIT, JUMP
 from fsm_guide.vocabulary.tables import special_token
 from fsm_guide.vocabulary.vocabulary import Vocabulary
@@ -155,18 +157,21 @@ class Modules:
         return entries[Use(ROOT)]
 
     def _schema(self, builder: Builder, symbol: int, build_schema: SchemaBuilder) -> int:
-        json, module = self.network.schemas[symbol], builder.module()
+        value, module = self.network.schemas[symbol], builder.module()
         try:
-            return build_schema(json.schema, module, builder.state(module, EXIT))
+            return build_schema(value.schema, module, builder.state(module, EXIT))
         except ConstraintError as error:
-            raise self.rules.error(json.at, f"in this schema, {error}", type(error)) from None
+            raise self.rules.error(value.at, f"in this schema, {error}", type(error)) from None
 
 
 def _count_module(builder: Builder, counted: Counted, spelling: int) -> int:
     if not counted.in_tokens:
         return loop_module(builder, counted.loop, counted.closer, spelling)
     fragment = encode(counted.loop.dfa, spelling, builder.allowance)
-    return capped_module(builder, fragment, counted.loop.most or 0)
+    rests = completions(counted.loop.dfa)[START:]
+    if spelling != UTF8:
+        rests = [json.dumps(rest, ensure_ascii=False)[1:-1] for rest in rests]
+    return capped_module(builder, fragment, counted.loop.most or 0, [r.encode() for r in rests])
 
 
 def _spell(

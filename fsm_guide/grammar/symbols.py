@@ -31,6 +31,7 @@ from fsm_guide.grammar.rules import (
 from fsm_guide.grammar.terminals import Terminals
 from fsm_guide.limits import Allowance
 from fsm_guide.regex.algebra import any_text, class_sets, complement, edges_of, with_length
+from fsm_guide.regex.analysis import completions, distances
 from fsm_guide.regex.charset import CharSet
 from fsm_guide.regex.counting import CountingDfa, Surroundings, counting_dfa
 from fsm_guide.regex.dfa import START
@@ -247,13 +248,25 @@ class _Numbering:
         return rule
 
     def _capped(self, capped: Capped) -> Node | None:
-        """Return a terminal whose tokens the guide counts, if it may end after any character."""
-        dfa = self.terminals.terminal(capped.part, self.at).dfa
-        may_end = dfa.accepting[dfa.targets[dfa.targets > 0]]
-        if not (capped.max_tokens and may_end.size and may_end.all()):
+        """Return a terminal whose tokens the guide counts, less those that it may need to end."""
+        dfa, n, rules = (
+            self.terminals.terminal(capped.part, self.at).dfa,
+            capped.max_tokens,
+            self.rules,
+        )
+        if not n or not dfa.targets.any() or distances(dfa)[START:].max() > n:
             return None
+        rests = completions(dfa)
+        kept = max(len(rests[state].encode()) for state in set(dfa.targets.ravel().tolist()))
+        if 2 * kept > n:
+            return None
+        if kept:
+            rules.narrowed[capped.at] = (
+                f"At {rules.line_and_column(capped.at)} of the grammar, the text is ended by the "
+                f"shortest way after {n - kept} tokens, to keep max_tokens={n}"
+            )
         symbol = self.network.new_symbol()
-        self.network.counts[symbol] = Counted(loop_of_length(dfa, capped.max_tokens), None, True)
+        self.network.counts[symbol] = Counted(loop_of_length(dfa, n - kept), None, True)
         return Repeat(symbol_node(symbol), int(not dfa.accepting[START]), 1)
 
     def _ending(self, expression: Expression, passed: set[str]) -> Node | None:

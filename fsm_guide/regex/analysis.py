@@ -23,6 +23,19 @@ def distances(dfa: CharDfa) -> NDArray[np.int32]:
     return _measure(dfa)[0]
 
 
+def completions(dfa: CharDfa) -> list[str]:
+    """Return, per state, a shortest text that leads to acceptance, printable where it can be."""
+    nearest, texts = distances(dfa).tolist(), [""] * len(dfa.accepting)
+    codes = [*range(32, 127), *dfa.starts.tolist()]
+    classes = dfa.classes[dfa.starts.searchsorted(codes, "right") - 1]
+    for state in sorted(range(START, len(texts)), key=nearest.__getitem__):
+        for code, target in zip(codes, dfa.targets[state, classes].tolist(), strict=True):
+            if nearest[target] < nearest[state]:
+                texts[state] = chr(code) + texts[target]
+                break
+    return texts
+
+
 def shortest(dfa: CharDfa) -> int:
     """Return the length of the shortest string; NEVER for the empty language."""
     return NEVER if dfa.is_empty else int(distances(dfa)[START])

@@ -55,6 +55,39 @@ def test_counted_repeats_allow_what_the_regex_does(monkeypatch, source, pattern)
         assert_mask_is_walk(ours)
 
 
+def test_counting_changes_no_mask_of_random_grammars(monkeypatch):
+    monkeypatch.setattr(counting, "_WORTHWHILE", 1)
+    monkeypatch.setattr(counting, "_WORTHWHILE_IN_GRAMMARS", 1)
+    monkeypatch.setattr(counting, "_LOW_MINIMUM", 2)
+    rng, likely = random.Random(0), {*range(258, len(WORDS)), *WORDS.encode('a;" ()')}
+    units, bounds = ["a", "[aé]", "[^;]", "a;", "a+;", " "], ["{0,2}", "{1,3}", "{3,4}", "{3,}"]
+    bodies = ["A B", 'A ";" start | B', '"(" start ")" B | A', "(A B)+", 'r ";" r', '"(" r* ")" A']
+    n_smaller = 0
+    for _ in range(100):
+        a, b = (
+            f"{rng.choice(['', ';'])}(?:{rng.choice(units)}){rng.choice(bounds)}{end}"
+            for end in rng.choices(["", ";", '"', "a"], k=2)
+        )
+        source = f'start: {rng.choice(bodies)}\nr: A~2..3 | "(" B\nA: /{a}/\nB: /{b}/\n'
+        source += rng.choice(["", '%ignore " "'])
+        monkeypatch.setattr(symbols, "_COUNT", re.compile("never"))
+        twin = compiled(source, WORDS)
+        monkeypatch.setattr(symbols, "_COUNT", re.compile(""))
+        index = compiled(source, WORDS)
+        n_smaller += index.n_states < twin.n_states
+        for _ in range(6):
+            ours, theirs = index.guide(), twin.guide()
+            for _ in range(14):
+                allowed = ours.allowed_tokens().tolist()
+                assert allowed == theirs.allowed_tokens().tolist(), (source, ours.tokens)
+                if allowed == [0]:
+                    break
+                token = rng.choice([each for each in allowed if each in likely] or allowed[-1:])
+                ours.advance(token)
+                theirs.advance(token)
+    assert n_smaller > 20
+
+
 def test_a_long_string_has_few_states():
     index = compiled(STRING, WORDS)
     assert index.n_states < 30
@@ -149,8 +182,26 @@ def test_max_tokens_counts_tokens(body, ignored):
         assert len([token for token in guide.tokens if vocabulary.tokens[token] != b"_"]) <= 8
 
 
-def test_max_tokens_counts_bytes_where_a_text_cannot_end_anywhere_and_says_so():
-    with pytest.warns(fg.FsmGuideWarning, match="line 2, column 5 .* 5 bytes"):
-        index = compiled("start: why\nwhy[max_tokens=5]: /[^;]*;/", WORDS)
-    texts = ["", "aaaa", "éé", "😀", "aaaaa", "aéé"]
-    assert [text for text in texts if accepts(index, f"{text};")] == texts[:4]
+@pytest.mark.parametrize(
+    ("body", "text", "counted"),
+    [("[^;]*;", "{};", 11), ('"[^"]*é"', '"{}é"', 9), (r"[a-z]+\n\n", "{}\n\n", 10)],
+)
+def test_max_tokens_keeps_enough_tokens_to_end_a_text_and_says_so(body, text, counted):
+    with pytest.warns(fg.FsmGuideWarning, match=f"line 2, column 5 .* after {counted} tokens"):
+        index = compiled(f"start: why\nwhy[max_tokens=12]: /{body}/", WORDS)
+    assert accepts(index, text.format("aaa" * 7)) and not accepts(index, text.format("aaa" * 13))
+    rng, likely = random.Random(0), {*range(258, len(WORDS)), *WORDS.encode("a")}
+    for options in [{}] * 10 + [{"max_tokens": 8}] * 3:
+        guide = index.guide(**options)
+        while not guide.is_accepting:
+            allowed = assert_mask_is_walk(guide)
+            guide.advance(rng.choice([each for each in allowed if each in likely] or allowed))
+        assert re.fullmatch(body, WORDS.decode(guide.tokens).decode())
+        assert len(guide.tokens) <= 12
+
+
+def test_max_tokens_counts_bytes_where_the_end_would_take_most_tokens_and_says_so():
+    with pytest.warns(fg.FsmGuideWarning, match="line 2, column 5 .* 7 bytes"):
+        index = compiled("start: why\nwhy[max_tokens=7]: /[^;]*;;;;;/", WORDS)
+    texts = ["", "aa", "é", "aaa", "aé"]
+    assert [text for text in texts if accepts(index, f"{text};;;;;")] == texts[:3]
