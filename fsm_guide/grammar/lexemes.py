@@ -77,7 +77,7 @@ class Lexicon:
         lexemes = {kind: self._lexeme(*kind) for kind in dict.fromkeys(kinds.values())}
         self.lexemes = {symbol: lexemes[kind] for symbol, kind in kinds.items()}
         self.word = self._word_restriction(
-            {restriction for s in used & terminals.keys() for restriction in self.restrictions(s)}
+            {barred for s in used & terminals.keys() for barred in self.restrictions(s)}
         )
 
     def restrictions(self, terminal: int) -> list[Restriction]:
@@ -92,12 +92,12 @@ class Lexicon:
     def first_of(self, dfa: CharDfa) -> Classes:
         return self._doubled(_bits(self._recast(dfa).targets[START] != 0))
 
-    def allows(self, restriction: Restriction, classes: Classes) -> bool:
+    def allows(self, barred: Restriction, classes: Classes) -> bool:
         """Return whether one of the classes may come next."""
-        return classes >> self.n_classes & ~restriction != 0
+        return classes >> self.n_classes & ~barred != 0
 
-    def lookahead_part(self, restriction: Restriction) -> Restriction:
-        return self._doubled(restriction >> self.n_classes)
+    def lookahead_part(self, barred: Restriction) -> Restriction:
+        return self._doubled(barred >> self.n_classes)
 
     def _doubled(self, bits: int) -> Classes:
         return bits | bits << self.n_classes
@@ -106,13 +106,12 @@ class Lexicon:
         """Return what all the restrictions share that keep most letters from following."""
         letters = self.classes[self.starts.searchsorted(_LETTERS, "right") - 1].tolist()
         counts = {
-            restriction: sum(restriction >> letter & 1 for letter in letters)
-            for restriction in restrictions
+            barred: sum(barred >> letter & 1 for letter in letters) for barred in restrictions
         }
         most = max(counts.values(), default=0)
         shared = (1 << self.n_classes) - 1 if most else 0
-        for restriction in restrictions:
-            shared &= restriction if counts[restriction] == most else shared
+        for barred in restrictions:
+            shared &= barred if counts[barred] == most else shared
         return shared
 
     def _recast(self, dfa: CharDfa) -> Table:
@@ -124,28 +123,25 @@ class Lexicon:
         targets, accepting = self._recast(terminal.dfa)
         ends = []
         for state in np.flatnonzero(accepting).tolist():
-            restriction = _bits(accepting[targets[state]]) if is_ignored or terminal.greedy else 0
+            barred = _bits(accepting[targets[state]]) if is_ignored or terminal.greedy else 0
             if not is_ignored:
-                restriction &= ~next(
-                    (stuck for c, stuck in self._separators if not restriction >> c & 1),
-                    restriction,
+                barred &= ~next(
+                    (stuck for c, stuck in self._separators if not barred >> c & 1), barred
                 )
             if lookahead := terminal.lookaheads.get(state):
-                restriction |= self._doubled(_bits(self._members[lookahead.chars]) | lookahead.end)
-            ends.append((state, restriction))
+                barred |= self._doubled(_bits(self._members[lookahead.chars]) | lookahead.end)
+            ends.append((state, barred))
         targets[0] = targets[START]  # The dead state's row is free for a start of its own.
         edges = edges_of(targets, 0)
         first = [(char, to) for _, char, to in edges[: np.count_nonzero(targets[0])].tolist()]
-        restrictions = dict.fromkeys(restriction for _, restriction in ends)
+        restrictions = dict.fromkeys(barred for _, barred in ends)
         if len(restrictions) == 1:
             openings = dict.fromkeys(restrictions, self.classes_of([char for char, _ in first]))
         else:
             openings, firsts = dict.fromkeys(restrictions, 0), self._firsts(targets)
-            for state, restriction in ends:
-                openings[restriction] |= self._doubled(firsts[state])
-            openings = {
-                restriction: classes for restriction, classes in openings.items() if classes
-            }
+            for state, barred in ends:
+                openings[barred] |= self._doubled(firsts[state])
+            openings = {barred: classes for barred, classes in openings.items() if classes}
         return Lexeme(len(accepting), edges, first, ends, openings)
 
     def _firsts(self, targets: Int32s) -> list[int]:

@@ -135,8 +135,7 @@ class Modules:
             else:
                 shift = builder.language(home, fragment) - 1
             entries |= {
-                Use(rule, restriction, after): at + shift
-                for restriction, at in spelt.entries.items()
+                Use(rule, barred, after): at + shift for barred, at in spelt.entries.items()
             }
             links += [(home, a + shift, use, b + shift) for a, use, b in spelt.links]
         for home, source, use, target in links:
@@ -179,8 +178,8 @@ def _spell(
 ) -> Iterator[tuple[int, Restriction, Spelt]]:
     """Yield each rule that is called, once for each restriction that it may end with."""
     restrictions: dict[int, list[Restriction]] = {}
-    for rule, restriction in flow.exits:
-        restrictions.setdefault(rule, []).append(restriction)
+    for rule, barred in flow.exits:
+        restrictions.setdefault(rule, []).append(barred)
     spellings: dict[int, Spelling] = {}
     wanted, seen = [(ROOT, 0)], {(ROOT, 0)}
     for rule, after in wanted:

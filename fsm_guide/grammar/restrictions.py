@@ -33,7 +33,7 @@ class Item(NamedTuple):
     state: int
     final: bool
     ignoring: bool
-    restriction: Restriction
+    barred: Restriction
 
 
 Call = tuple[int, Restriction]  # A rule, and the restriction that it is called under.
@@ -62,10 +62,8 @@ class RestrictionFlow:
 
     def start(self, call: Call) -> Item:
         """Only the root takes ignored text at its start; elsewhere that is left to the caller."""
-        rule, restriction = call
-        return Item(
-            0, rule == ROOT and 0 in self._network.rules[ROOT].finals, rule == ROOT, restriction
-        )
+        rule, barred = call
+        return Item(0, rule == ROOT and 0 in self._network.rules[ROOT].finals, rule == ROOT, barred)
 
     def steps(self, rule: int, item: Item) -> list[Step]:
         key = (rule, item.state, item.ignoring)
@@ -85,46 +83,42 @@ class RestrictionFlow:
                 ]
         return steps
 
-    def after(self, rule: int, step: Step, restriction: Restriction) -> Item:
+    def after(self, rule: int, step: Step, barred: Restriction) -> Item:
         """Return where a step leads. Restrictions that do not matter there are dropped."""
-        if restriction and not step.final:
+        if barred and not step.final:
             if (ahead := self._ahead.get((rule, step.state))) is None:
                 ahead = _union(map(self.openings.__getitem__, self._rows[rule][step.state]))
                 ahead = self._ahead[rule, step.state] = ahead | self._anywhere
-            restriction &= ahead
-        return Item(step.state, step.final, step.ignoring, restriction)
+            barred &= ahead
+        return Item(step.state, step.final, step.ignoring, barred)
 
-    def call(self, rule: int, restriction: Restriction) -> Call:
-        return rule, restriction & self.openings.get(rule, 0)
+    def call(self, rule: int, barred: Restriction) -> Call:
+        return rule, barred & self.openings.get(rule, 0)
 
     def exit(self, rule: int, item: Item) -> Restriction | None:
         """Return the restriction that the rule leaves behind if it ends here; None if it cannot."""
-        if not item.final or (rule == ROOT and item.restriction & self._lexicon.end):
+        if not item.final or (rule == ROOT and item.barred & self._lexicon.end):
             return None
         if rule == ROOT:
             return 0
         if rule in self._network.whole:
-            return item.restriction
+            return item.barred
         word, followers = self._lexicon.word, self._followers[rule] | self._anywhere
-        ends_word = item.restriction & word == word and word & followers
-        return self._lexicon.lookahead_part(item.restriction) & followers | (
-            word if ends_word else 0
-        )
+        ends_word = item.barred & word == word and word & followers
+        return self._lexicon.lookahead_part(item.barred) & followers | (word if ends_word else 0)
 
-    def outcomes(self, symbol: int, restriction: Restriction) -> Iterable[Restriction]:
-        """Return the restrictions that a symbol can end with, if it starts under `restriction`."""
+    def outcomes(self, symbol: int, barred: Restriction) -> Iterable[Restriction]:
+        """Return the restrictions that a symbol can end with, if it starts under `barred`."""
         lexicon = self._lexicon
         if lexeme := lexicon.lexemes.get(symbol):
-            if not restriction & self.openings[symbol]:
+            if not barred & self.openings[symbol]:
                 return lexeme.openings
-            return [
-                end for end, first in lexeme.openings.items() if lexicon.allows(restriction, first)
-            ]
+            return [end for end, first in lexeme.openings.items() if lexicon.allows(barred, first)]
         if symbol in self._rows:
-            return self.exits[self.call(symbol, restriction)]
-        if not lexicon.allows(restriction, self.openings[symbol]):
+            return self.exits[self.call(symbol, barred)]
+        if not lexicon.allows(barred, self.openings[symbol]):
             return ()
-        if lexicon.lookahead_part(restriction) & self.openings[symbol]:
+        if lexicon.lookahead_part(barred) & self.openings[symbol]:
             raise UnsupportedError(
                 "A terminal's lookahead cannot look into %json. Put a separator between the two."
             )
@@ -140,8 +134,8 @@ class RestrictionFlow:
             self.exits[call], waiting[call] = {}, []
             pending.append((call, self.start(call)))
 
-        def arrive(call: Call, step: Step, restriction: Restriction) -> None:
-            if (visit := (call, self.after(call[0], step, restriction))) not in seen:
+        def arrive(call: Call, step: Step, barred: Restriction) -> None:
+            if (visit := (call, self.after(call[0], step, barred))) not in seen:
                 seen.add(visit)
                 pending.append(visit)
 
@@ -149,19 +143,17 @@ class RestrictionFlow:
         while pending:
             self._allowance.check_time("Checking the grammar")
             call, item = pending.pop()
-            if (
-                restriction := self.exit(call[0], item)
-            ) is not None and restriction not in self.exits[call]:
-                self.exits[call][restriction] = None
+            if (barred := self.exit(call[0], item)) is not None and barred not in self.exits[call]:
+                self.exits[call][barred] = None
                 for caller, step in waiting[call]:
-                    arrive(caller, step, restriction)
+                    arrive(caller, step, barred)
             for step in self.steps(call[0], item):
                 if step.symbol in self._rows:
-                    if (callee := self.call(step.symbol, item.restriction)) not in waiting:
+                    if (callee := self.call(step.symbol, item.barred)) not in waiting:
                         begin(callee)
                     waiting[callee].append((call, step))
-                for restriction in self.outcomes(step.symbol, item.restriction):
-                    arrive(call, step, restriction)
+                for barred in self.outcomes(step.symbol, item.barred):
+                    arrive(call, step, barred)
 
 
 def _union(sets: Iterable[Classes]) -> Classes:

@@ -61,17 +61,17 @@ class Spelling:
         self._copies: dict[Step, int] = {}
         self._items: dict[Item, int] = {}
         self._pending: list[Item] = []
-        for label, restriction in enumerate(restrictions, lexicon.n_classes):
-            self._edges += (0, label, self._node(flow.start((rule, restriction))))
+        for label, barred in enumerate(restrictions, lexicon.n_classes):
+            self._edges += (0, label, self._node(flow.start((rule, barred))))
         for item in self._pending:
             self._leave(item)
         self._blocks.append(np.array(self._edges, np.int32).reshape(-1, 3))
 
-    def ending_with(self, restriction: Restriction) -> Spelt:
-        """Return the texts of the rule that leave `restriction` behind."""
+    def ending_with(self, barred: Restriction) -> Spelt:
+        """Return the texts of the rule that leave `barred` behind."""
         flags = np.zeros(self._n_states, np.uint8)
         for item, node in self._items.items():
-            flags[node] = self._flow.exit(self._rule, item) == restriction
+            flags[node] = self._flow.exit(self._rule, item) == barred
         try:
             table = self._table(flags, False, capped(self._allowance, 16 * self._n_states + 4096))
             if len(table.accepting) <= 3 * self._n_states + 512:
@@ -88,8 +88,8 @@ class Spelling:
             self._pending.append(item)
         return node
 
-    def _after(self, step: Step, restriction: Restriction) -> int:
-        return self._node(self._flow.after(self._rule, step, restriction))
+    def _after(self, step: Step, barred: Restriction) -> int:
+        return self._node(self._flow.after(self._rule, step, barred))
 
     def _copy(self, step: Step, lexeme: Lexeme) -> int:
         if (shift := self._copies.get(step)) is None:
@@ -99,26 +99,26 @@ class Spelling:
             self._check_size()
             self._blocks.append(lexeme.edges + np.array([shift, 0, shift], np.int32))
             self._joints += [
-                (end + shift, self._after(step, restriction)) for end, restriction in lexeme.ends
+                (end + shift, self._after(step, barred)) for end, barred in lexeme.ends
             ]
         return shift
 
     def _leave(self, item: Item) -> None:
-        flow, node, restriction = self._flow, self._items[item], item.restriction
+        flow, node, barred = self._flow, self._items[item], item.barred
         for step in flow.steps(self._rule, item):
             symbol = step.symbol
-            if not (outcomes := flow.outcomes(symbol, restriction)):
+            if not (outcomes := flow.outcomes(symbol, barred)):
                 continue
             if (lexeme := self._lexicon.lexemes.get(symbol)) is None:
-                _, before = flow.call(symbol, restriction)
+                _, before = flow.call(symbol, barred)
                 for after in outcomes:
                     label = self._lexicon.n_classes + len(self._restrictions) + len(self._uses)
                     label = self._uses.setdefault(Use(symbol, before, after), label)
                     self._edges += (node, label, self._after(step, after))
-            elif restriction & flow.openings[symbol]:
+            elif barred & flow.openings[symbol]:
                 shift = self._copy(step, lexeme)
                 for char, target in lexeme.first:
-                    if not restriction >> char & 1:
+                    if not barred >> char & 1:
                         self._edges += (node, char, target + shift)
             else:
                 self._edges += (node, FREE, self._copy(step, lexeme))
