@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
-from fsm_guide._util.paths import checked_path
+from fsm_guide._util.paths import checked_path, file_errors
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
 from fsm_guide.constraints.differences import nearest
-from fsm_guide.errors import ConstraintError, IndexFileError, UsageError
+from fsm_guide.errors import ConstraintError, UsageError
 from fsm_guide.index import Index, with_constraint
 from fsm_guide.storage import index_file
 from fsm_guide.storage.bundle_file import BundleFile, OpenFile, key_of
@@ -44,7 +44,7 @@ class Bundle(Mapping[str, Index]):
         index_file.check_fingerprint(stored.fingerprint, stored.n_tokens, vocabulary, stored.label)
         self._file, self._vocabulary = stored, vocabulary
         self._opened: weakref.WeakValueDictionary[str, Index] = weakref.WeakValueDictionary()
-        # What took a compile is kept for good. Neither container needs a lock, so forks are safe.
+        # An older file's indexes each cost a compile, so all are kept. No lock: forks are safe.
         self._newest = collections.deque[Index](maxlen=None if stored.is_older else _MOST_IDLE)
         self._upgraded: dict[str, str] | None = None
         self._names = {name: key for name, key in stored.keys.items() if key not in stored.refusals}
@@ -82,7 +82,7 @@ class Bundle(Mapping[str, Index]):
         return index
 
     def _sources(self, key: str) -> list[str]:
-        """Return the sources, as this release writes them, of the constraints that find `key`."""
+        """Return today's source of each constraint that the index at `key` stands for."""
         if not self._file.is_older:
             return [self._file.source(key)]
         from fsm_guide.migration import readings
@@ -115,7 +115,7 @@ class Bundle(Mapping[str, Index]):
         return len(self._names)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Let a bundle travel to a worker process, which opens the same file."""
+        """Pickle a bundle as its path, or as its bytes if they are all in memory."""
         if self._path is None:
             return from_bytes, (self._file.data, self._vocabulary)
         return Bundle, (self._path, self._vocabulary)
@@ -203,10 +203,8 @@ def from_bytes(data: bytes, vocabulary: Vocabulary) -> Bundle:
 
 def open_file(path: str, mapped: bool = True) -> BundleFile:
     """Read a bundle's catalogue, which needs no vocabulary."""
-    try:
+    with file_errors("read", path):
         data = OpenFile(path)
-    except OSError as error:
-        raise IndexFileError(f"cannot read {path}: {error.strerror}") from error
     stored = BundleFile(data, path)
     return stored if mapped else BundleFile(data[:], path)
 
@@ -222,10 +220,8 @@ def open_bundle(bundle: BundleLocation, vocabulary: Vocabulary, only: bool) -> B
         index_file.check_fingerprint(stored.fingerprint, stored.n_tokens, vocabulary, stored.label)
         return bundle
     path = checked_path(bundle)
-    try:
+    with file_errors("read", path):
         status = os.stat(path)
-    except OSError as error:
-        raise IndexFileError(f"cannot read {path}: {error.strerror}") from error
     version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
     return _recent(path, version, vocabulary)
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 from typing import TYPE_CHECKING, Any
 
 from fsm_guide._util.arguments import whole_number
-from fsm_guide._util.paths import checked_path, write_whole
-from fsm_guide.errors import FsmGuideError, IndexFileError, UsageError
+from fsm_guide._util.paths import checked_path, file_errors, write_whole
+from fsm_guide.errors import UsageError
 from fsm_guide.runtime.flat import TokenFsm
 from fsm_guide.runtime.guide import Guide
 from fsm_guide.storage import index_file
@@ -61,14 +60,9 @@ class Index(Compiled):
     def constraint(self) -> Constraint:
         """What was compiled. A Python type comes back from a file as its schema."""
         if self._constraint is None:
-            from fsm_guide.storage.kinds import from_data
+            from fsm_guide.storage.kinds import from_source
 
-            try:
-                self._constraint = from_data(json.loads(self._contents.source))
-            except (FsmGuideError, ValueError, TypeError, LookupError, OverflowError) as error:
-                raise index_file.damaged(
-                    "the index", f"its constraint is unreadable ({error})"
-                ) from None
+            self._constraint = from_source(self._contents.source, "the index")
         return self._constraint
 
     @property
@@ -109,11 +103,8 @@ class Index(Compiled):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained index file. A reader never sees it half written."""
-        data = index_file.encode(self._contents)
-        try:
-            write_whole(checked_path(path), [data])
-        except OSError as error:
-            raise IndexFileError(f"cannot write {os.fspath(path)}: {error.strerror}") from error
+        with file_errors("write", name := checked_path(path)):
+            write_whole(name, [index_file.encode(self._contents)])
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], vocabulary: Vocabulary) -> Index:
@@ -123,17 +114,14 @@ class Index(Compiled):
         """
         name = checked_path(path)
         check_vocabulary(vocabulary)
-        try:
-            with open(name, "rb") as stream:
-                data = stream.read(len(index_file.MAGIC))
-                data += stream.read() if data == index_file.MAGIC else b""
-        except OSError as error:
-            raise IndexFileError(f"cannot read {name}: {error.strerror}") from error
-        return cls(_opened(data, vocabulary, name), vocabulary)
+        with file_errors("read", name), open(name, "rb") as stream:
+            data = stream.read(len(index_file.MAGIC))
+            data += stream.read() if data == index_file.MAGIC else b""
+        return _from_bytes(data, vocabulary, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Let an index travel to a worker process, as a file that is checked on arrival."""
-        return _received, (index_file.encode(self._contents), self._vocabulary)
+        """Pickle an index as its file, which is checked when it is unpickled."""
+        return _from_bytes, (index_file.encode(self._contents), self._vocabulary, "the index")
 
     def __deepcopy__(self, _memo: object) -> Index:
         return self
@@ -157,14 +145,10 @@ def with_constraint(index: Index, constraint: Constraint) -> Index:
     return found
 
 
-def _opened(data: bytes, vocabulary: Vocabulary, name: str) -> index_file.Contents:
+def _from_bytes(data: bytes, vocabulary: Vocabulary, name: str) -> Index:
     if not index_file.is_older(data):
-        return index_file.decode(data, vocabulary, name)
+        return Index(index_file.decode(data, vocabulary, name), vocabulary)
     from fsm_guide.migration import recompiled
 
     source = index_file.source_in(data, vocabulary, name)
-    return recompiled(source, vocabulary, open_store(DEFAULT_CACHE))
-
-
-def _received(data: bytes, vocabulary: Vocabulary) -> Index:
-    return Index(_opened(data, vocabulary, "the index"), vocabulary)
+    return Index(recompiled(source, vocabulary, open_store(DEFAULT_CACHE)), vocabulary)

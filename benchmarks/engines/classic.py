@@ -32,7 +32,7 @@ class Classic(Engine):
 
     def __init__(self, table: TokenTable, settings: Settings) -> None:
         super().__init__(table, settings)
-        self._data, self._offsets = Vocabulary(table.tokens, table.eos_token_ids).packed()
+        self._data, self._offsets = Vocabulary(table.tokens, table.eos_token_ids).packed
         self._is_eos = np.isin(np.arange(len(table.tokens)), table.eos_token_ids)
 
     def compile(self, kind: Kind, source: str) -> Any:

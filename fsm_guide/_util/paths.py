@@ -2,10 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fsm_guide._util.processes import fork_guard
-from fsm_guide.errors import UsageError
+from fsm_guide.errors import IndexFileError, UsageError
 
 _OFF = frozenset({"0", "false", "no", "none", "off"})
 
@@ -28,6 +28,15 @@ def checked_path(path: object) -> str:
     if not isinstance(name, str) or not name or "\0" in name:
         raise UsageError(f"path is {path!r}, but must name a file")
     return name
+
+
+@contextlib.contextmanager
+def file_errors(verb: str, path: str) -> Iterator[None]:
+    """Turn an `OSError` into an `IndexFileError`, such as "cannot read PATH: why"."""
+    try:
+        yield
+    except OSError as error:
+        raise IndexFileError(f"cannot {verb} {path}: {error.strerror or error}") from error
 
 
 def private(path: str, flags: int) -> int:

@@ -6,5 +6,5 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u20
 
 
 def printable(text: str) -> str:
-    """Spell out lone surrogates, and controls but for tabs and newlines: bidirectional ones too."""
+    """Escape lone surrogates, and control and bidirectional characters. Tabs and newlines stay."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -7,7 +7,7 @@ import typer
 from rich.filesize import decimal
 
 from fsm_guide.cli import options
-from fsm_guide.cli.reporting import FAILED, fail, reporting
+from fsm_guide.cli.reporting import FAILED, fail
 from fsm_guide.storage import cached
 from fsm_guide.storage.store import Store, open_store, parse_size
 
@@ -35,24 +35,22 @@ def _default(context: typer.Context, cache: options.Cache = None) -> None:
 @cache_app.command()
 def show(context: typer.Context, cache: options.Cache = None) -> None:
     """Print where the cache is, and what it holds. This is the default."""
-    with reporting():
-        store = _store(context, cache)
-        n_indexes, n_stale = cached.count(store)
-        print(f"folder   {store.folder}")
-        print(f"indexes  {n_indexes:,} ({n_stale:,} of other releases)")
-        print(f"size     {decimal(store.nbytes)} of {decimal(store.max_bytes)}")
+    store = _store(context, cache)
+    n_indexes, n_stale = cached.count(store)
+    print(f"folder   {store.folder}")
+    print(f"indexes  {n_indexes:,} ({n_stale:,} of other releases)")
+    print(f"size     {decimal(store.nbytes)} of {decimal(store.max_bytes)}")
 
 
 @cache_app.command()
 def verify(context: typer.Context, cache: options.Cache = None) -> None:
     """Check every entry, and remove the damaged ones. The exit status is 1 if there were any."""
-    with reporting():
-        store = _store(context, cache)
-        n_checked, n_damaged = cached.remove_damaged(store)
-        print(f"checked  {n_checked:,}")
-        print(f"damaged  {n_damaged:,}")
-        if n_damaged or store.has_failed:
-            raise typer.Exit(FAILED)
+    store = _store(context, cache)
+    n_checked, n_damaged = cached.remove_damaged(store)
+    print(f"checked  {n_checked:,}")
+    print(f"damaged  {n_damaged:,}")
+    if n_damaged or store.has_failed:
+        raise typer.Exit(FAILED)
 
 
 @cache_app.command()
@@ -65,20 +63,18 @@ def prune(
     cache: options.Cache = None,
 ) -> None:
     """Remove the indexes of other releases, and then the oldest until the rest fit."""
-    with reporting():
-        store = _store(context, cache)
-        most = store.max_bytes if max_size is None else parse_size(max_size, "--max-size")
-        print(f"removed  {cached.prune(store, most):,}")
-        print(f"size     {decimal(store.nbytes)}")
-        if store.has_failed:
-            raise typer.Exit(FAILED)
+    store = _store(context, cache)
+    most = store.max_bytes if max_size is None else parse_size(max_size, "--max-size")
+    print(f"removed  {cached.prune(store, most):,}")
+    print(f"size     {decimal(store.nbytes)}")
+    if store.has_failed:
+        raise typer.Exit(FAILED)
 
 
 @cache_app.command()
 def clear(context: typer.Context, cache: options.Cache = None) -> None:
     """Delete the cache's own files, and nothing else in its folder."""
-    with reporting():
-        store = _store(context, cache)
-        size = store.nbytes
-        store.clear()
-        print(f"freed  {decimal(size)}")
+    store = _store(context, cache)
+    size = store.nbytes
+    store.clear()
+    print(f"freed  {decimal(size)}")

@@ -12,7 +12,7 @@ import fsm_guide as fg
 from fsm_guide.chat.wrappers import unwrapped
 from fsm_guide.cli import options
 from fsm_guide.cli.files.inputs import Inputs
-from fsm_guide.cli.reporting import FAILED, reporting, say, with_flags
+from fsm_guide.cli.reporting import FAILED, say, with_flags
 
 _UNCHECKED = 2
 
@@ -43,22 +43,21 @@ def check_command(
         fg.check_schema(True, **rules)
     except fg.UsageError as error:
         raise typer.BadParameter(str(error)) from None
-    style = options.schema_options(None, None, no_extra_keys, defer)
+    style = options.ConstraintOptions(no_extra_keys=no_extra_keys, defer=defer).for_schemas
     inputs = Inputs(style, fg.Limits(), tool_format)
     rows: list[dict[str, Any]] = []
     unchecked: list[str] = []
-    with reporting():
-        for path in paths:
-            with _noting(path, unchecked):
-                inputs.add(path)
-        if tool_format is not None and not inputs.has_tools and not unchecked:
-            raise typer.BadParameter("--tool-format was given, but no input holds tools.")
-        for entry in inputs.entries:
-            with _noting(entry.label, unchecked):
-                for label, finding in _findings(entry.label, entry.make(), style, rules):
-                    rows.append({"file": label, **dataclasses.asdict(finding)})
-                    if not as_json:
-                        print(with_flags(f"{label}{finding}"))
+    for path in paths:
+        with _noting(path, unchecked):
+            inputs.add(path)
+    if tool_format is not None and not inputs.has_tools and not unchecked:
+        raise typer.BadParameter("--tool-format was given, but no input holds tools.")
+    for entry in inputs.entries:
+        with _noting(entry.label, unchecked):
+            for label, finding in _findings(entry.label, entry.make(), style, rules):
+                rows.append({"file": label, **dataclasses.asdict(finding)})
+                if not as_json:
+                    print(with_flags(f"{label}{finding}"))
     if as_json:
         print(json.dumps(rows, indent=2))
     raise typer.Exit(_UNCHECKED if unchecked else FAILED * bool(rows))

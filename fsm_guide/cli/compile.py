@@ -10,15 +10,17 @@ import typer
 from rich.filesize import decimal
 
 import fsm_guide as fg
-from fsm_guide.bundle import open_file
 from fsm_guide.cli import options
-from fsm_guide.cli.reporting import FAILED, fail, reporting, say, warn, with_flags
+from fsm_guide.cli.files.inputs import Entry
+from fsm_guide.cli.reporting import FAILED, fail, say, with_flags
 from fsm_guide.storage.bundle_file import Refusal
 from fsm_guide.storage.store import CacheLocation, open_store
-from fsm_guide.workers.many import Job, listed
+from fsm_guide.workers.many import Job
 
 
+@options.with_constraint_options
 def compile_command(
+    given: options.ConstraintOptions,
     tokenizer: Annotated[
         str,
         typer.Option(
@@ -31,10 +33,6 @@ def compile_command(
     paths: Annotated[
         list[str] | None, typer.Argument(metavar="[SCHEMA]...", help=options.INPUTS)
     ] = None,
-    regex: options.Regex = None,
-    regex_file: options.RegexFile = None,
-    grammar: options.Grammar = None,
-    choices: options.Choices = None,
     output: Annotated[
         str | None,
         typer.Option(
@@ -72,23 +70,15 @@ def compile_command(
             help="Count a space that opens the output as text, as SGLang and vLLM do.",
         ),
     ] = False,
-    whitespace: options.Whitespace = None,
-    key_order: options.KeyOrder = None,
-    no_extra_keys: options.NoExtraKeys = False,
-    defer: options.Defer = False,
-    tool_format: options.ToolFormat = None,
     cache: options.Cache = None,
     no_cache: options.NoCache = False,
-    limit: options.LimitSettings = None,
 ) -> None:
     """Compile constraints for a tokenizer, into the cache and, with --output, a file.
 
     The exit status is 1 if any constraint is refused. An existing file is then left as it was.
     """
     schema = paths[0] if paths else None
-    sources = options.Sources(schema, regex, regex_file, grammar, choices)
-    sources.require_one()
-    style = options.schema_options(whitespace, key_order, no_extra_keys, defer)
+    given.require_one(schema)
     location = options.cache_location(cache, no_cache)
     if check and output is None:
         raise typer.BadParameter("--check needs --output, the bundle to check.")
@@ -96,40 +86,37 @@ def compile_command(
         raise typer.BadParameter("--partial needs --output, and does not go with --check.")
     if workers is not None and scheduler is not None:
         raise typer.BadParameter("give --workers or --scheduler, not both.")
-    with reporting():
-        limits = options.parse_limits(limit)
-        inputs = options.gather(paths or (), style, tool_format, limits)
-        found = {name: entry.outcome() for name, entry in inputs.by_name().items()}
-        is_bundle = inputs.has_collection or len(found) > 1
-        is_bundle |= check or partial or workers is not None or scheduler is not None
-        is_bundle |= (output or "").endswith(".bundle")
-        if is_bundle and not paths:
-            raise typer.BadParameter("a bundle is made of files, which give the indexes names.")
-        if output is not None:
-            options.check_output("--output", output, (*sources.paths, *inputs.paths, tokenizer))
-        if not is_bundle:
-            (constraint,) = found.values() if paths else [sources.read(inputs, limits)]
-            if isinstance(constraint, fg.FsmGuideError):
-                raise constraint
-        vocabulary = fg.Vocabulary.from_pretrained(
-            tokenizer,
-            eos_token_ids=eos or None,
-            strips_leading_space=False if keep_leading_space else None,
-        )
-        if not is_bundle:
-            assert isinstance(constraint, fg.Constraint)
-            _compile_one(constraint, vocabulary, output, location, limits)
-            return
-        entries = {
-            name: entry if isinstance(entry, fg.Constraint) else Refusal(str(entry), True)
-            for name, entry in found.items()
-        }
-        job = Job(entries, vocabulary, limits)
-        if check and output is not None:
-            _check(job, output)
-        else:
-            with _cluster(scheduler) as executor:
-                _compile_many(job, output, executor, workers, location, partial)
+    inputs = given.gather(*paths or ())
+    entries = inputs.by_name()
+    is_bundle = inputs.has_collection or len(entries) > 1
+    is_bundle |= check or partial or workers is not None or scheduler is not None
+    is_bundle |= (output or "").endswith(".bundle")
+    if is_bundle and not paths:
+        raise typer.BadParameter("a bundle is made of files, which give the indexes names.")
+    if output is not None:
+        options.check_output("--output", output, (*inputs.paths, tokenizer))
+    constraint = None if is_bundle else given.read(schema, inputs)
+    vocabulary = fg.Vocabulary.from_pretrained(
+        tokenizer,
+        eos_token_ids=eos or None,
+        strips_leading_space=False if keep_leading_space else None,
+    )
+    if constraint is not None:
+        _compile_one(constraint, vocabulary, output, location, given.limits)
+        return
+    job = Job({name: _made(entry) for name, entry in entries.items()}, vocabulary, given.limits)
+    if check and output is not None:
+        _check(job, output, vocabulary)
+    else:
+        with _cluster(scheduler) as executor:
+            _compile_many(job, output, executor, workers, location, partial)
+
+
+def _made(entry: Entry) -> fg.Constraint | Refusal:
+    try:
+        return entry.make()
+    except fg.ConstraintError as error:
+        return Refusal(str(error), is_final=True)
 
 
 def _compile_one(
@@ -161,13 +148,7 @@ def _compile_many(
 ) -> None:
     started = time.monotonic()
     bundle = job.run(output, executor, workers, cache, progress=True, partial=partial)
-    if job.narrowed:
-        warn(
-            f"Some valid output is left out of {listed(job.narrowed)}. Compile one alone, or read "
-            "index.narrowed, to see what."
-        )
-    if job.ignoring:
-        warn(f"A misspelt keyword has no effect in {listed(job.ignoring)}. Run `fsm-guide check`.")
+    job.give_warnings()
     _list_refused(bundle.refused)
     origins = [f"{job.origins[word]:,} {word}" for word in ("compiled", "cached", "unchanged")]
     print(f"indexes  {len(bundle):,} ({', '.join(origins)})")
@@ -180,16 +161,14 @@ def _compile_many(
         raise typer.Exit(FAILED)
 
 
-def _check(job: Job, path: str) -> None:
+def _check(job: Job, path: str, vocabulary: fg.Vocabulary) -> None:
     differences = job.differences(path) if os.path.exists(path) else ["it does not exist"]
     for difference in differences:
         print(difference)
     if differences:
         fail(f"{path} is out of date. Run the same command without --check.")
     print(f"{path} is up to date.")
-    stored = open_file(path)
-    refusals = ((name, stored.refusals.get(key)) for name, key in stored.keys.items())
-    if refused := {name: refusal.message for name, refusal in refusals if refusal}:
+    if refused := fg.Bundle(path, vocabulary).refused:
         _list_refused(refused)
         raise typer.Exit(FAILED)
 

@@ -11,12 +11,14 @@ import typer
 
 import fsm_guide as fg
 from fsm_guide.cli import options
-from fsm_guide.cli.reporting import CUT_OFF, fail, reporting, warn
+from fsm_guide.cli.reporting import CUT_OFF, fail, warn
 from fsm_guide.results.log import ResultLog
 from fsm_guide.results.result import Result
 
 
+@options.with_constraint_options
 def generate_command(
+    given: options.ConstraintOptions,
     model: Annotated[
         str,
         typer.Option("--model", "-m", metavar="NAME", help="A Hugging Face name or a folder."),
@@ -25,10 +27,6 @@ def generate_command(
         str, typer.Option("--prompt", "-p", metavar="TEXT", help="The user's message.")
     ],
     schema: options.Schema = None,
-    regex: options.Regex = None,
-    regex_file: options.RegexFile = None,
-    grammar: options.Grammar = None,
-    choices: options.Choices = None,
     name: options.Name = None,
     index_file: Annotated[
         str | None,
@@ -60,58 +58,48 @@ def generate_command(
         str | None,
         typer.Option("--log", metavar="FILE", help="Add the result to a log, for `report`."),
     ] = None,
-    whitespace: options.Whitespace = None,
-    key_order: options.KeyOrder = None,
-    no_extra_keys: options.NoExtraKeys = False,
-    defer: options.Defer = False,
-    tool_format: options.ToolFormat = None,
     cache: options.Cache = None,
     no_cache: options.NoCache = False,
-    limit: options.LimitSettings = None,
 ) -> None:
     """Run a model under a constraint, and print the output if it is complete."""
-    sources = options.Sources(schema, regex, regex_file, grammar, choices)
-    sources.require_one({"--index": index_file})
-    style = options.schema_options(whitespace, key_order, no_extra_keys, defer)
+    given.require_one(schema, {"--index": index_file})
     location = options.cache_location(cache, no_cache)
-    if index_file is not None and (cache is not None or limit):
+    if index_file is not None and (cache is not None or given.limit):
         raise typer.BadParameter("--cache and --limit apply to compiling, not to an --index.")
     if not math.isfinite(temperature):
         raise typer.BadParameter(f"--temperature must be a finite number, not {temperature}.")
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
         fail("generate needs two more packages: pip install torch transformers")
-    with reporting():
-        limits = options.parse_limits(limit)
-        inputs = options.gather([schema], style, tool_format, limits)
-        if log is not None:
-            options.check_output("--log", log, (*sources.paths, *inputs.paths, index_file))
-        results_log = None if log is None else ResultLog(log)
-        if index_file is None:
-            constraint = sources.read(inputs, limits, name)
-            vocabulary = fg.Vocabulary.from_pretrained(model)
-            index = fg.compile(constraint, vocabulary, cache=location, limits=limits)
-        elif name is None:
-            index = fg.Index.load(index_file, fg.Vocabulary.from_pretrained(model))
-        else:
-            index = fg.Bundle(index_file, fg.Vocabulary.from_pretrained(model))[name]
-        with _blamed_on(f"Cannot load the model {model!r}"):
-            network, tokenizer = _load(model, device)
-        with _blamed_on("The model failed"):
-            from fsm_guide.integrations.transformers import generate
+    inputs = given.gather(schema)
+    if log is not None:
+        options.check_output("--log", log, (*inputs.paths, index_file))
+    results_log = None if log is None else ResultLog(log)
+    if index_file is None:
+        constraint = given.read(schema, inputs, name)
+        vocabulary = fg.Vocabulary.from_pretrained(model)
+        index = fg.compile(constraint, vocabulary, cache=location, limits=given.limits)
+    elif name is None:
+        index = fg.Index.load(index_file, fg.Vocabulary.from_pretrained(model))
+    else:
+        index = fg.Bundle(index_file, fg.Vocabulary.from_pretrained(model))[name]
+    with _blamed_on(f"Cannot load the model {model!r}"):
+        network, tokenizer = _load(model, device)
+    with _blamed_on("The model failed"):
+        from fsm_guide.integrations.transformers import generate
 
-            (result,) = generate(
-                network,
-                tokenizer,
-                [prompt],
-                index,
-                max_new_tokens=max_new_tokens,
-                max_tokens=max_tokens,
-                temperature=temperature,
-                seed=seed,
-                chat=not raw,
-                log=results_log,
-            )
-        _print_if_complete(result)
+        (result,) = generate(
+            network,
+            tokenizer,
+            [prompt],
+            index,
+            max_new_tokens=max_new_tokens,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            seed=seed,
+            chat=not raw,
+            log=results_log,
+        )
+    _print_if_complete(result)
 
 
 @contextlib.contextmanager

@@ -1,13 +1,11 @@
 """`fsm-guide inspect`: an index's size and shape, and its verdict on a text."""
 
 import contextlib
-import json
-import os
-import unicodedata
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.cells import cell_len
 from rich.filesize import decimal
 
 import fsm_guide as fg
@@ -16,12 +14,12 @@ from fsm_guide.bundle import open_file
 from fsm_guide.cli import files, options
 from fsm_guide.cli.inspection.drawing import graph_of, shape_of
 from fsm_guide.cli.inspection.verdict import TextChecker
-from fsm_guide.cli.reporting import FAILED, fail, reporting, with_flags
+from fsm_guide.cli.reporting import FAILED, fail, with_flags
 from fsm_guide.index import contents_of
 from fsm_guide.migration import readings
 from fsm_guide.storage import index_file
 from fsm_guide.storage.bundle_file import BundleFile
-from fsm_guide.storage.kinds import from_data
+from fsm_guide.storage.kinds import from_source
 
 _MOST_PRINTED_NODES = 60
 _MOST_DOT_NODES = 1000
@@ -29,15 +27,13 @@ _EXCERPT = 50  # Characters before a fault. Half as many are shown after it.
 _LEGEND = "(0) is the start. At ((n)), the text may end or a call may return."
 
 
+@options.with_constraint_options
 def inspect_command(
+    given: options.ConstraintOptions,
     source: Annotated[
         str | None,
         typer.Argument(metavar="[FILE]", help="An index, a bundle, or any input of `compile`."),
     ] = None,
-    regex: options.Regex = None,
-    regex_file: options.RegexFile = None,
-    grammar: options.Grammar = None,
-    choices: options.Choices = None,
     name: options.Name = None,
     tokenizer: Annotated[
         str | None,
@@ -57,81 +53,60 @@ def inspect_command(
     dot: Annotated[
         str | None, typer.Option("--dot", metavar="FILE", help="Write a drawing for Graphviz.")
     ] = None,
-    whitespace: options.Whitespace = None,
-    key_order: options.KeyOrder = None,
-    no_extra_keys: options.NoExtraKeys = False,
-    defer: options.Defer = False,
-    tool_format: options.ToolFormat = None,
-    limit: options.LimitSettings = None,
 ) -> None:
     """Show an index's size and shape, draw it if it is small, or try a text on it.
 
     The exit status is 1 if the text is rejected.
     """
-    sources = options.Sources(source, regex, regex_file, grammar, choices)
-    sources.require_one()
-    magic = _magic_of(source)
+    given.require_one(source)
+    magic = index_file.magic_of(source) if source and source != "-" else None
     index_path = source if magic in (index_file.MAGIC, index_file.BUNDLE_MAGIC) else None
     if magic == index_file.MAGIC and name is not None:
         raise typer.BadParameter("--name applies only to a bundle, and this is one index.")
     if magic == index_file.BUNDLE_MAGIC and name is None and (text, text_file, dot) != (None,) * 3:
         raise typer.BadParameter("say which of the bundle's indexes is meant, with --name.")
-    style = options.schema_options(whitespace, key_order, no_extra_keys, defer)
     if text is not None and text_file is not None:
         raise typer.BadParameter("give --text or --text-file, not both.")
-    if text_file == "-" and "-" in sources.paths:
+    if text_file == "-" and "-" in (source, given.regex_file, given.grammar):
         raise typer.BadParameter("standard input can hold the constraint or the text, not both.")
     if eos and tokenizer is None:
         raise typer.BadParameter("--eos needs a --tokenizer.")
-    with reporting():
-        limits = options.parse_limits(limit)
-        inputs = options.gather([None if index_path else source], style, tool_format, limits)
-        if dot is not None:
-            options.check_output(
-                "--dot", dot, (*sources.paths, *inputs.paths, text_file, tokenizer)
-            )
-        if text_file is not None:
-            text = files.read_text(text_file, limits).removesuffix("\n")
-        vocabulary = None
-        if tokenizer is not None:
-            vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
-        index = stored = None
-        if index_path is not None and magic == index_file.BUNDLE_MAGIC:
+    inputs, limits = given.gather(None if index_path else source), given.limits
+    if dot is not None:
+        options.check_output("--dot", dot, (source, *inputs.paths, text_file, tokenizer))
+    if text_file is not None:
+        text = files.read_text(text_file, limits).removesuffix("\n")
+    vocabulary = None
+    if tokenizer is not None:
+        vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
+    index = stored = None
+    if index_path is not None:
+        if magic == index_file.MAGIC:
+            stored = Path(index_path).read_bytes()
+            index = None if vocabulary is None else fg.Index.load(index_path, vocabulary)
+        else:
             bundle = None if vocabulary is None else fg.Bundle(index_path, vocabulary)
             if name is None:
-                _list(open_file(index_path))
-                return
+                return _list(open_file(index_path))
             index = None if bundle is None else bundle[name]
             stored = _member(open_file(index_path), name)
-            constraint = _constraint_in(stored, index_path, vocabulary, limits)
-        elif index_path is not None:
-            stored = Path(index_path).read_bytes()
-            constraint = _constraint_in(stored, index_path, vocabulary, limits)
-            if vocabulary is not None:
-                index = fg.Index.load(index_path, vocabulary)
-        else:
-            constraint = sources.read(inputs, limits, name)
-            if vocabulary is not None and text is None:
-                index = fg.compile(constraint, vocabulary, cache=None, limits=limits)
-                stored = index_file.encode(contents_of(index))
-        if index is None or text is not None:
-            checker = TextChecker(constraint, vocabulary, limits)
-            index = checker.index
-        if dot is not None:
-            if (graph := graph_of(index, _MOST_DOT_NODES)) is None:
-                fail(f"The automaton is too large to draw: it has over {_MOST_DOT_NODES:,} nodes.")
-            Path(dot).write_text(graph.as_dot(), encoding="utf-8")
-        if text is None:
-            _describe(index, stored)
-        elif not _judge(checker, text):
-            raise typer.Exit(FAILED)
-
-
-def _magic_of(path: str | None) -> bytes:
-    if path is None or path == "-" or not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return b""
-    with open(path, "rb") as stream:
-        return stream.read(len(index_file.MAGIC))
+        constraint = _constraint_in(stored, index_path, vocabulary, limits)
+    else:
+        constraint = given.read(source, inputs, name)
+        if vocabulary is not None and text is None:
+            index = fg.compile(constraint, vocabulary, cache=None, limits=limits)
+            stored = index_file.encode(contents_of(index))
+    if index is None or text is not None:
+        checker = TextChecker(constraint, vocabulary, limits)
+        index = checker.index
+    if dot is not None:
+        if (graph := graph_of(index, _MOST_DOT_NODES)) is None:
+            fail(f"The automaton is too large to draw: it has over {_MOST_DOT_NODES:,} nodes.")
+        Path(dot).write_text(graph.as_dot(), encoding="utf-8")
+    if text is None:
+        _describe(index, stored)
+    elif not _judge(checker, text):
+        raise typer.Exit(FAILED)
 
 
 def _member(bundle: BundleFile, name: str) -> bytes:
@@ -166,10 +141,7 @@ def _constraint_in(
             with contextlib.suppress(fg.ConstraintError):
                 return TextChecker(constraint, vocabulary, limits).index.constraint
         return last
-    try:
-        return from_data(json.loads(source))
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-        raise index_file.damaged(name, f"its constraint is unreadable ({error})") from None
+    return from_source(source, name)
 
 
 def _row(label: str, value: str) -> None:
@@ -215,14 +187,10 @@ def _judge(checker: TextChecker, text: str) -> bool:
         # Escaped beforehand, so that the caret can count its columns.
         before = printable(text[max(line_start, at - _EXCERPT) : at]).replace("\t", " ")
         after = text[at : at + _EXCERPT // 2].partition("\n")[0]
-        print(f"  {before}{after}\n  {' ' * sum(map(_columns, before))}^")
+        print(f"  {before}{after}\n  {' ' * cell_len(before)}^")
         *others, last = rejection.expected
         _row("found", repr(text[at]) if at < len(text) else "the end")
         _row("expected", " or ".join(filter(None, (", ".join(others), last))))
     if reason is not None:
         _row("why", with_flags(reason))
     return rejection is None and reason is None
-
-
-def _columns(char: str) -> int:
-    return 0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")

@@ -1,10 +1,11 @@
 """The options that commands share, and the library objects that they stand for."""
 
 import dataclasses
-import enum
+import functools
+import inspect
 import os
-from collections.abc import Iterable
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -14,13 +15,6 @@ from fsm_guide.cli.files.inputs import Inputs
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation
 from fsm_guide.workers.many import listed
 
-
-class Order(str, enum.Enum):
-    REQUIRED = "required"
-    DECLARED = "declared"
-    ANY = "any"
-
-
 INPUTS = (
     "Schemas in JSON or YAML (- is standard input), .lark, .gbnf and .regex files, folders, globs, "
     "JSON Lines, OpenAPI documents, or module:Model."
@@ -29,30 +23,6 @@ Schema = Annotated[str | None, typer.Argument(metavar="[SCHEMA]", help=INPUTS)]
 Name = Annotated[
     str | None,
     typer.Option("--name", metavar="NAME", help="Which constraint, if the input holds several."),
-]
-Regex = Annotated[
-    str | None, typer.Option("--regex", metavar="PATTERN", help="A regex, in Python's syntax.")
-]
-RegexFile = Annotated[
-    str | None, typer.Option("--regex-file", metavar="FILE", help="A file that holds a regex.")
-]
-Grammar = Annotated[
-    str | None, typer.Option("--grammar", metavar="FILE", help="A Lark or GBNF grammar.")
-]
-Choices = Annotated[
-    list[str] | None,
-    typer.Option("--choice", metavar="TEXT", help="One allowed text. Repeat it for the others."),
-]
-Whitespace = Annotated[
-    str | None,
-    typer.Option(
-        metavar="STYLE",
-        help="JSON layout: flexible (the default), inline, compact, spaced, or an indent like 2.",
-    ),
-]
-KeyOrder = Annotated[
-    Order | None,
-    typer.Option(help="Which keys keep the schema's order. Default: required; any for tools."),
 ]
 NoExtraKeys = Annotated[
     bool, typer.Option("--no-extra-keys", help="Forbid keys that the schema does not declare.")
@@ -71,113 +41,144 @@ Cache = Annotated[
     str | None, typer.Option(metavar="FOLDER", help="The cache to use in place of the user's.")
 ]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write a cache.")]
-LimitSettings = Annotated[
-    list[str] | None,
-    typer.Option("--limit", metavar="NAME=VALUE", help="Change a limit, as in max_seconds=60."),
-]
 
 
 @dataclasses.dataclass(frozen=True)
-class Sources:
-    """The ways to give a constraint, of which a command takes one."""
+class ConstraintOptions:
+    """The options that give a constraint, or say how to read one."""
 
-    schema: str | None
-    regex: str | None
-    regex_file: str | None
-    grammar: str | None
-    choices: list[str] | None
+    regex: Annotated[
+        str | None, typer.Option("--regex", metavar="PATTERN", help="A regex, in Python's syntax.")
+    ] = None
+    regex_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A file that holds a regex.")
+    ] = None
+    grammar: Annotated[
+        str | None, typer.Option("--grammar", metavar="FILE", help="A Lark or GBNF grammar.")
+    ] = None
+    choices: Annotated[
+        list[str] | None,
+        typer.Option("--choice", metavar="TEXT", help="One allowed text. Repeat it for others."),
+    ] = None
+    whitespace: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STYLE",
+            help="JSON layout: flexible (default), inline, compact, spaced, or an indent like 2.",
+        ),
+    ] = None
+    key_order: Annotated[
+        Literal["required", "declared", "any"] | None,
+        typer.Option(help="Which keys keep the schema's order. Default: required; any for tools."),
+    ] = None
+    no_extra_keys: NoExtraKeys = False
+    defer: Defer = False
+    tool_format: ToolFormat = None
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Change a limit, as in max_seconds=60."),
+    ] = None
+
+    @functools.cached_property
+    def limits(self) -> fg.Limits:
+        defaults = dataclasses.asdict(fg.Limits())
+        values = {}
+        for setting in self.limit or ():
+            name, _, value = setting.partition("=")
+            try:
+                values[name] = type(defaults[name])(value)
+            except (KeyError, ValueError):
+                raise typer.BadParameter(
+                    f"--limit takes NAME=NUMBER, not {setting!r}. The names are "
+                    f"{', '.join(defaults)}."
+                ) from None
+        return fg.Limits(**values)
 
     @property
-    def paths(self) -> tuple[str | None, ...]:
-        return self.schema, self.regex_file, self.grammar
+    def for_schemas(self) -> dict[str, Any]:
+        """The keyword arguments for `JsonSchema`."""
+        options: dict[str, Any] = {}
+        if self.whitespace is not None:
+            is_indent = self.whitespace.isdecimal() and len(self.whitespace) < 10
+            options["whitespace"] = int(self.whitespace) if is_indent else self.whitespace
+        if self.key_order is not None:
+            options["key_order"] = self.key_order
+        if self.no_extra_keys:
+            options["extra_keys"] = False
+        if self.defer:
+            options["defer"] = True
+        return options
 
-    def require_one(self, others: dict[str, Any] | None = None) -> None:
-        """Check that just one was used, of these and of the command's `others`."""
+    def require_one(self, schema: str | None, others: dict[str, Any] | None = None) -> None:
+        """Check that the constraint is given in just one way. `others` are a command's own ways."""
         names = ("SCHEMA", "--regex", "--regex-file", "--grammar", "--choice")
-        ways = dict(zip(names, dataclasses.astuple(self), strict=True)) | (others or {})
+        values = (schema, self.regex, self.regex_file, self.grammar, self.choices)
+        ways = dict(zip(names, values, strict=True)) | (others or {})
         given = [name for name, value in ways.items() if value not in (None, [])]
         if not given:
             raise typer.BadParameter(f"give a constraint: one of {', '.join(ways)}.")
         if len(given) > 1:
             raise typer.BadParameter(f"give one constraint, not {' and '.join(given)}.")
 
-    def read(self, inputs: Inputs, limits: fg.Limits, name: str | None = None) -> fg.Constraint:
-        """Return the one constraint that is meant. `inputs` has had the SCHEMA added."""
-        if self.schema is not None:
+    def gather(self, *paths: str | None) -> Inputs:
+        """Read a command's arguments, and check that each option has one to apply to."""
+        inputs = Inputs(self.for_schemas, self.limits, self.tool_format)
+        for path in paths:
+            if path is not None:
+                inputs.add(path)
+        inputs.paths.update(filter(None, (self.regex_file, self.grammar)))
+        lacks_tools = self.tool_format is not None and not inputs.has_tools
+        if lacks_tools or (self.for_schemas and not inputs.has_schema):
+            for entry in inputs.entries:
+                entry.make()  # The option may be meant for a file that is unreadable. Say so first.
+            if lacks_tools:
+                raise typer.BadParameter("--tool-format was given, but no input holds tools.")
+            raise typer.BadParameter(
+                "--whitespace, --key-order, --no-extra-keys and --defer apply only to a SCHEMA, "
+                "and no input is one."
+            )
+        return inputs
+
+    def read(self, schema: str | None, inputs: Inputs, name: str | None = None) -> fg.Constraint:
+        """Return the one constraint that is meant. `inputs` is what `gather(schema)` returned."""
+        if schema is not None:
             entries = inputs.by_name()
             if name is None and len(entries) == 1:
                 (name,) = entries
             if name not in entries:
                 lack = "" if name is None else f", but none named {name!r}"
                 raise typer.BadParameter(
-                    f"{self.schema} holds {listed(entries) or 'nothing'}{lack}. Say which is "
-                    "meant, with --name."
+                    f"{schema} holds {listed(entries) or 'nothing'}{lack}. Say which is meant, "
+                    "with --name."
                 )
             return entries[name].make()
         if name is not None:
             raise typer.BadParameter("--name applies only to a bundle, a folder or a file.")
         if self.regex_file is not None:
-            return fg.Regex(files.read_regex(self.regex_file, limits))
+            return fg.Regex(files.read_regex(self.regex_file, self.limits))
         if self.grammar is not None:
-            return fg.Grammar(files.read_grammar(self.grammar, limits))
+            return fg.Grammar(files.read_grammar(self.grammar, self.limits))
         return fg.Choice(self.choices or []) if self.regex is None else fg.Regex(self.regex)
 
 
-def schema_options(
-    whitespace: str | None, key_order: Order | None, no_extra_keys: bool, defer: bool
-) -> dict[str, Any]:
-    """Return the keyword arguments for `JsonSchema`."""
-    options: dict[str, Any] = {}
-    if whitespace is not None:
-        is_indent = whitespace.isdecimal() and len(whitespace) < 10
-        options["whitespace"] = int(whitespace) if is_indent else whitespace
-    if key_order is not None:
-        options["key_order"] = key_order.value
-    if no_extra_keys:
-        options["extra_keys"] = False
-    if defer:
-        options["defer"] = True
-    return options
+def with_constraint_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the fields of `ConstraintOptions` to a command, which gets them as its first argument."""
+    _, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(ConstraintOptions).parameters
 
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        given = ConstraintOptions(**{name: values.pop(name) for name in shared})
+        command(given, **values)
 
-def gather(
-    paths: Iterable[str | None], style: dict[str, Any], tool_format: str | None, limits: fg.Limits
-) -> Inputs:
-    """Read a command's arguments, and check that each option has one to apply to."""
-    inputs = Inputs(style, limits, tool_format)
-    for path in paths:
-        if path is not None:
-            inputs.add(path)
-    if (style and not inputs.has_schema) or (tool_format is not None and not inputs.has_tools):
-        for entry in inputs.entries:
-            entry.make()  # It may be what the option was for, and unreadable.
-        if tool_format is not None:
-            raise typer.BadParameter("--tool-format was given, but no input holds tools.")
-        raise typer.BadParameter(
-            "--whitespace, --key-order, --no-extra-keys and --defer apply only to a SCHEMA, and "
-            "no input is one."
-        )
-    return inputs
+    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    return run
 
 
 def cache_location(cache: str | None, no_cache: bool) -> CacheLocation:
     if no_cache and cache is not None:
         raise typer.BadParameter("give --cache or --no-cache, not both.")
     return None if no_cache else DEFAULT_CACHE if cache is None else cache
-
-
-def parse_limits(settings: list[str] | None) -> fg.Limits:
-    defaults = dataclasses.asdict(fg.Limits())
-    values = {}
-    for setting in settings or ():
-        name, _, value = setting.partition("=")
-        try:
-            values[name] = type(defaults[name])(value)
-        except (KeyError, ValueError):
-            raise typer.BadParameter(
-                f"--limit takes NAME=NUMBER, not {setting!r}. The names are {', '.join(defaults)}."
-            ) from None
-    return fg.Limits(**values)
 
 
 def check_output(option: str, output: str, inputs: Iterable[str | None]) -> None:

@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from fsm_guide._util.paths import private
 from fsm_guide._util.printing import printable
 from fsm_guide.cli import options
-from fsm_guide.cli.reporting import fail, reporting
+from fsm_guide.cli.reporting import fail
 from fsm_guide.results import page
 from fsm_guide.results.report import COLUMNS, Report
 
@@ -33,17 +33,16 @@ def report_command(
     if html is not None:
         options.check_output("--html", html, inputs=logs)
     report = Report(samples)
-    with reporting():
-        for log in logs:
-            with open(sys.stdin.fileno() if log == "-" else log, "rb", closefd=log != "-") as file:
-                encoding = json.detect_encoding(file.peek(4)[:4])
-                report.read(io.TextIOWrapper(file, encoding, errors="replace"))
-        if not report.schemas:
-            fail(f"There is no result in {', '.join(logs)}. {' '.join(report.notes)}".strip())
-        _print(report)
-        if html is not None:
-            with open(html, "w", encoding="utf-8", opener=private) as output:
-                output.write(page.render(report))
+    for log in logs:
+        with open(sys.stdin.fileno() if log == "-" else log, "rb", closefd=log != "-") as file:
+            encoding = json.detect_encoding(file.peek(4)[:4])
+            report.read(io.TextIOWrapper(file, encoding, errors="replace"))
+    if not report.schemas:
+        fail(f"There is no result in {', '.join(logs)}. {' '.join(report.notes)}".strip())
+    _print(report)
+    if html is not None:
+        with open(html, "w", encoding="utf-8", opener=private) as output:
+            output.write(page.render(report))
 
 
 def _print(report: Report) -> None:

@@ -22,6 +22,7 @@ FAILED = 1
 CUT_OFF = 3  # 2 is a wrong use of the command line.
 _FLAGS = {
     r"\bdefer=True": "--defer",
+    r"\bcheck_schema\b": "`fsm-guide check`",
     r'\bkey_order="any"': "--key-order any",
     r"\blimits=Limits\((\w+)=\.\.\.\)": r"--limit \1=N",
     r"Pass it in registry=\{uri: document\}": "Give its file too, or the folder that holds both",
@@ -29,14 +30,14 @@ _FLAGS = {
 
 
 class Commands(TyperGroup):
-    """Escapes whatever a command prints, and the errors of the command line itself."""
+    """Runs every command so that its output is escaped, and each error is one message."""
 
     def make_context(self, *arguments: Any, **options: Any) -> Any:
         with _escaping():
             return super().make_context(*arguments, **options)
 
     def invoke(self, context: Any) -> Any:
-        with _escaping():
+        with _escaping(), _reporting():
             return super().invoke(context)
 
 
@@ -66,14 +67,14 @@ def _escaping() -> Iterator[None]:
 
 
 def with_flags(message: str) -> str:
-    """Return a message of the library with its advice in the terms of the command line."""
+    """Reword a message's advice for the command line: `defer=True` becomes `--defer`."""
     for argument, flag in _FLAGS.items():
         message = re.sub(argument, flag, message)
     return message
 
 
 def say(label: str, message: str, style: str) -> None:
-    """Print one message. It may quote the user, so it is neither markup nor terminal codes."""
+    """Print one message. It may quote the user, so markup and terminal codes have no effect."""
     text = Text.assemble((f"{label}: ", style), printable(message))
     Console(stderr=True, soft_wrap=True).print(text)
 
@@ -88,11 +89,11 @@ def fail(message: str, status: int = FAILED) -> NoReturn:
 
 
 @contextlib.contextmanager
-def reporting() -> Iterator[None]:
+def _reporting() -> Iterator[None]:
     """Turn errors and warnings into single messages."""
 
     def show(message: Warning | str, *details: Any, **more: Any) -> None:
-        warn(str(message))
+        warn(with_flags(str(message)))
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", FsmGuideWarning)

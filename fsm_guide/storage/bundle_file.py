@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
+from fsm_guide._util.paths import file_errors
 from fsm_guide.errors import IndexFileError
 from fsm_guide.storage import index_file
 from fsm_guide.vocabulary.vocabulary import Vocabulary
@@ -51,11 +52,9 @@ class OpenFile:
     def __getitem__(self, span: slice) -> bytes:
         start, stop, _ = span.indices(self._size)
         data = b""
-        try:
+        with file_errors("read", self._path):
             while start + len(data) < stop and (more := self._read(start + len(data), stop)):
                 data += more
-        except OSError as error:
-            raise IndexFileError(f"cannot read {self._path}: {error.strerror}") from error
         return data
 
     def _read(self, start: int, stop: int) -> bytes:
@@ -188,21 +187,17 @@ def _padding(size: int) -> bytes:
 
 
 class BundleWriter:
-    """Takes outcomes in any order, keeps them in `spool`, and gives them back in one order."""
+    """Writes the same bundle in whatever order indexes are added. They wait in `spool`."""
 
     def __init__(self, vocabulary: Vocabulary, spool: IO[bytes]) -> None:
         self._vocabulary, self._spool = vocabulary, spool
         self._spooled: dict[str, tuple[int, int]] = {}  # By key: an offset and a size.
         self._shared: dict[str, bytes] = {}
-        self._refusals: dict[str, Refusal] = {}
-
-    @property
-    def has_refusals(self) -> bool:
-        return bool(self._refusals)
+        self.refusals: dict[str, Refusal] = {}
 
     def add(self, key: str, outcome: index_file.Contents | Refusal) -> None:
         if isinstance(outcome, Refusal):
-            self._refusals[key] = outcome
+            self.refusals[key] = outcome
             return
         for pool in outcome.program.shared:
             if pool.digest not in self._shared:
@@ -222,7 +217,7 @@ class BundleWriter:
             "compiler": compiler,
             "limits": dict(limits),
             "names": {name: keys[name] for name in sorted(keys, key=_numbers_in_order)},
-            "refusals": dict(sorted(self._refusals.items())),
+            "refusals": dict(sorted(self.refusals.items())),
             "shared": {digest: len(data) for digest, data in shared},
             "indexes": {key: size for key, (_, size) in spooled},
         }

@@ -1,4 +1,4 @@
-"""diskcache, made to believe nothing that its database says.
+"""diskcache, changed so that a damaged or tampered database can do no harm.
 
 As shipped, diskcache unpickles values, opens and deletes the files that rows name, copies every
 row of its settings table into an attribute or a pragma, and waits a minute for a lock. Here
@@ -89,7 +89,7 @@ class Database(diskcache.Cache):  # type: ignore[misc]
             self.delete(key)
 
     def start_clock(self) -> None:
-        """Give the next operation its time."""
+        """Give the next operation `WAIT_SECONDS` to finish."""
         self._deadline = time.monotonic() + WAIT_SECONDS
         self._work_deadline = time.thread_time() + WAIT_SECONDS
 

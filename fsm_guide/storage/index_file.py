@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import struct
 import zlib
 from collections.abc import Callable
@@ -28,7 +29,7 @@ Buffer = bytes | memoryview
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Contents:
-    """All that an index is."""
+    """Everything that a file stores of an index."""
 
     program: Program
     source: str  # As `source_of` gives it.
@@ -89,6 +90,14 @@ def decode(
         tuple(fields["narrowed"]),
         tuple(fields["ignored"]),
     )
+
+
+def magic_of(path: str) -> bytes | None:
+    """Return the bytes that tell a file's kind; None if `path` is not a regular file."""
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as stream:
+        return stream.read(len(MAGIC))
 
 
 def is_older(data: Buffer) -> bool:
@@ -154,9 +163,8 @@ def check_start(view: memoryview, magic: bytes, preamble_size: int, name: str) -
         raise IndexFileError(f"{name} is not {_KINDS[magic][0]}. {advice}")
     if len(view) < preamble_size:
         raise damaged(name, "it is cut short")
-    if (version := struct.unpack_from("<I", view, len(magic))[0]) not in range(
-        1, FORMAT_VERSION + 1
-    ):
+    (version,) = struct.unpack_from("<I", view, len(magic))
+    if not 1 <= version <= FORMAT_VERSION:
         raise IndexFileError(
             f"{name} has format version {version}, but this release reads 1 to {FORMAT_VERSION}. "
             "Upgrade fsm-guide, or compile it again."

@@ -1,5 +1,6 @@
 """A model's files, in a folder or on the Hugging Face Hub, and what its configs say of tokens."""
 
+import functools
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from fsm_guide.vocabulary.source import Source
 FindFile = Callable[[str], Path | None]  # From a file's name to its path, if the model has it.
 
 _MODEL_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_ALWAYS_FETCHED = ("tokenizer_config.json", "tokenizer.json", "tekken.json")
 _FILE_SUFFIX = re.compile(r"\.(json|gguf|model(\.v\w+)?)$")
 
 
@@ -29,14 +31,15 @@ def on_hub(model: str, revision: str | None, *, prefer_cached: bool = False) -> 
         import huggingface_hub
         from huggingface_hub import errors
 
+        look = functools.partial(huggingface_hub.try_to_load_from_cache, model, revision=revision)
         try:
-            cached = huggingface_hub.try_to_load_from_cache(model, name, revision=revision)
+            cached = look(name)
             if prefer_cached and cached is not None:
                 return Path(cached) if isinstance(cached, str) else None
             return Path(huggingface_hub.hf_hub_download(model, name, revision=revision))
         except errors.LocalEntryNotFoundError as error:
             # Offline. If part of the model is here, what is not is taken not to exist.
-            if any(_is_cached(model, known, revision) for known in _ALWAYS_FETCHED):
+            if any(isinstance(look(known), str) for known in _ALWAYS_FETCHED):
                 return None
             raise _unreachable(error) from error
         except errors.EntryNotFoundError:
@@ -45,15 +48,6 @@ def on_hub(model: str, revision: str | None, *, prefer_cached: bool = False) -> 
             raise _unreachable(error) from error
 
     return find
-
-
-_ALWAYS_FETCHED = ("tokenizer_config.json", "tokenizer.json", "tekken.json")
-
-
-def _is_cached(model: str, name: str, revision: str | None) -> bool:
-    import huggingface_hub
-
-    return isinstance(huggingface_hub.try_to_load_from_cache(model, name, revision=revision), str)
 
 
 def _unreachable(error: Exception) -> VocabularyError:

@@ -2,11 +2,10 @@
 
 import base64
 import binascii
-import functools
 import re
 from typing import Any
 
-from fsm_guide.vocabulary.source import Source
+from fsm_guide.vocabulary.source import Encoder, LazyEncoder, Source
 
 RANK_LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")
 _N_RESERVED = 256  # The ids after a file's ranks, which Kimi and Llama keep for special tokens.
@@ -71,31 +70,19 @@ def read_tekken(spec: dict[str, Any]) -> Source:
         source.set_special(token_id, name)
     if "</s>" in source.special_tokens:
         source.eos_token_ids.add(source.special_tokens["</s>"])
-    source.encoder = _TekkenEncoder(config["pattern"], tuple(source.tokens))
+    source.encoder = LazyEncoder(_tekken_encoder, config["pattern"], tuple(source.tokens))
     return source
 
 
-class _TekkenEncoder:
-    """Encodes with tiktoken; without it, returns nothing and so leaves the text to `encode`."""
-
-    def __init__(self, pattern: str, tokens: tuple[bytes | None, ...]) -> None:
-        self._pattern = pattern
-        self._tokens = tokens
-
-    def __call__(self, text: str) -> list[int]:
-        return [] if self._encoding is None else list(self._encoding.encode_ordinary(text))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _TekkenEncoder, (self._pattern, self._tokens)
-
-    @functools.cached_property
-    def _encoding(self) -> Any:
-        try:
-            import tiktoken
-        except ImportError:
-            return None
-        # Shifting every rank by the same amount keeps the order of merges.
-        ranks = {token: token_id for token_id, token in enumerate(self._tokens) if token}
-        return tiktoken.Encoding(
-            "tekken", pat_str=self._pattern, mergeable_ranks=ranks, special_tokens={}
-        )
+def _tekken_encoder(pattern: str, tokens: tuple[bytes | None, ...]) -> Encoder:
+    """Encode with tiktoken. Without it, give no ids, so that `Vocabulary.encode` finds its own."""
+    try:
+        import tiktoken
+    except ImportError:
+        return lambda text: []
+    # Shifting every rank by the same amount keeps the order of merges.
+    ranks = {token: token_id for token_id, token in enumerate(tokens) if token}
+    encoding = tiktoken.Encoding(
+        "tekken", pat_str=pattern, mergeable_ranks=ranks, special_tokens={}
+    )
+    return lambda text: encoding.encode_ordinary(text)

@@ -1,17 +1,16 @@
 """SentencePiece models, with or without byte fallback."""
 
-import functools
 from typing import Any
 
 from fsm_guide.errors import VocabularyError
-from fsm_guide.vocabulary.source import WORD_START, Source, byte_fallback_bytes
+from fsm_guide.vocabulary.source import WORD_START, LazyEncoder, Source, byte_fallback_bytes
 
 
 def read_sentencepiece(model: bytes) -> Source:
     """Read a serialised SentencePiece model."""
     processor = _processor(model)
     pieces = processor.id_to_piece(list(range(len(processor))))
-    source = Source([None] * len(pieces), encoder=_Encoder(model))
+    source = Source([None] * len(pieces), encoder=LazyEncoder(_encoder, model))
     source.ids_by_piece = {piece: token_id for token_id, piece in enumerate(pieces)}
     for token_id, piece in enumerate(pieces):
         if processor.is_control(token_id) or processor.is_unknown(token_id):
@@ -44,20 +43,8 @@ def _processor(model: bytes) -> Any:
         raise VocabularyError("it is not a valid SentencePiece model") from None
 
 
-class _Encoder:
-    """The model, less the space that it adds and those that it removes. Built on first use."""
-
-    def __init__(self, model: bytes) -> None:
-        self._model = model
-
-    def __call__(self, text: str) -> list[int]:
-        return list(self._processor.encode(text))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Encoder, (self._model,)
-
-    @functools.cached_property
-    def _processor(self) -> Any:
-        # Protocol buffers merge when concatenated. This is a normalizer_spec (field 3) with
-        # add_dummy_prefix (3) and remove_extra_whitespaces (4) both false.
-        return _processor(self._model + b"\x1a\x04\x18\x00\x20\x00")
+def _encoder(model: bytes) -> Any:
+    """Return the model's encoder, changed so that it neither adds nor removes spaces."""
+    # Protocol buffers merge when concatenated. This is a normalizer_spec (field 3) with
+    # add_dummy_prefix (3) and remove_extra_whitespaces (4) both false.
+    return _processor(model + b"\x1a\x04\x18\x00\x20\x00").encode

@@ -1,12 +1,16 @@
 """What the readers of tokenizer formats produce, and the spellings that they share."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from fsm_guide.errors import VocabularyError
 
 WORD_START = "\u2581"  # SentencePiece's stand-in for a space.
 _MAX_IDS = 2**24
+
+Encoder = Callable[[str], list[int]]
 
 # The tokens that end a text or a turn in the common model families.
 _EOS_NAMES = (
@@ -39,7 +43,7 @@ class Source:
     special_tokens: dict[str, int] = field(default_factory=dict)
     eos_token_ids: set[int] = field(default_factory=set)
     strips_leading_space: bool = False
-    encoder: Callable[[str], list[int]] | None = None
+    encoder: Encoder | None = None
     ids_by_piece: dict[str, int] = field(default_factory=dict)  # To look up a config's tokens.
     least_size: int = 0  # Ids below this exist, whether or not a config names them.
 
@@ -68,6 +72,23 @@ class Source:
 
     def _ids_named(self, names: tuple[str, ...]) -> set[int]:
         return {self.special_tokens[name] for name in names if name in self.special_tokens}
+
+
+class LazyEncoder:
+    """The encoder that `build(*arguments)` returns. It is built on first use, and never pickled."""
+
+    def __init__(self, build: Callable[..., Encoder], *arguments: Any) -> None:
+        self._build, self._arguments = build, arguments
+
+    def __call__(self, text: str) -> list[int]:
+        return self._encoder(text)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LazyEncoder, (self._build, *self._arguments)
+
+    @functools.cached_property
+    def _encoder(self) -> Encoder:
+        return self._build(*self._arguments)
 
 
 def _byte_level_table() -> dict[int, int]:

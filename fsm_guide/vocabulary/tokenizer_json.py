@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fsm_guide.errors import VocabularyError
-from fsm_guide.vocabulary.source import Source, byte_fallback_bytes, byte_level_bytes
+from fsm_guide.vocabulary.source import LazyEncoder, Source, byte_fallback_bytes, byte_level_bytes
 
 _NO_SPACE = {"add_prefix_space": False, "prepend_scheme": "never"}
 
@@ -41,12 +41,13 @@ def read_tokenizer(tokenizer: Any) -> Source:
     try:
         has_text = hasattr(tokenizer, "to_str")
         text = tokenizer.to_str() if has_text else tokenizer.__reduce__()[1][0].decode()
-        tokenizer = _usable(tokenizer)
+        if hasattr(tokenizer, "compile"):  # From 1.0 on, only a compiled one lists its tokens.
+            tokenizer = tokenizer.compile()
     except Exception as error:  # The library raises nothing narrower.
         raise VocabularyError(f"its parts cannot be inspected: {error}") from None
     spec = json.loads(text)
     decoding = _decoding(spec["decoder"])
-    source = Source([], strips_leading_space=decoding.strips, encoder=_Encoder(text))
+    source = Source([], strips_leading_space=decoding.strips, encoder=LazyEncoder(_encoder, text))
     source.ids_by_piece = tokenizer.get_vocab(with_added_tokens=False)
     for piece, token_id in source.ids_by_piece.items():
         source.set_token(token_id, decoding.to_bytes(piece))
@@ -65,14 +66,9 @@ def read_tokenizer(tokenizer: Any) -> Source:
     return source
 
 
-def _usable(tokenizer: Any) -> Any:
-    """From tokenizers 1.0 on, only a compiled tokenizer encodes and lists its tokens."""
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-
-
 @dataclass
 class _Decoding:
-    """A decoder, as a function of one token plus the fate of the leading space."""
+    """What a decoder does to each token, and whether it drops a space that opens the text."""
 
     replacements: list[tuple[str, str]] = field(default_factory=list)
     encode: Callable[[str], bytes] = str.encode
@@ -136,42 +132,31 @@ def _steps(step: dict[str, Any] | None, children: str) -> Iterator[dict[str, Any
         yield step
 
 
-class _Encoder:
-    """The tokenizer, less whatever adds to a text or takes from it. Built on first use."""
+def _encoder(saved: str) -> Callable[[str], list[int]]:
+    """Return a saved tokenizer's encoder, less the steps that add to a text or take from it."""
+    import tokenizers
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def __call__(self, text: str) -> list[int]:
-        return list(self._encode(text, add_special_tokens=False).ids)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Encoder, (self._text,)
-
-    @functools.cached_property
-    def _encode(self) -> Any:
-        import tokenizers
-
-        spec = json.loads(self._text)
-        normalizers = [
-            step
-            for step in _steps(spec["normalizer"], "normalizers")
-            if step["type"] == "Replace" and step["pattern"] == {"String": " "}
-        ]
-        splitters = [
-            step | {key: value for key, value in _NO_SPACE.items() if key in step}
-            for step in _steps(spec["pre_tokenizer"], "pretokenizers")
-            if step["type"] not in ("Whitespace", "WhitespaceSplit")
-        ]
-        spec["normalizer"] = {"type": "Sequence", "normalizers": normalizers}
-        spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": splitters}
-        spec["truncation"] = spec["padding"] = spec["post_processor"] = None
-        if spec.get("piece_normalizer"):  # Where tokenizers 1.0 adds the opening space.
-            spec["piece_normalizer"] |= {"prepend": "never", "whitespace_match": "only_space"}
-        if spec["model"].get("dropout"):
-            spec["model"]["dropout"] = None
-        tokenizer = tokenizers.Tokenizer.from_str(json.dumps(spec))
-        if hasattr(tokenizer, "compile"):  # Either way, "<s>" in a text is three characters.
-            return functools.partial(tokenizer.compile().encode, encode_special_tokens=True)
-        tokenizer.encode_special_tokens = True
-        return tokenizer.encode
+    spec = json.loads(saved)
+    normalizers = [
+        step
+        for step in _steps(spec["normalizer"], "normalizers")
+        if step["type"] == "Replace" and step["pattern"] == {"String": " "}
+    ]
+    splitters = [
+        step | {key: value for key, value in _NO_SPACE.items() if key in step}
+        for step in _steps(spec["pre_tokenizer"], "pretokenizers")
+        if step["type"] not in ("Whitespace", "WhitespaceSplit")
+    ]
+    spec["normalizer"] = {"type": "Sequence", "normalizers": normalizers}
+    spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": splitters}
+    spec["truncation"] = spec["padding"] = spec["post_processor"] = None
+    if spec.get("piece_normalizer"):  # Where tokenizers 1.0 adds the opening space.
+        spec["piece_normalizer"] |= {"prepend": "never", "whitespace_match": "only_space"}
+    if spec["model"].get("dropout"):
+        spec["model"]["dropout"] = None
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(spec))
+    if hasattr(tokenizer, "compile"):  # Either way, "<s>" in a text is three characters.
+        encode = functools.partial(tokenizer.compile().encode, encode_special_tokens=True)
+    else:
+        tokenizer.encode_special_tokens, encode = True, tokenizer.encode
+    return lambda text: encode(text, add_special_tokens=False).ids

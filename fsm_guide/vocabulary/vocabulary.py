@@ -102,7 +102,7 @@ class Vocabulary:
         return f"<Vocabulary of {len(self):,} tokens, EOS {list(self.eos_token_ids)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Let a vocabulary travel to a worker process, without its derived tables."""
+        """Pickle a vocabulary without the tables that are derived from it."""
         build = functools.partial(
             Vocabulary,
             special_tokens=dict(self.special_tokens),
@@ -111,12 +111,9 @@ class Vocabulary:
         )
         return build, (self.tokens, self.eos_token_ids)
 
-    def packed(self) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
-        """Return read-only `(data, offsets)`: token t is `data[offsets[t]:offsets[t + 1]]`."""
-        return self._packed
-
     @functools.cached_property
-    def _packed(self) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    def packed(self) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+        """Read-only `(data, offsets)`: token t is `data[offsets[t]:offsets[t + 1]]`."""
         tokens = [token or b"" for token in self.tokens]
         data = np.frombuffer(b"".join(tokens), dtype=np.uint8)
         if len(data) >= 2**31:
@@ -129,7 +126,7 @@ class Vocabulary:
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hex SHA-256 of everything here that can change a mask."""
-        data, offsets = self.packed()
+        data, offsets = self.packed
         names = sorted(self.special_tokens.items())
         header = json.dumps([len(self), self.eos_token_ids, names, self.strips_leading_space])
         digest = hashlib.sha256(header.encode())
@@ -172,7 +169,7 @@ class Vocabulary:
 
 
 def per_vocabulary(make: Callable[[Vocabulary], _Derived]) -> Callable[[Vocabulary], _Derived]:
-    """Keep `make(vocabulary)`, which must not refer to the vocabulary, while that lives."""
+    """Cache `make(vocabulary)` while the vocabulary lives. The result must not refer to it."""
     made: weakref.WeakKeyDictionary[Vocabulary, _Derived] = weakref.WeakKeyDictionary()
 
     @functools.wraps(make)
@@ -186,7 +183,7 @@ def per_vocabulary(make: Callable[[Vocabulary], _Derived]) -> Callable[[Vocabula
 @per_vocabulary
 def token_tables(vocabulary: Vocabulary) -> TokenTables:
     """Return the tables that guides read."""
-    return make_tables(*vocabulary.packed(), vocabulary.eos_token_ids)
+    return make_tables(*vocabulary.packed, vocabulary.eos_token_ids)
 
 
 @per_vocabulary

@@ -72,9 +72,8 @@ class BackgroundCompiler:
             self._pool = Pool(
                 tasks.Setting.of(vocabulary, limits or DEFAULT_LIMITS, store), workers
             )
-        self._requests = _Requests(
-            vocabulary, memory, [*filter(None, (self._pool, self._migrating))]
-        )
+        pools = [pool for pool in (self._pool, self._migrating) if pool]
+        self._requests = _Requests(vocabulary, memory, pools)
         weakref.finalize(self, self._requests.retire).atexit = False
 
     def submit(self, constraint: Constraint) -> IndexFuture:
@@ -124,7 +123,10 @@ def _size(contents: Contents) -> int:
 
 
 class _Requests:
-    """The futures that wait, by source. Those with one source share a compile in the pool."""
+    """The futures that wait, by source. Those with one source share a compile in the pool.
+
+    Futures refer to this and not to the compiler, so a dropped compiler can end its processes.
+    """
 
     def __init__(self, vocabulary: Vocabulary, memory: _Memory, pools: list[Pool]) -> None:
         self.vocabulary, self.memory, self._pools = vocabulary, memory, pools

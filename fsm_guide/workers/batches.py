@@ -21,7 +21,7 @@ Outcome: TypeAlias = Contents | Refusal
 Submit: TypeAlias = Callable[[list[str]], Future[tasks.Reply]]
 
 _MOST_IN_A_BATCH = 16
-_LEAST_FOR_A_PROCESS = 16  # Starting one takes far longer than a usual compile.
+_LEAST_FOR_A_PROCESS = 16  # Sources. Starting a process takes far longer than a usual compile.
 
 
 class Runner:
@@ -54,10 +54,8 @@ class Runner:
             running[future] = batch, is_retry
             future.add_done_callback(done.put)
 
-        size, setting = (
-            min(1 + len(sources) // 64, _MOST_IN_A_BATCH),
-            tasks.Setting.of(vocabulary, limits),
-        )
+        size = min(1 + len(sources) // 64, _MOST_IN_A_BATCH)
+        setting = tasks.Setting.of(vocabulary, limits)
         with self._opened(setting, len(sources)) as submit, contextlib.ExitStack() as stack:
             stack.callback(lambda: [future.cancel() for future in running])
             for at in range(0, len(sources), size):
@@ -91,7 +89,7 @@ class Runner:
 
 
 def _outcome(result: tasks.Result) -> Outcome:
-    """Running out of time, and any failure that is not the constraint's, may pass."""
+    """Turn an error into a refusal. It is final unless time ran out, or the worker failed."""
     if not isinstance(result, FsmGuideError):
         return result[0]
     if isinstance(result, LimitError) and "max_seconds" in result.message:

@@ -40,7 +40,7 @@ def connect(address: str) -> Any:
 
 
 def opened(client: Any, setting: tasks.Setting) -> Iterator[Callable[[list[str]], Any]]:
-    """Yield, once, a function that submits a batch. Until then the workers hold the setting."""
+    """Send `setting` to the workers, yield a function that submits a batch, and then clean up."""
     name = f"fsm-guide-{uuid.uuid4().hex}"
     if not client.nthreads():
         warnings.warn("The cluster has no workers yet. Waiting.", FsmGuideWarning, stacklevel=2)

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import IO, Any, TypeAlias
 
-from fsm_guide._util.paths import checked_path, write_whole
+from fsm_guide._util.paths import checked_path, file_errors, write_whole
 from fsm_guide.bundle import Bundle, from_bytes, open_file
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
 from fsm_guide.errors import FsmGuideWarning, IndexFileError, UsageError
@@ -22,7 +22,7 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 from fsm_guide.workers.batches import Outcome, Runner
 from fsm_guide.workers.progress import progress_bar
 
-Entries: TypeAlias = Mapping[str, Constraint | Refusal]  # A refusal: the input was unreadable.
+Entries: TypeAlias = Mapping[str, Constraint | Refusal]  # A `Refusal` is an unreadable input.
 
 
 def compile_many(
@@ -64,14 +64,10 @@ def compile_many(
     path = None if output is None else checked_path(output)
     bundle = job.run(path, executor, workers, cache, progress, partial)
     kept = f". {path} is left as it was; partial=True would replace it" if job.kept_old else ""
-    for problem, names, where in (
-        ("Refused", bundle.refused, f"bundle.refused says why{kept}"),
-        ("Some valid output is left out", job.narrowed, "index.narrowed says what"),
-        ("A misspelt keyword has no effect", job.ignoring, "check_schema says which"),
-    ):
-        if names:
-            message = f"{problem}: {listed(names)}; {where}."
-            warnings.warn(message, FsmGuideWarning, stacklevel=2)
+    if bundle.refused:
+        message = f"Refused: {listed(bundle.refused)}; bundle.refused says why{kept}."
+        warnings.warn(message, FsmGuideWarning, stacklevel=2)
+    job.give_warnings()
     return bundle
 
 
@@ -93,11 +89,10 @@ class Job:
             for name, entry in entries.items()
         }
         self._entries = {self._keys[name]: entry for name, entry in entries.items()}
-        # What `run` found: the names whose indexes are narrowed, and how many names' indexes were
-        # "unchanged", "cached" and "compiled".
-        self.narrowed: list[str] = []
-        self.ignoring: list[str] = []  # Those in which a misspelt keyword is ignored.
-        self.origins: collections.Counter[str] = collections.Counter()
+        # The rest is filled in by `run`.
+        self._narrowed: list[str] = []  # The names whose indexes leave out some valid output.
+        self._ignoring: list[str] = []  # The names whose constraints have a part with no effect.
+        self.origins = collections.Counter[str]()  # Of names: "unchanged", "cached", "compiled".
         self.kept_old = False  # Whether refusals kept it from replacing an existing file.
 
     def differences(self, path: str) -> list[str]:
@@ -144,25 +139,31 @@ class Job:
                     advance(len(names[key]))
                     if not isinstance(outcome, Refusal):
                         self.origins[origin] += len(names[key])
-                        self.narrowed += names[key] if outcome.narrowed else ()
-                        self.ignoring += names[key] if outcome.ignored else ()
+                        self._narrowed += names[key] if outcome.narrowed else ()
+                        self._ignoring += names[key] if outcome.ignored else ()
             chunks = writer.chunks(self._keys, cached.compiler_version(), self._settings)
-            if path and writer.has_refusals and not partial:
+            if path and writer.refusals and not partial:
                 self.kept_old = os.path.exists(path) and os.path.getsize(path) > 0
             if path is None or self.kept_old:
                 return from_bytes(b"".join(chunks), self._vocabulary)
             write_whole(path, chunks, read_only=True)
         return Bundle(path, self._vocabulary)
 
+    def give_warnings(self) -> None:
+        """Warn once of each kind of thing that `compile` would have warned of for some name."""
+        for problem, names, advice in (
+            ("Some valid output is left out", self._narrowed, "index.narrowed says what"),
+            ("A misspelt keyword has no effect", self._ignoring, "check_schema says which"),
+        ):
+            if names:
+                message = f"{problem}: {listed(names)}; {advice}, and so does compiling one alone."
+                warnings.warn(message, FsmGuideWarning, stacklevel=3)
+
     def _previous(self, path: str | None) -> BundleFile | None:
-        """Return the bundle that is about to be replaced, if its indexes still hold."""
+        """Return the bundle that is about to be replaced, if its indexes can be used again."""
         if path is None or not os.path.exists(path):
             return None
-        head = b"special"
-        if os.path.isfile(path):
-            with open(path, "rb") as stream:
-                head = stream.read(len(index_file.BUNDLE_MAGIC))
-        if head not in (b"", index_file.MAGIC, index_file.BUNDLE_MAGIC):
+        if index_file.magic_of(path) not in (b"", index_file.MAGIC, index_file.BUNDLE_MAGIC):
             raise UsageError(f"{path} is not a bundle, so it is kept. Delete it, or name another.")
         with contextlib.suppress(IndexFileError):
             old = open_file(path)
@@ -189,7 +190,7 @@ class Job:
         with contextlib.closing(runner.run(missing, self._vocabulary, self._limits)) as compiled:
             for source, outcome in compiled:
                 if store and not isinstance(outcome, Refusal):
-                    cached.keep(store, outcome)  # For a run that is cut off.
+                    cached.keep(store, outcome)  # In case this run is cut off.
                 yield key_of(source), outcome, "compiled"
 
     def _kept(self, old: BundleFile, key: str) -> Outcome | None:
@@ -203,12 +204,10 @@ class Job:
 
 @contextlib.contextmanager
 def _spool(path: str | None) -> Iterator[IO[bytes]]:
-    """Give indexes a place to wait. Beside the output, it also proves the folder writable."""
+    """Open a temporary file for indexes. It lies beside `path`, so a bad folder fails early."""
     if path is None:
         yield io.BytesIO()
         return
-    try:
-        with tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))) as spool:
-            yield spool
-    except OSError as error:
-        raise IndexFileError(f"cannot write {path}: {error.strerror or error}") from error
+    folder = os.path.dirname(os.path.realpath(path))
+    with file_errors("write", path), tempfile.TemporaryFile(dir=folder) as spool:
+        yield spool

@@ -84,9 +84,10 @@ class Pool:
             outcome = error
         with self._changed:
             self._n_busy -= 1
-        future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(
-            outcome
-        )
+        if isinstance(outcome, Exception):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)
         return True
 
     def _worker(self) -> Worker:

@@ -15,10 +15,10 @@ from fsm_guide.storage.kinds import from_data
 from fsm_guide.storage.store import Store, open_store
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
-# JSON that lists results and shared pools; then each result's index file, and each pool. The pools
-# travel apart, or each index would keep a copy of them alive.
+# A JSON header that lists the results and the shared pools, then each index file, then each pool.
+# The pools are sent separately. Otherwise each index would keep its own copy of them in memory.
 Reply: TypeAlias = list[bytes]
-Result: TypeAlias = tuple[index_file.Contents, bool] | errors.FsmGuideError  # True: it was found.
+Result: TypeAlias = tuple[index_file.Contents, bool] | errors.FsmGuideError  # True: from a cache.
 
 
 class Setting(NamedTuple):
@@ -32,8 +32,8 @@ class Setting(NamedTuple):
     def of(
         cls, vocabulary: Vocabulary, limits: Limits | None, store: Store | None = None
     ) -> "Setting":
-        """Without `limits`, the sources are those of an older file, which sets its own."""
-        data, offsets = vocabulary.packed()
+        """With `limits` None, the worker migrates an older file's sources, at its own limits."""
+        data, offsets = vocabulary.packed
         traits = {
             "eos_token_ids": vocabulary.eos_token_ids,
             "special_tokens": dict(vocabulary.special_tokens),

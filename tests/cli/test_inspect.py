@@ -188,7 +188,7 @@ def test_special_tokens_and_missing_ones():
         ("index --whitespace 2", 2, "only to a SCHEMA"),
         ("index --dot index", 2, "would overwrite"),
         ("index --text a --text-file b", 2, "not both"),
-        ("--regex [ab]{2000} --dot out", 1, "too large to draw"),
+        ("--regex [ab]*a[ab]{10} --dot out", 1, "too large to draw"),
     ],
 )
 def test_bad_uses(folder, toy, arguments, status, message):

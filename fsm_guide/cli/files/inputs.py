@@ -1,5 +1,6 @@
 """Finds named constraints in files, folders, globs, JSON Lines, OpenAPI documents and modules."""
 
+import contextlib
 import dataclasses
 import glob
 import itertools
@@ -22,7 +23,7 @@ from fsm_guide.cli.files.schemas import (
     schema_in,
 )
 from fsm_guide.cli.files.siblings import Siblings
-from fsm_guide.cli.files.text import Malformed, read_grammar, read_regex, read_text
+from fsm_guide.cli.files.text import read_grammar, read_regex, read_text
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.grammar import Grammar
 from fsm_guide.constraints.json_schema import JsonSchema
@@ -43,12 +44,6 @@ class Entry(NamedTuple):
     name: str  # In a bundle.
     label: str  # In messages: its file, and its name or line if the file holds several.
     make: Callable[[], Constraint]  # Call it once all inputs are added, since it may need them.
-
-    def outcome(self) -> Constraint | ConstraintError:
-        try:
-            return self.make()
-        except ConstraintError as error:
-            return error
 
 
 class Inputs:
@@ -78,7 +73,7 @@ class Inputs:
         return named
 
     def add(self, argument: str) -> None:
-        """Raise `FsmGuideError` if it names nothing, since that is a slip and not a bad schema."""
+        """Add the constraints that an argument names. Raise `FsmGuideError` if it names none."""
         if os.path.isdir(argument):
             self._add_files(argument, Path(argument), _files_under(argument))
         elif argument == "-" or os.path.lexists(argument):
@@ -121,10 +116,8 @@ class Inputs:
         elif suffix == ".regex":
             self._put(name, path, lambda: Regex(read_regex(path, limits)))
         else:
-            try:
+            with self._refusing(name, path):
                 (self._add_lines if suffix in _LINES else self._add_document)(path, name, prefix)
-            except ConstraintError as error:
-                self._refuse(name, path, error)
 
     def _add_document(self, path: str, name: str, prefix: str) -> None:
         document = read_document(path, self._limits)
@@ -147,7 +140,7 @@ class Inputs:
 
     def _add_lines(self, path: str, name: str, prefix: str) -> None:
         self.has_collection = True
-        most = max(self._limits.max_input_bytes, self._limits.max_memory)  # It is many inputs.
+        most = max(self._limits.max_input_bytes, self._limits.max_memory)  # Each line is an input.
         text = read_text(path, dataclasses.replace(self._limits, max_input_bytes=most))
         if text.lstrip()[:1] in ("", "["):  # It is empty, or was saved as one JSON list.
             self._add_document(path, name, prefix)
@@ -155,11 +148,9 @@ class Inputs:
         records: dict[int, Any] = {}
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip() and not line.lstrip().startswith(("#", "//")):
-                try:
-                    with faults_of(f"{path}, line {number}"):
-                        records[number] = _parse_line(line)
-                except ConstraintError as error:
-                    self._refuse(f"{name}/{number}", f"{path}, line {number}", error)
+                label = f"{path}, line {number}"
+                with self._refusing(f"{name}/{number}", label), faults_of(path, number):
+                    records[number] = parse_json(line)
         if self._tool_format is not None and (request := request_with_tools([*records.values()])):
             self._add_tools(request, name, path)
             return
@@ -174,10 +165,8 @@ class Inputs:
         elif keys == {"grammar"}:
             self._put(name, label, lambda: Grammar(record["grammar"]))
         else:
-            try:
+            with self._refusing(name, label):
                 self._put(name, label, self._schema(schema_in(record, label), path))
-            except ConstraintError as error:
-                self._refuse(name, label, error)
 
     def _add_tools(self, request: dict[str, Any], name: str, path: str) -> None:
         def make() -> Constraint:
@@ -198,11 +187,17 @@ class Inputs:
     def _put(self, name: str, label: str, make: Callable[[], Constraint]) -> None:
         self.entries.append(Entry(name, label, make))
 
-    def _refuse(self, name: str, label: str, error: ConstraintError) -> None:
-        def make() -> Constraint:
-            raise error
+    @contextlib.contextmanager
+    def _refusing(self, name: str, label: str) -> Iterator[None]:
+        """Turn an error into an entry that raises it, so that the other inputs are still read."""
+        try:
+            yield
+        except ConstraintError as error:
 
-        self._put(name, label, make)
+            def make(error: ConstraintError = error) -> Constraint:
+                raise error
+
+            self._put(name, label, make)
 
 
 def _records_in(document: Any) -> list[Any]:
@@ -210,13 +205,6 @@ def _records_in(document: Any) -> list[Any]:
     if isinstance(document, dict) and document.keys().isdisjoint(("response_format", "text")):
         document = (request_with_tools(document) or {}).get("tools")
     return document if isinstance(document, list) and all(map(_own_name, document)) else []
-
-
-def _parse_line(line: str) -> Any:
-    try:
-        return parse_json(line)
-    except Malformed as fault:
-        raise Malformed(fault.problem) from None  # Its line would be 1.
 
 
 def _own_name(record: Any) -> str | None:

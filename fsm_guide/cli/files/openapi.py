@@ -12,7 +12,7 @@ _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 def schemas_of(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """Yield by name each named schema, and each JSON body that an operation spells out.
 
-    Each takes along just what it refers to, so that an edit elsewhere leaves it unchanged.
+    Each includes only the parts that it refers to, so an edit elsewhere leaves it unchanged.
     """
     for home in (("components", "schemas"), ("definitions",)):
         for name, schema in _member(document, *home).items():

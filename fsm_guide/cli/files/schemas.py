@@ -54,15 +54,16 @@ def is_openapi(document: Any) -> bool:
 
 
 @contextlib.contextmanager
-def faults_of(path: FilePath) -> Iterator[None]:
-    """Give what goes wrong in parsing the file's name."""
+def faults_of(path: FilePath, line: int | None = None) -> Iterator[None]:
+    """Put the file's name in any error of parsing. Give `line` if only that line is parsed."""
+    place = path if line is None else f"{path}, line {line}"
     try:
         yield
     except Malformed as fault:
-        raise fault.located(path) from None
+        raise Malformed(fault.problem, line or fault.line).located(path) from None
     except RecursionError:
         raise LimitError(
-            f"{name_of(path)} is nested too deeply to read, far past max_depth. Move inner "
+            f"{name_of(place)} is nested too deeply to read, far past max_depth. Move inner "
             "schemas into $defs."
         ) from None
 

@@ -55,7 +55,7 @@ class Siblings:
 
 
 def _links(document: Any, uri: str) -> Iterator[tuple[str, str, str]]:
-    """Yield each sub-schema's base URI, and the document that it refers to: as written, in full."""
+    """For each sub-schema, yield its base URI, its `$ref` as written, and that `$ref` resolved."""
     pending = [(document, uri)]
     while pending:
         raw, outer = pending.pop()

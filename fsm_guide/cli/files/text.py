@@ -1,11 +1,11 @@
 """From a file's bytes to its text, whatever the encoding and the line ends."""
 
+import contextlib
 import json
 import os
 import re
 import sys
 import warnings
-from typing import Any
 
 from fsm_guide.errors import ConstraintError, FsmGuideWarning
 from fsm_guide.limits import Allowance, Limits
@@ -28,16 +28,14 @@ class Malformed(Exception):
 def read_text(path: FilePath, limits: Limits | None = None) -> str:
     """Return a file's text, from UTF-8, UTF-16 or UTF-32, with no BOM and with "\\n" line ends."""
     allowance = Allowance(limits)
-    size = int(min(allowance.limits.max_input_bytes, sys.maxsize - 1))
+    data = bytearray()
     try:
-        if path == "-":
-            data = _read_up_to(sys.stdin.buffer, size)
-        else:
-            with open(path, "rb") as file:
-                data = _read_up_to(file, size)
+        with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            while len(data) <= allowance.limits.max_input_bytes and (chunk := file.read(2**20)):
+                data += chunk
     except OSError as error:
         raise ConstraintError(f"Cannot read {name_of(path)}: {error.strerror}.") from error
-    if len(data) > size:
+    if len(data) > allowance.limits.max_input_bytes:
         raise allowance.exceeded("max_input_bytes", name_of(path))
     try:
         text = data.decode(json.detect_encoding(data))
@@ -49,7 +47,7 @@ def read_text(path: FilePath, limits: Limits | None = None) -> str:
     text = re.sub(r"\r+\n|\r", "\n", text)
     if "\0" in text:
         problem = "a zero byte is not text. Save the file as UTF-8."
-        raise Malformed(problem, line_at(text, "\0")).located(path)
+        raise Malformed(problem, line_at(text, text.index("\0"))).located(path)
     return text
 
 
@@ -81,13 +79,5 @@ def name_of(path: FilePath) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
-def _read_up_to(file: Any, size: int) -> bytes:
-    """Read to the end, or until more than `size` bytes have come."""
-    data = bytearray()
-    while len(data) <= size and (chunk := file.read(2**20)):
-        data += chunk
-    return bytes(data)
-
-
-def line_at(text: str, at: int | str) -> int:
-    return text.count("\n", 0, text.index(at) if isinstance(at, str) else at) + 1
+def line_at(text: str, at: int) -> int:
+    return text.count("\n", 0, at) + 1

@@ -1,4 +1,4 @@
-"""YAML as a spelling of JSON."""
+"""Reads YAML into the data that the same schema would give in JSON."""
 
 import re
 from typing import Any
@@ -67,7 +67,7 @@ class YamlReader:
             raise Malformed(problem, line_at(text, error.position)) from None
 
     def _value(self, node: Any, keyword: str | None, is_data: bool = False) -> Any:
-        """Convert a node that stands under `keyword`. With `is_data`, its keys are no keywords."""
+        """Convert a node that stands under `keyword`. With `is_data`, it is not a schema."""
         if node is None:
             raise Malformed("the file holds only comments.")
         self._size += 1 + len(node.value)  # Aliases can make a small file stand for a huge one.

@@ -63,7 +63,7 @@ class TextChecker:
         return Rejection(at, self._expected(guide), pointer)
 
     def _follow(self, guide: fg.Guide, text: str) -> int:
-        """Take as many characters as possible, and return how many. A name may be its token."""
+        """Return how many characters the guide takes. A special token is written as its name."""
         names = tuple(name for name in self._specials if name in text)
         at = 0
         while at < len(text):
