@@ -275,6 +275,7 @@ def test_a_private_copy_needs_its_file_no_more(path, tmp_path):
     whole = fg.Bundle(tmp_path / "a", VOCABULARY, mapped=False)
     (tmp_path / "a").write_bytes(b"")
     assert accepts(whole["regex"], "ab12")
+    assert accepts(pickle.loads(pickle.dumps(whole))["regex"], "ab12")
 
 
 def test_memory_follows_the_indexes_in_use(path, monkeypatch):

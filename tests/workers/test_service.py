@@ -182,10 +182,10 @@ def test_the_cap_on_memory_and_the_options_of_compile(gate, tmp_path):
     assert index.from_cache
     assert fg.compile(fg.Regex("c"), VOCABULARY, cache=tmp_path).from_cache
 
-    assert index_of(compiler, fg.Regex("(ab){500}")).nbytes > 12_000
+    assert index_of(compiler, fg.Regex("[ab]*a[ab]{8}")).nbytes > 12_000
     assert compiler.submit(fg.Regex("a")).done()
     with pytest.raises(fg.LimitError, match="max_states=5000"):
-        index_of(compiler, fg.Regex("(ab){5000}"))
+        index_of(compiler, fg.Regex("[ab]*a[ab]{13}"))
 
     # One that is dropped finishes its work, and then its process ends.
     process = psutil.Process(gate.workers[0]._process.pid)
