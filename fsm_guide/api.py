@@ -40,16 +40,11 @@ def compile(
 
 
 def give_warnings(contents: Contents) -> None:
-    """Tell the caller's caller of valid output that an index leaves out, and of what it ignores."""
-    if contents.ignored:
-        others = len(contents.ignored) - 1
-        more = f" check_schema lists {others} more." if others else ""
-        warnings.warn(f"{contents.ignored[0]}.{more}", FsmGuideWarning, stacklevel=3)
-    if contents.narrowed:
-        others = len(contents.narrowed) - 1
-        warnings.warn(
-            f"Some valid output is left out. {contents.narrowed[0]}."
-            + (f" index.narrowed lists {others} more." if others else ""),
-            FsmGuideWarning,
-            stacklevel=3,
-        )
+    """Warn of what an index ignores, and of valid output that it leaves out."""
+    for found, opening, rest in (
+        (contents.ignored, "", "There are {} more; check_schema lists those of a schema."),
+        (contents.narrowed, "Some valid output is left out. ", "index.narrowed lists {} more."),
+    ):
+        if found:
+            more = " " + rest.format(len(found) - 1) if len(found) > 1 else ""
+            warnings.warn(f"{opening}{found[0]}.{more}", FsmGuideWarning, stacklevel=3)

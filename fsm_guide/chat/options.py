@@ -28,8 +28,7 @@ def placed(context: Context, pointer: str, subject: str = "") -> Iterator[None]:
     except ConstraintError as error:
         raise moved(error, pointer, subject) from None
     context.deferred[n_deferred:] = [pointer + each for each in context.deferred[n_deferred:]]
-    context.ignored[n_ignored:] = [f"#{pointer}{each[1:]}" for each in context.ignored[n_ignored:]]
-    context.narrowed[n_narrowed:] = [
-        f"#{pointer}{each[1:]}" if each.startswith("#") else each
-        for each in context.narrowed[n_narrowed:]
-    ]
+    for reports, start in ((context.ignored, n_ignored), (context.narrowed, n_narrowed)):
+        reports[start:] = [
+            f"#{pointer}{each[1:]}" if each.startswith("#") else each for each in reports[start:]
+        ]

@@ -21,7 +21,7 @@ class Context:
     vocabulary: Vocabulary
     deferred: list[str] = field(default_factory=list)
     narrowed: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)  # Misspelt keywords, as "#pointer: why".
+    ignored: list[str] = field(default_factory=list)  # Misspelt keywords and useless rules.
     memo: dict[object, Any] = field(default_factory=dict)  # Lets parts share modules.
 
     def is_end(self, state: int) -> bool:

@@ -70,4 +70,6 @@ def build_grammar(grammar: Grammar, context: Context, module: int, then: int, sp
     source = grammar.text, grammar.syntax, grammar._start, grammar._indent
     modules = Modules(*source, context.is_end(then), context.vocabulary, context.builder.allowance)
     context.narrowed += modules.rules.narrowed.values()
+    if modules.rules.dropped:
+        context.ignored.append(modules.rules.dropped)
     return modules.build(context.builder, module, then, build_schema, spelling)

@@ -131,6 +131,7 @@ class Rules:
     ignored: list[Expression] = field(default_factory=list)
     declared: dict[str, int] = field(default_factory=dict)  # Each name's `%declare`.
     narrowed: dict[int, str] = field(default_factory=dict)  # By offset: what is left out there.
+    dropped: str | None = None  # The warning, if a rule derives nothing and is left out.
     ignores_once: bool = False  # Then a gap between two terminals is one ignored text at most.
 
     def error(

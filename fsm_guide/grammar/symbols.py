@@ -1,12 +1,11 @@
 """Numbers a grammar's rules and terminals, and turns each rule into a machine over the numbers."""
 
 import re
-import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from itertools import takewhile
 
-from fsm_guide.errors import FsmGuideWarning, LimitError, UnsatisfiableError
+from fsm_guide.errors import LimitError, UnsatisfiableError
 from fsm_guide.grammar.machine import capped, finishing, from_edges, from_tree, symbol_node
 from fsm_guide.grammar.network import ROOT, Counted, Network, Terminal
 from fsm_guide.grammar.rules import (
@@ -115,7 +114,7 @@ class _Numbering:
         )
         if ROOT in barren:
             raise error
-        warnings.warn(f"{error} Until then it is left out.", FsmGuideWarning, stacklevel=1)
+        rules.dropped = f"{error} Until then it is left out"
         network.brackets -= barren
         network.rules = {rule: each for rule, each in network.rules.items() if rule not in barren}
         for rule, machine in network.rules.items():

@@ -36,7 +36,7 @@ class Contents:
     n_states: int
     deferred: tuple[str, ...]
     narrowed: tuple[str, ...]
-    ignored: tuple[str, ...] = ()  # The misspelt keywords that compiling warns of.
+    ignored: tuple[str, ...] = ()  # Warnings of misspelt keywords, and rules that derive nothing.
 
 
 def pool_bytes(words: Int32s) -> bytes:

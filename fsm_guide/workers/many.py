@@ -150,13 +150,13 @@ class Job:
         return Bundle(path, self._vocabulary)
 
     def give_warnings(self) -> None:
-        """Warn once of each kind of thing that `compile` would have warned of for some name."""
-        for problem, names, advice in (
-            ("Some valid output is left out", self._narrowed, "index.narrowed says what"),
-            ("A misspelt keyword has no effect", self._ignoring, "check_schema says which"),
+        """Sum up the warnings that `compile` would have given for each name."""
+        for problem, names in (
+            ("Some valid output is left out", self._narrowed),
+            ("A misspelt keyword, or a rule that derives nothing, has no effect", self._ignoring),
         ):
             if names:
-                message = f"{problem}: {listed(names)}; {advice}, and so does compiling one alone."
+                message = f"{problem}: {listed(names)}; compile one alone to see what and where."
                 warnings.warn(message, FsmGuideWarning, stacklevel=3)
 
     def _previous(self, path: str | None) -> BundleFile | None:

@@ -14,6 +14,8 @@ from typer.testing import CliRunner
 import fsm_guide as fg
 from fsm_guide import compiler
 from fsm_guide.cli.app import app
+from fsm_guide.constraints.base import source_of
+from fsm_guide.migration import recompiled
 from fsm_guide.workers.many import Job
 from fsm_guide.workers.process import Worker
 
@@ -111,6 +113,18 @@ def test_a_cache_that_cannot_be_written_gives_no_warning(tmp_path, monkeypatch):
     (tmp_path / "file").write_text("")
     monkeypatch.setenv("FSM_GUIDE_CACHE", str(tmp_path / "file" / "cache"))
     assert accepts(older()["schema"], "{}")  # In these tests, a warning is an error.
+
+
+def test_a_rule_that_derives_nothing_is_warned_of_by_compile_alone(tmp_path):
+    grammar = fg.Grammar('start: "a" | loop\nloop: loop "a"')
+    assert accepts(fg.Index(recompiled(source_of(grammar), VOCABULARY, None), VOCABULARY), "a")
+    node = {"type": "grammar", "grammar": grammar.text, "syntax": "lark"}
+    tag = fg.StructuralTag({"type": "structural_tag", "format": node})
+    for constraint in (grammar, grammar, tag):  # The second comes from the cache.
+        with pytest.warns(fg.FsmGuideWarning, match="^Grammar error at line 2.*derives nothing"):
+            fg.compile(constraint, VOCABULARY, cache=tmp_path)
+    with pytest.warns(fg.FsmGuideWarning, match="derives nothing, has no effect: mine;"):
+        fg.compile_many({"mine": grammar}, VOCABULARY, cache=tmp_path)
 
 
 def test_a_miss_says_that_defaults_changed():
