@@ -149,14 +149,15 @@ class Guide(_HasHeap):
 
     def advance(self, token_id: int) -> None:
         """Take a token. If it is not allowed, raise `TokenError`."""
-        if advance.advance(self._direct, token_id) and (status := self._try(token_id)):
+        if advance.advance(self._direct, token_id) and (status := self._try_unusual(token_id)):
             self._refuse(token_id, status)
 
     def _try(self, token_id: Any) -> int:
         """Take a token and return OK, or return FORBIDDEN or OUT_OF_RANGE."""
         status = advance.advance(self._direct, token_id)
-        if status <= records.FORBIDDEN:
-            return status
+        return status if status <= records.FORBIDDEN else self._try_unusual(token_id)
+
+    def _try_unusual(self, token_id: Any) -> int:
         number = as_index(token_id)
         if self._budget and (status := self._budget.take(self._now(N_TAKEN), number)):
             return status
@@ -188,12 +189,12 @@ class Guide(_HasHeap):
                 "constraint less ambiguous, or the text shorter."
             )
         larger = np.empty(2 * len(self._heap), np.int32)
-        larger[records.TOP] = 0
+        larger[records.TOP], direct = 0, _REFUSING if self._budget else larger
         try:
             run_kernel(self, heap.copy_heap, larger, True)
         finally:  # Ctrl-C may come just after the old heap has been given up.
             if larger[records.TOP]:
-                self._use(larger)
+                self._heap, self._direct = larger, direct
 
     def rollback(self, n: int = 1) -> None:
         """Take back the last `n` tokens, EOS included."""

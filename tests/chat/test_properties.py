@@ -21,7 +21,7 @@ from fsm_guide.chat.tool_formats import FORMATS
 
 pytestmark = pytest.mark.filterwarnings("ignore::fsm_guide.errors.FsmGuideWarning")
 
-SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", "0:20").split(":")))
+SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", f"0:{len(FORMATS)}").split(":")))
 NAMES = ["a", "ab", "b", "city", "item", "x_1"]
 TEXTS = ["", "a", "1", "10001", "true", "8e12345", "é", "a b", "a<", "[[", '"', "{}", "a,b", "a\nb"]
 CALL_IN = {
@@ -163,16 +163,18 @@ def arguments_in(calls, tokens, vocabulary):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_schemas(seed):
     rng, vocabulary = random.Random(seed), VOCABULARIES[seed % 4]
-    schema, make = (
-        rng.choice([array, record])(rng, 2) if seed % 3 else (random_schema(rng)[0], None)
-    )
-    options = {
-        "key_order": rng.choice(["required", "any", "declared"]),
-        "whitespace": rng.choice(["flexible", "compact", 2]),
-    }
-    constraint, is_valid = fg.JsonSchema(schema, **options), oracle(schema)
-    if not (index := compiled(constraint, vocabulary)):
-        return
+    index = None
+    while not index:
+        is_typed = seed % 3
+        schema, make = (
+            rng.choice([array, record])(rng, 2) if is_typed else (random_schema(rng)[0], None)
+        )
+        options = {
+            "key_order": rng.choice(["required", "any", "declared"]),
+            "whitespace": rng.choice(["flexible", "compact", 2]),
+        }
+        index = compiled(constraint := fg.JsonSchema(schema, **options), vocabulary)
+    is_valid = oracle(schema)
     for tokens in walks(index, rng):
         text = vocabulary.decode(tokens).decode()
         assert is_valid(value := json.loads(text)) and constraint.parse(text) == value, text
@@ -184,18 +186,19 @@ def test_schemas(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_tools(seed):
     rng, form = random.Random(seed), [*FORMATS][seed % len(FORMATS)]
-    vocabulary = rng.choice(VOCABULARIES[:3])
-    drawn = {name: record(rng, 2) for name in rng.sample(["f", "f_all", "g"], rng.randint(1, 2))}
-    tools = [{"name": name, "parameters": schema} for name, (schema, _) in drawn.items()]
-    calls = fg.ToolCalls(
-        tools,
-        format=form,
-        tool_choice=rng.choice(["required", "required", "auto"]),
-        parallel=rng.random() < 0.5,
-        key_order=rng.choice(["any", "any", "required", "declared"]),
-    )
-    if not (index := compiled(calls, vocabulary)):
-        return
+    vocabulary, index = rng.choice(VOCABULARIES[:3]), None
+    while not index:
+        drawn = {
+            name: record(rng, 2) for name in rng.sample(["f", "f_all", "g"], rng.randint(1, 2))
+        }
+        calls = fg.ToolCalls(
+            [{"name": name, "parameters": schema} for name, (schema, _) in drawn.items()],
+            format=form,
+            tool_choice=rng.choice(["required", "required", "auto"]),
+            parallel=rng.random() < 0.5,
+            key_order=rng.choice(["any", "any", "required", "declared"]),
+        )
+        index = compiled(calls, vocabulary)
     for tokens in walks(index, rng):
         for name, value in arguments_in(calls, tokens, vocabulary):
             assert oracle(drawn[name][0])(value), value

@@ -47,11 +47,14 @@ def _after_tokens(method: Callable[..., Any]) -> Callable[..., Any]:
         if n_taken >= len(self._positions) or not self._lock.acquire(False):
             raise busy()
         try:
-            if n_taken != self._scout.n_taken:
+            if n_taken + 1 != self._n_settled:
                 del self._positions[n_taken + 1 :]
                 self._scout.rewind(n_taken, self._positions[-1].n_returns)
                 self._needs.clear()
-            return method(self, *arguments)
+            self._n_settled = 0  # So that the next call cleans up after an error.
+            result = method(self, *arguments)
+            self._n_settled = len(self._positions)
+            return result
         finally:
             self._lock.release()
 
@@ -68,12 +71,12 @@ class Budget:
         is_roomy = self._is_roomy(max_tokens - 2)
         plan = None if is_roomy else np.array(self._first_plan(), np.int32)
         self._positions = [_Position(is_roomy, plan, len(self._scout.returns))]
+        self._n_settled = 1
 
     def _is_roomy(self, spare: int) -> bool:
         """Return whether, after any token that the scout may take, a completion fits in `spare`."""
-        if self._max_tokens < _TIGHT:
-            return False
-        return self._planner.estimate(self._scout.guide, self._needs) <= spare
+        is_worth_it = self._max_tokens >= _TIGHT
+        return is_worth_it and self._planner.estimate(self._scout.guide, self._needs) <= spare
 
     def _first_plan(self) -> Plan:
         """The shortest text need not have the fewest tokens, so search a little before refusing."""
@@ -123,11 +126,13 @@ class Budget:
         """Return the plan's next token, if there is one."""
         return [] if (plan := self._positions[-1].plan) is None else list(plan[:1].tolist())
 
-    @_after_tokens
-    def narrow(self, bitmask: Any, row: int) -> None:
+    def narrow(self, n_taken: int, bitmask: Any, row: int) -> None:
         """Take out of the plain mask the tokens that `take` would refuse."""
-        if self._positions[-1].is_free:
-            return
+        if n_taken >= len(self._positions) or not self._positions[n_taken].is_free:
+            self._narrow(n_taken, bitmask, row)
+
+    @_after_tokens
+    def _narrow(self, bitmask: Any, row: int) -> None:
         choices, limits = self._choices()
         if (fits := choices.fitting(*limits)) is not None:
             fits[self._planned()] = True
@@ -141,7 +146,7 @@ class Budget:
     def take(self, token_id: int) -> int:
         """Follow a token and return OK, or return why it may not come."""
         before, scout, spare = self._positions[-1], self._scout, self._spare()
-        is_planned = [token_id] == self._planned()
+        is_planned = before.plan is not None and [token_id] == self._planned()
         if not (before.is_free or is_planned) and scout.guide.validate_tokens([token_id]):
             choices, limits = self._choices()
             if not choices.fits(token_id, *limits):

@@ -20,30 +20,25 @@ from fsm_guide.runtime.budget.routes import Routes
 from fsm_guide.runtime.kernels.distances import FAR, MAX_COMPLETION
 from fsm_guide.tables import layout
 
-_MAX_EFFORT = (
-    1_000_000  # Arcs that one completion may try, with those of the completions that it needs.
-)
+_MAX_EFFORT = 1_000_000  # Arcs that one completion may try, with those of the ones that it needs.
 _BYTES_PER_EFFORT = 64
 _MAX_REMEMBERED = 2**26  # Bytes.
 _OVERHEAD = 256  # Of remembering one completion.
 
-
-_Search = Generator[
-    Config, Completion, Completion
-]  # Asks for the completions of other configs on its way.
+_Search = Generator[Config, Completion, Completion]  # Asks for other completions on its way.
+# In a queue: estimate, tie-break, cost so far, configuration, callees still to be ended, path.
+_Entry = tuple[int, int, int, Config, tuple[Config, ...], Any]
 
 
 class Completions:
-    """A completion depends on its config alone, not on those that were found before it."""
+    """A completion depends on its configuration alone, not on those found before it."""
 
     def __init__(self, arcs: Arcs) -> None:
         self.arcs = arcs
         self._known: dict[Config, Completion] = {}
         self._n_bytes = 0
         self._routes = functools.cache(functools.partial(Routes, arcs))
-        self._members: dict[
-            tuple[int, int], Completion
-        ] = {}  # By hub and bit: the best of its routes.
+        self._members: dict[tuple[int, int], Completion] = {}  # By hub and bit: its best route.
 
     def of(self, config: Config) -> Completion:
         """Return NO_COMPLETION if there is none, or if it is too long or too hard to find."""
@@ -117,10 +112,8 @@ class Completions:
                     if estimate < best.cost:
                         for callee in callees:
                             completion = chain(completion, (yield callee))
-                        best, is_final = (
-                            min(best, completion),
-                            is_final and completion is not NO_COMPLETION,
-                        )
+                        best = min(best, completion)
+                        is_final &= completion is not NO_COMPLETION
                 if is_final:
                     self._members[routes.hub, bit] = best
             pieces.append(best)
@@ -134,10 +127,7 @@ class Completions:
         """`effort` counts down, which also breaks ties in favour of the latest arc."""
         arcs, bounds = self.arcs, self.arcs.bounds_of(start.state)
         visits: dict[object, set[int]] = {}
-        # Estimate, tie-break, cost so far, config, callees still to be ended, path.
-        queue: list[tuple[int, int, int, Config, tuple[Config, ...], Any]] = [
-            (0, 0, 0, start, (), None)
-        ]
+        queue: list[_Entry] = [(0, 0, 0, start, (), None)]
         while queue:
             _, _, cost, config, callees, path = heapq.heappop(queue)
             if callees:
@@ -150,17 +140,12 @@ class Completions:
                 continue
             has_marked = config.marked != start.marked or config.used_keys != start.used_keys
             has_counted = start.count < min(config.count, bounds.floor)
-            is_known = arcs.is_easy[arcs.ordinal(config.state)]
-            if (
-                has_marked
-                or has_counted
-                or is_known
-                or (path and self._member_ahead(config, bounds))
-            ):
+            has_arrived = has_marked or has_counted or arcs.is_easy[arcs.ordinal(config.state)]
+            if has_arrived or (path and self._member_ahead(config, bounds)):
                 # No choice is a dead end, so the other ways can be dropped.
                 way = _joined(cost, path)
                 if config == start._replace(count=start.count + 1):
-                    way, config = self._repeated(way, config, bounds)
+                    way, config = self._repeated(way, config)
                 if (completion := chain(way, (yield config))) is not NO_COMPLETION:
                     return completion
                 continue
@@ -186,19 +171,17 @@ class Completions:
                 heapq.heappush(queue, (estimate, order, spent, configs[0], configs[:0:-1], step))
         return NO_COMPLETION
 
-    def _repeated(
-        self, way: Completion, config: Config, bounds: Bounds
-    ) -> tuple[Completion, Config]:
+    def _repeated(self, way: Completion, config: Config) -> tuple[Completion, Config]:
         """Go round a loop that adds one to the count, until that is just below the floor."""
+        bounds = self.arcs.bounds_of(config.state)
         last = min(bounds.floor - 1, bounds.ceiling)
         if self.arcs.code[config.state + layout.FLAGS] & layout.METERED:
             last = min(last, self.arcs.code[config.state + layout.ROOM] - 1)
         n = max(last - config.count, 0)
         if way is NO_COMPLETION or len(way.text) * (n + 1) > MAX_COMPLETION:
             return NO_COMPLETION, Config(config.state, bounds.floor)
-        return Completion(way.cost * (n + 1), way.text * (n + 1)), config._replace(
-            count=config.count + n
-        )
+        config = config._replace(count=config.count + n)
+        return Completion(way.cost * (n + 1), way.text * (n + 1)), config
 
 
 def _joined(cost: int, path: Any) -> Completion:
@@ -206,6 +189,4 @@ def _joined(cost: int, path: Any) -> Completion:
     while path:
         path, piece = path
         pieces.append(piece)
-    if sum(map(len, pieces)) > MAX_COMPLETION:
-        return NO_COMPLETION
-    return Completion(cost, b"".join(reversed(pieces)))
+    return chain(Completion(cost, b"".join(reversed(pieces))))

@@ -11,10 +11,10 @@ import numpy as np
 from fsm_guide.runtime.budget.arcs import Arcs, Costs
 from fsm_guide.runtime.budget.completions import Completions
 from fsm_guide.runtime.budget.configs import Config, lists_below
-from fsm_guide.runtime.guide import Guide, heap_of, now_of
+from fsm_guide.runtime.guide import Guide, heap_of
 from fsm_guide.runtime.kernels.arcs import CALLEE, MEMBER, NONE, REACHED, SOURCE
 from fsm_guide.runtime.kernels.distances import FAR, MAX_COMPLETION, SIZE_MASK, Reach, find_reach
-from fsm_guide.runtime.kernels.records import NEXT, THREADS
+from fsm_guide.runtime.kernels.records import CURRENT, NEXT, THREADS
 from fsm_guide.tables import layout
 
 _ENDLESS = 2**40
@@ -44,7 +44,8 @@ class Estimates:
 
         `known` is by list of frames. It is added to, and is good until the guide rolls back.
         """
-        words, thread, most = heap_of(guide).data, now_of(guide, THREADS), 0
+        words, most = heap_of(guide).data, 0
+        thread = words[words[CURRENT] + THREADS]
         while thread:
             state, count, _, callers, thread = words[thread : thread + NEXT + 1]
             if callers not in known:

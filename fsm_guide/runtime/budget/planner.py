@@ -88,6 +88,7 @@ class Planner:
         self._is_demanding = self.repeats.are_demanding or bool(demands.any())
         self._has_hashes = bool(flags & layout.HASHED)
         self._has_token_sets = program.tables.has_token_sets
+        self._margin = _REPEAT_MARGIN if self.repeats.are_possible or self._has_hashes else 0
         is_counted = arcs.flags & (layout.COUNTED | layout.INDENT) > 0
         has_caps = program.code[arcs.states[~is_counted] + layout.ROOM].any()
         # Whether the guide takes every completion, however it is split, unless it tracks repeats.
@@ -101,8 +102,8 @@ class Planner:
 
     def estimate(self, guide: Guide, known: dict[int, Needs]) -> int:
         """Like `Estimates.after_any_token`, with room for items that must differ."""
-        needed = self._estimates.after_any_token(guide, known) * (4 if self._is_demanding else 1)
-        return needed + (_REPEAT_MARGIN if self.repeats.are_possible or self._has_hashes else 0)
+        needed = self._estimates.after_any_token(guide, known)
+        return (4 * needed if self._is_demanding else needed) + self._margin
 
     def hint(self, plan: Int32s | None) -> bytes:
         """Return the text of a plan, if it may hold items that were hard to find."""
