@@ -40,9 +40,7 @@ def mark_unsafe(automaton: Automaton, work: Workspace, vocabulary: Vocabulary) -
         stuck = _close_dead_ends(automaton, vocabulary, in_keys)
         if stuck or layout.has_flag(code, code[layout.START], NO_REST):
             ops[:], state = first_ops, stuck or int(code[layout.START])
-            needed = [
-                char for char in in_keys if char not in " \n"
-            ]  # Whitespace is optional there.
+            needed = [char for char in in_keys if char not in " \n"]  # Whitespace is optional.
             raise _cannot_spell(
                 needed[0] if needed else _needed_character(code.tolist(), state, vocabulary)
             )
@@ -61,8 +59,8 @@ def _flag_unsafe(work: Workspace) -> int:
 def _close_dead_ends(automaton: Automaton, vocabulary: Vocabulary, in_keys: list[str]) -> State:
     """Refuse each call that cannot go on, and drop from each set the members that cannot be marked.
 
-    A count or a condition may need the very way that is closed. If so, return the state behind it.
-    The characters that such members lack are added to `in_keys`.
+    A count, a condition or an extra key may need the very way that is closed. If so, return the
+    state behind it. The characters that such members lack are added to `in_keys`.
     """
     code, actions = automaton.code, layout.actions_of(automaton.code)
     calls = np.flatnonzero(actions[:, OP] == CALL)
@@ -80,6 +78,11 @@ def _close_dead_ends(automaton: Automaton, vocabulary: Vocabulary, in_keys: list
             in_keys += [char for state, char in lacking.items() if module_of[state] == module]
         marks = {(member, target) for op, member, _, target in rows if op == layout.MARK}
         members = {member for member, _ in marks}
+        # A set offers a comma, and the start of a used key, for the sake of the extra keys.
+        extras = {target for op, *_, target in rows if op in (layout.NEW_KEY, layout.FRESH_KEY)}
+        if extras and extras <= closed and any(row[OP] in _MARKING for row in rows):
+            in_keys += [char for state, char in lacking.items() if module_of[state] == module]
+            return int(min(extras))
         # A member that is marked in several states is counted by those states.
         if len(marks) > len(members) or any(row[OP] in _COUNTING for row in rows):
             promised = {target for op, *_, target in rows if op in _PROMISING}

@@ -132,3 +132,18 @@ def test_every_tool_format_compiles_and_walks_with_smollm2(smollm2, form, key_or
     assert accepts(index, text)
     for call in calls.parse(text)["tool_calls"]:
         jsonschema.validate(json.loads(call["function"]["arguments"]), READ)
+
+
+@pytest.mark.parametrize("form", ["hermes", "gemma_4"])
+@pytest.mark.parametrize(
+    "extras",
+    [
+        {"patternProperties": {"^é": {"const": 1}}, "additionalProperties": False},
+        {"additionalProperties": {"const": "é"}},
+    ],
+)
+def test_a_comma_is_not_offered_for_extra_keys_that_cannot_be_written(form, extras):
+    vocabulary = toy_vocabulary(singles=[each for each in BYTES[:128] if each != b"\\"])
+    tools = [{"name": "f", "parameters": {"properties": {"a": {"const": 1}}, **extras}}]
+    with pytest.raises(fg.VocabularyError):
+        fg.compile(fg.ToolCalls(tools, format=form), vocabulary, cache=None)
