@@ -27,7 +27,7 @@ class Status(enum.Enum):
     ENDED = enum.auto()  # It holds an EOS or a forbidden token, so the rest is unused: only EOS.
 
 
-class _Cursor:
+class _Follower:
     """A guide, and the output that it follows as far as the first EOS or forbidden token."""
 
     __slots__ = ("depth", "guide", "output")
@@ -37,8 +37,8 @@ class _Cursor:
         self.output = output
         self.depth = depth  # How many tokens of `output` the guide has taken.
 
-    def fork(self) -> "_Cursor":
-        return _Cursor(self.guide.fork(), self.output, self.depth)
+    def fork(self) -> "_Follower":
+        return _Follower(self.guide.fork(), self.output, self.depth)
 
     def move_to(self, output: bytes) -> Status:
         if not output.startswith(self.output):
@@ -67,7 +67,7 @@ def _shared_tokens(first: bytes, second: bytes) -> int:
 class Histories:
     """Turns batches of token histories into masks. For one thread at a time.
 
-    With n indexes, a batch is n runs of adjacent rows, one for each; None leaves a run free.
+    With n indexes, a batch is n groups of adjacent rows, one for each; None leaves a group free.
     `max_tokens` is each row's token budget.
     """
 
@@ -82,7 +82,7 @@ class Histories:
         """Forget everything, so that the next rows count as prompts."""
         self._prompts: NDArray[np.int64] | None = None
         self._outputs: list[bytes] = []
-        self._runs: list[list[_Cursor]] = []
+        self._groups: list[list[_Follower]] = []
 
     def outputs_of(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         """Cut the prompts off `rows`, for an engine that does not say where they end.
@@ -115,25 +115,25 @@ class Histories:
                 "one index for all the prompts, or a list with an index or None for each."
             )
         if n_rows != len(self._outputs):
-            self._runs = [
-                [_Cursor(index.guide(self._max_tokens)) for _ in range(copies)] if index else []
+            self._groups = [
+                [_Follower(index.guide(self._max_tokens)) for _ in range(copies)] if index else []
                 for index in self._indexes
             ]
         bitmask = self._bitmask_for(n_rows, max(width, self._min_width))
         self._outputs = [row.tobytes() for row in outputs.astype(_ID, copy=False)]
         statuses = [Status.FREE] * n_rows
-        for start, index, run in zip(
-            range(0, n_rows, copies), self._indexes, self._runs, strict=True
+        for start, index, group in zip(
+            range(0, n_rows, copies), self._indexes, self._groups, strict=True
         ):
             if index is None:
                 continue  # Its rows stay as they were allocated.
             texts = self._outputs[start : start + copies]
             if copies > 1:
-                _follow_parents(run, texts)
-            for row, (cursor, output) in enumerate(zip(run, texts, strict=True), start):
-                statuses[row] = cursor.move_to(output)
+                _follow_parents(group, texts)
+            for row, (follower, output) in enumerate(zip(group, texts, strict=True), start):
+                statuses[row] = follower.move_to(output)
                 if statuses[row] is Status.ACTIVE:
-                    cursor.guide.fill_bitmask(bitmask, row)
+                    follower.guide.fill_bitmask(bitmask, row)
                 else:
                     allow_only(bitmask[row], index.vocabulary.eos_token_ids)
         return bitmask, statuses
@@ -144,11 +144,11 @@ class Histories:
         return self._bitmask
 
 
-def _follow_parents(cursors: list[_Cursor], outputs: list[bytes]) -> None:
-    """Give each row that continues another row a copy of that row's cursor."""
+def _follow_parents(followers: list[_Follower], outputs: list[bytes]) -> None:
+    """Give each row that continues another row a copy of that row's follower."""
     parents = None
     for row, output in enumerate(outputs):
-        if not output.startswith(cursors[row].output):
-            parents = parents or {cursor.output: cursor for cursor in cursors}
+        if not output.startswith(followers[row].output):
+            parents = parents or {follower.output: follower for follower in followers}
             if (parent := parents.get(output[: -_ID.itemsize])) is not None:
-                cursors[row] = parent.fork()
+                followers[row] = parent.fork()

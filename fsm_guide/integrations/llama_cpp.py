@@ -19,7 +19,13 @@ from fsm_guide.errors import TokenError, UsageError, VocabularyError
 from fsm_guide.integrations.callers import variables_in
 from fsm_guide.integrations.chats import Prompt, functions_of, tools_in, with_description
 from fsm_guide.integrations.histories import Histories, Status
-from fsm_guide.integrations.local import complete_result, constraint_of, messages_of, token_limit
+from fsm_guide.integrations.local import (
+    SingleProcessor,
+    complete_result,
+    constraint_of,
+    messages_of,
+    token_limit,
+)
 
 __all__ = ["LogitsProcessor", "generate", "vocabulary_of"]
 
@@ -91,7 +97,7 @@ def vocabulary_of(llama: Any) -> Vocabulary:
     return _VOCABULARIES[llama]
 
 
-class LogitsProcessor:
+class LogitsProcessor(SingleProcessor):
     """Forbids every token that would break a constraint. It serves one call at a time.
 
     `max_tokens` is a budget within which every output ends validly. A failure ends the output, is
@@ -99,24 +105,14 @@ class LogitsProcessor:
     """
 
     def __init__(self, index: Index, *, max_tokens: int | None = None) -> None:
-        if not isinstance(index, Index):
-            raise UsageError(
-                f"LogitsProcessor takes an Index, not a {type(index).__name__}. Call "
-                "fsm_guide.compile(constraint, vocabulary_of(llama)) first."
-            )
-        index.guide(max_tokens=max_tokens)  # Refuses a budget that is too small.
+        super().__init__(index, max_tokens)
         self._vocabulary, self._histories = index.vocabulary, Histories([index], max_tokens)
-        self._index, self._max_tokens = index, max_tokens
         self._sampler: Any = None  # llama-cpp-python makes one for each call.
         self._has_run = self._is_in_block = False
         self._prompt: list[int] = []
         self._output: list[int] = []  # All but the token that is being chosen.
         self._unreported: BaseException | None = None
         self.error: BaseException | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Let a processor travel to a worker process, where it starts as if it had not run."""
-        return functools.partial(type(self), max_tokens=self._max_tokens), (self._index,)
 
     def __enter__(self) -> "LogitsProcessor":
         self._has_run, self._is_in_block, self._unreported = False, True, None

@@ -1,5 +1,6 @@
 """What the calls for local engines share: reading a constraint, and judging the tokens written."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,6 +9,23 @@ from fsm_guide._util.arguments import whole_number
 from fsm_guide.errors import TokenError, UsageError
 
 _DEFAULT_MAX_NEW_TOKENS = 512
+
+
+class SingleProcessor:
+    """The base of the logits processors that follow one index, perhaps within a budget."""
+
+    def __init__(self, index: fg.Index, max_tokens: int | None) -> None:
+        if not isinstance(index, fg.Index):
+            raise UsageError(
+                f"LogitsProcessor takes an Index, not a {type(index).__name__}. Call "
+                "fsm_guide.compile first, with the vocabulary that vocabulary_of returns."
+            )
+        index.guide(max_tokens)  # Refuses a budget that is too small.
+        self._index, self._max_tokens = index, max_tokens
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let a processor travel to a worker process, where it starts as if it had not run."""
+        return functools.partial(type(self), max_tokens=self._max_tokens), (self._index,)
 
 
 def constraint_of(constraint: Any) -> fg.Constraint:

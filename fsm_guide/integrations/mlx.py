@@ -15,7 +15,12 @@ from fsm_guide.errors import BitmaskError, UsageError
 from fsm_guide.integrations.callers import variables_in
 from fsm_guide.integrations.chats import Prompt, encode_prompt, tools_in
 from fsm_guide.integrations.histories import Histories
-from fsm_guide.integrations.local import complete_result, constraint_of, token_limit
+from fsm_guide.integrations.local import (
+    SingleProcessor,
+    complete_result,
+    constraint_of,
+    token_limit,
+)
 
 __all__ = ["LogitsProcessor", "generate", "vocabulary_of"]
 
@@ -69,7 +74,7 @@ def _vocabulary(tokenizer: Any, eos_token_ids: tuple[int, ...]) -> Vocabulary:
     return Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos_token_ids)
 
 
-class LogitsProcessor:
+class LogitsProcessor(SingleProcessor):
     """Forbids every token that would break a constraint. For one thread at a time.
 
     One processor may serve any number of calls, all the sequences of a batch, and a draft model
@@ -77,19 +82,9 @@ class LogitsProcessor:
     """
 
     def __init__(self, index: Index, *, max_tokens: int | None = None) -> None:
-        if not isinstance(index, Index):
-            raise UsageError(
-                f"LogitsProcessor takes an Index, not a {type(index).__name__}. Call "
-                "fsm_guide.compile first."
-            )
-        index.guide(max_tokens=max_tokens)  # Refuses a budget that is too small.
-        self._index, self._max_tokens = index, max_tokens
+        super().__init__(index, max_tokens)
         self._running: weakref.WeakKeyDictionary[Any, _Sequence] = weakref.WeakKeyDictionary()
         self._seen: collections.OrderedDict[int, _Sequence] = collections.OrderedDict()  # By hash.
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Let a processor travel to a worker process, where it starts as if it had not run."""
-        return functools.partial(type(self), max_tokens=self._max_tokens), (self._index,)
 
     def __call__(self, tokens: Any, logits: Any) -> Any:
         history, width = np.array(tokens).astype(np.int64), logits.shape[-1]

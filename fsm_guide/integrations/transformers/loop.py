@@ -25,7 +25,7 @@ class Row:
         self._prompt = prompt
         self._options = options
         self._n_embeddings = network.n_embeddings
-        self._limit = min(options.limit, network.room or options.limit)
+        self._limit = min(options.limit, network.n_left or options.limit)
         self._guide = _guide_within(index, options.max_tokens, self._limit)
         self._observations: list[Observation | None] = []
         self._unobserved: dict[int, NDArray[np.int32]] = {}  # Forced tokens' masks, by position.

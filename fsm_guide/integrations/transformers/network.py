@@ -51,7 +51,7 @@ class Network:
         self._width = width
         self._padding = [width - len(prompt) for prompt in prompts]
         self._prompts = [[0] * (width - len(prompt)) + prompt for prompt in prompts]
-        self.room: int | None = context - width if context > 0 else None
+        self.n_left: int | None = context - width if context > 0 else None  # Of the context.
 
     @torch.inference_mode()  # type: ignore[untyped-decorator]
     def _encode(self, prompts: Sequence[list[int]], width: int) -> list[int]:
@@ -104,10 +104,10 @@ class Network:
         arguments = dict(self._carried, use_cache=True)
         arguments[self._ids_name] = self._tensor([r + [0] * (end - start - len(r)) for r in rows])
         if any(self._padding) and (self._has_attention or not start):
-            places = torch.arange(end, device=self._device) - self._tensor(self._padding)[:, None]
-            arguments["attention_mask"] = (places >= 0).long()
+            offsets = torch.arange(end, device=self._device) - self._tensor(self._padding)[:, None]
+            arguments["attention_mask"] = (offsets >= 0).long()
             if "position_ids" in self._parameters:
-                arguments["position_ids"] = places[:, start:].clamp(min=0)
+                arguments["position_ids"] = offsets[:, start:].clamp(min=0)
         columns: Any = [self._width + position - 1 - start for position in positions]
         if "logits_to_keep" in self._parameters:  # The output layer is a good part of a pass.
             arguments["logits_to_keep"] = self._tensor(columns) if len(columns) > 1 else 1

@@ -18,8 +18,6 @@ from fsm_guide.results.result import DEFAULT_THRESHOLD, checked_threshold
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation
 
 _RANGES = {
-    "max_new_tokens": (numbers.Integral, 1, math.inf),
-    "max_tokens": (numbers.Integral, 1, math.inf),
     "free_text_tokens": (numbers.Integral, 1, math.inf),
     "batch_size": (numbers.Integral, 1, math.inf),
     "top_k": (numbers.Integral, 0, math.inf),

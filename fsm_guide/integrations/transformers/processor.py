@@ -140,11 +140,11 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
             state = self._thread.state = _State(self._indexes, self._max_tokens)
         return state
 
-    def _run_of(self, row: int, n_rows: int) -> int:
+    def _group_of(self, row: int, n_rows: int) -> int:
         return row * len(self._indexes) // n_rows
 
     def _key(self, history: NDArray[Any], row: int, n_rows: int) -> tuple[int, int]:
-        return self._run_of(row, n_rows), hash(history.astype(np.int64, copy=False).tobytes())
+        return self._group_of(row, n_rows), hash(history.astype(np.int64, copy=False).tobytes())
 
     def _begin(self, state: "_State", prompts: NDArray[Any], call: RunningCall | None) -> None:
         state.prompts = prompts.copy()
@@ -171,7 +171,7 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         """Keep rows that nobody will read fit for sampling, and report a row that is stuck."""
         beams = 1 if call is None else call.beams
         for row in empty:
-            index = self._indexes[self._run_of(row, len(masked))]
+            index = self._indexes[self._group_of(row, len(masked))]
             if index is None:
                 continue
             if statuses[row] is Status.ENDED or (call is not None and call.is_drafting):
@@ -183,7 +183,7 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
                 raise _stuck(row, masked.shape[1], len(index.vocabulary))
 
     def _result(self, state: "_State", rows: NDArray[Any], row: int, start: int) -> Result | None:
-        index = self._indexes[self._run_of(row, len(rows))]
+        index = self._indexes[self._group_of(row, len(rows))]
         if index is None:
             return None
         guide, fault = replay(index, self._max_tokens, rows[row, start:].tolist())

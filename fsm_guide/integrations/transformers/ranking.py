@@ -83,7 +83,7 @@ def rank(
         search.run(n_best, batch_size)
 
     scored = _log_sum([logprob for logprob, _ in search.scored])
-    bound = _log_sum([scored, *(-place.cost for place in search.frontier)])
+    bound = _log_sum([scored, *(-prefix.cost for prefix in search.frontier)])
     is_known = bound - scored <= _SHARE_TOLERANCE
     labels = []
     for logprob, label in sorted(search.scored, key=lambda each: (-each[0], each[1]))[:n_best]:
@@ -126,7 +126,7 @@ def _trie_of(texts: list[str], vocabulary: fg.Vocabulary, network: Network) -> _
             raise VocabularyError(f"in the label {text!r:.60}, {error}") from None
         if max(token_ids, default=0) >= network.n_embeddings:
             raise VocabularyError(f"the label {text!r:.60} has a token that the model lacks")
-        if network.room is not None and len(token_ids) > network.room:
+        if network.n_left is not None and len(token_ids) > network.n_left:
             raise UsageError(f"after this prompt, the model's context has no room for {text!r:.60}")
         node = root
         for token_id in token_ids:
@@ -135,7 +135,7 @@ def _trie_of(texts: list[str], vocabulary: fg.Vocabulary, network: Network) -> _
     return root
 
 
-class _Place(NamedTuple):
+class _Prefix(NamedTuple):
     """A node whose probability is known, and bounds that of every label below it."""
 
     cost: float  # Minus its log-probability.
@@ -148,7 +148,7 @@ class _Search:
 
     def __init__(self, network: Network, root: _Node, eos_token_ids: Sequence[int]) -> None:
         self._network, self._eos = network, list(eos_token_ids)
-        self.frontier = [_Place(0.0, [], root)]  # A heap.
+        self.frontier = [_Prefix(0.0, [], root)]  # A heap.
         self.scored: list[tuple[float, int]] = []  # Log-probabilities and labels.
 
     def run(self, n_best: int, batch_size: int) -> None:
@@ -156,45 +156,47 @@ class _Search:
         while True:
             is_short = len(self.scored) < n_best
             floor = -math.inf if is_short else heapq.nlargest(n_best, self.scored)[-1][0]
-            places: list[_Place] = []
-            while self.frontier and -self.frontier[0].cost >= floor and len(places) < batch_size:
-                places.append(heapq.heappop(self.frontier))
-            if not places:
+            prefixes: list[_Prefix] = []
+            while self.frontier and -self.frontier[0].cost >= floor and len(prefixes) < batch_size:
+                prefixes.append(heapq.heappop(self.frontier))
+            if not prefixes:
                 return
-            self._run(places)
+            self._run(prefixes)
 
-    def _run(self, places: list[_Place]) -> None:
+    def _run(self, prefixes: list[_Prefix]) -> None:
         """Rows of one depth share a pass, which then has no logits that nobody reads."""
-        for depth in {len(place.token_ids) for place in places}:
-            rows = [place for place in places if len(place.token_ids) == depth]
-            outputs = [place.token_ids + list(_run_below(place)) for place in rows]
+        for depth in {len(prefix.token_ids) for prefix in prefixes}:
+            rows = [prefix for prefix in prefixes if len(prefix.token_ids) == depth]
+            outputs = [prefix.token_ids + list(_chain_below(prefix)) for prefix in rows]
             positions = list(range(depth, max(map(len, outputs)) + 1))
             logits = self._network.branched(len(rows)).logits(outputs, positions)
-            for place, output, columns in zip(rows, outputs, logits, strict=True):
+            for prefix, output, columns in zip(rows, outputs, logits, strict=True):
                 for token_id, column in zip(output[depth:], columns, strict=False):
-                    cost = place.cost - float(column.log_softmax(0)[token_id])
-                    place = _Place(
-                        cost, [*place.token_ids, token_id], place.node.children[token_id]
+                    cost = prefix.cost - float(column.log_softmax(0)[token_id])
+                    prefix = _Prefix(
+                        cost, [*prefix.token_ids, token_id], prefix.node.children[token_id]
                     )
-                self._expand(place, columns[len(output) - depth])
+                self._expand(prefix, columns[len(output) - depth])
 
-    def _expand(self, place: _Place, logits: Any) -> None:
-        logprobs, children = logits.log_softmax(0), place.node.children
-        if place.node.label is not None:
+    def _expand(self, prefix: _Prefix, logits: Any) -> None:
+        logprobs, children = logits.log_softmax(0), prefix.node.children
+        if prefix.node.label is not None:
             eos = [token_id for token_id in self._eos if token_id < len(logprobs)]
-            self.scored.append((float(logprobs[eos].logsumexp(0)) - place.cost, place.node.label))
+            self.scored.append((float(logprobs[eos].logsumexp(0)) - prefix.cost, prefix.node.label))
         for token_id, logprob in zip(children, logprobs[list(children)].tolist(), strict=True):
-            child = _Place(place.cost - logprob, [*place.token_ids, token_id], children[token_id])
+            child = _Prefix(
+                prefix.cost - logprob, [*prefix.token_ids, token_id], children[token_id]
+            )
             heapq.heappush(self.frontier, child)
 
 
-def _run_below(place: _Place) -> Iterator[int]:
-    """Yield tokens that all labels below `place` go on with.
+def _chain_below(prefix: _Prefix) -> Iterator[int]:
+    """Yield tokens that all labels below `prefix` go on with.
 
     A row is fed from its start, so it may nearly double: a long label then takes few passes.
     """
-    node = place.node
-    for _ in place.token_ids[1:]:
+    node = prefix.node
+    for _ in prefix.token_ids[1:]:
         if node.label is not None or len(node.children) != 1:
             return
         ((token_id, node),) = node.children.items()
