@@ -44,7 +44,7 @@ def calls_in(text: str) -> list[Call]:
 
 def _expression_at(text: str, start: int) -> tuple[str, int] | None:
     """Return a bracketed text and its end. Brackets left open at `</tool_call>` are closed."""
-    pending = []
+    pending: list[str] = []
     for token in _STRING_OR_BRACKET.finditer(text, start):
         if token[0] == "</tool_call>":
             return text[start : token.start()] + "".join(reversed(pending)), token.end()

@@ -22,6 +22,8 @@ from fsm_guide.errors import IndexFileError, UsageError
 _WARM_UP = JsonSchema({"properties": {"a": {"pattern": "^a+$", "maxLength": 9, "minimum": 1}}})
 _SWITCH = {"": False, "0": False, "false": False, "1": True, "true": True}
 _OTHER_REFERENCE = re.compile(r'"\$(?:ref|\w+Ref)": "(?!#/(?:\$defs|definitions)/)')
+_OPEN: dict[str, Any] = {"extra_keys": True}
+_CLOSED_ON_TOP: dict[str, Any] = {"extra_keys": "nested"}
 _MAKERS: dict[str, Callable[[Any], Constraint]] = {
     "regex": Regex,
     "choice": Choice,
@@ -33,7 +35,7 @@ _MAKERS: dict[str, Callable[[Any], Constraint]] = {
 def constraint_of(kind: str, spec: Any, schema_options: dict[str, Any]) -> Constraint:
     """Return the constraint that a server hands to its backend. Its options hold for all JSON."""
     if kind == "json_object":
-        return JsonSchema(ANY_OBJECT, **schema_options | {"extra_keys": True})
+        return JsonSchema(ANY_OBJECT, **schema_options | _OPEN)
     if kind == "json":
         schema = JsonSchema(spec, **schema_options)
         if (spec := _calls_as_tag(schema.schema, schema_options)) is None:
@@ -41,7 +43,7 @@ def constraint_of(kind: str, spec: Any, schema_options: dict[str, Any]) -> Const
     elif kind != "structural_tag":
         return _MAKERS[kind](spec)
     # Tool calls come as tags, and a tool takes no argument that it does not declare.
-    return StructuralTag(spec, **{"extra_keys": "nested"} | schema_options)
+    return StructuralTag(spec, **_CLOSED_ON_TOP | schema_options)
 
 
 def _calls_as_tag(schema: Any, schema_options: dict[str, Any]) -> dict[str, Any] | None:
