@@ -39,7 +39,7 @@ WEIGH = {
 TOOL_CHOICES = ["required", {"type": "function", "function": {"name": "weigh"}}]
 
 
-def pushed_call(client, vocabulary, choice, **options):
+def pushed_call(client, vocabulary, choice):
     """Return the arguments that a model gives `WEIGH` when it is pushed to write further ones."""
     reply = client.chat.completions.create(
         model=MODEL,
@@ -49,9 +49,9 @@ def pushed_call(client, vocabulary, choice, **options):
         parallel_tool_calls=False,
         logit_bias={vocabulary.tokens.index(b","): 100},
         temperature=0,
-        max_tokens=40,
-        **options,
+        max_tokens=60,
     )
+    assert reply.choices[0].message.tool_calls, reply.choices[0]
     return json.loads(reply.choices[0].message.tool_calls[0].function.arguments)
 
 
