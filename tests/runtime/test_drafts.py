@@ -103,6 +103,7 @@ def test_other_threads_run_meanwhile_but_cannot_use_the_guide():
     (thread := threading.Thread(target=fill)).start()
     while thread.is_alive():
         try:
+            assert guide.tokens == []  # Never those of the draft.
             guide.rollback(0)
         except fg.UsageError:
             is_refused.set()

@@ -60,7 +60,7 @@ class Splitter:
         plan = []
         for i, piece in enumerate(_BY_ID.split(text)):
             tokens, end = ([int(piece)], len(piece)) if i % 2 else self._fewest(piece)
-            if end < len(piece):
+            if end < len(piece) or (i % 2 and tokens[0] >= len(self._tokens)):
                 return None
             plan += tokens
         return plan
