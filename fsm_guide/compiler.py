@@ -8,7 +8,7 @@ from fsm_guide.constraints.base import (
     build_states,
     source_of,
 )
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.masks.shared import MaskCache, with_masks
 from fsm_guide.storage import cached
 from fsm_guide.storage.index_file import Contents
@@ -36,13 +36,13 @@ def build(
     constraint: Constraint, vocabulary: Vocabulary, limits: Limits | None, cache: MaskCache | None
 ) -> Contents:
     """Run every stage of the compiler."""
-    allowance = Allowance(limits)
-    if len(source_of(constraint)) > allowance.limits.max_input_bytes:
-        raise allowance.exceeded("max_input_bytes", "The constraint")
-    context = Context(Builder(allowance), vocabulary)
+    quota = Quota(limits)
+    if len(source_of(constraint)) > quota.limits.max_input_bytes:
+        raise quota.exceeded("max_input_bytes", "The constraint")
+    context = Context(Builder(quota), vocabulary)
     automaton = automaton_of(constraint, context)
     return Contents(
-        with_masks(automaton, vocabulary, allowance, cache),
+        with_masks(automaton, vocabulary, quota, cache),
         source_of(constraint),
         len(automaton.facts),
         tuple(context.deferred),

@@ -23,7 +23,7 @@ class Limits:
                 raise UsageError(f"{field.name} is {value!r}, but must be a positive number")
 
 
-class Allowance:
+class Quota:
     """What is left of the limits during one compile."""
 
     def __init__(self, limits: Limits | None = None) -> None:

@@ -111,7 +111,7 @@ class Machine:
                 aux = aux + 1 if entry == state else 0
             else:
                 aux = (aux or b"") + bytes([byte]) if source & layout.HASHED else 0
-            if (flags & layout.INDENT and aux > room) or (flags & layout.METERED and count > room):
+            if (flags & layout.INDENT and aux > room) or (flags & layout.LIMITED and count > room):
                 return
             yield entry, count, aux, seen, stack
             while code[entry + layout.FLAGS] & layout.EXIT and stack:

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex import algebra, analysis
 from fsm_guide.regex.dfa import DEAD, START
 from fsm_guide.schema.finite import identity
@@ -13,7 +13,7 @@ from fsm_guide.schema.normalize import normalize
 
 
 def form_of(schema, **options):
-    return normalize(schema, Allowance(), **options)
+    return normalize(schema, Quota(), **options)
 
 
 def matches(node, value, ordered=False):
@@ -271,4 +271,4 @@ def _check_object(rule):
         assert listed is None or set(listed) - declared
         assert not rule.enough_extras or not analysis.strings(extra.names, rule.min_properties - 1)
         for other in rule.extras[:i]:
-            assert algebra.intersect(extra.names, other.names, Allowance()).is_empty
+            assert algebra.intersect(extra.names, other.names, Quota()).is_empty

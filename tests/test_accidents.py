@@ -13,7 +13,7 @@ import pytest
 from naive import accepts, toy_vocabulary
 
 import fsm_guide as fg
-from fsm_guide.runtime.guide import heap_of
+from fsm_guide.runtime.guide import arena_of
 from fsm_guide.runtime.kernels.records import CLAIMED
 
 VOCABULARY = toy_vocabulary("[[", "]]", '{"', "ab")
@@ -43,7 +43,7 @@ def test_a_guide_that_two_threads_use_at_once_stays_sound(index, n_rows):
     sys.setswitchinterval(1e-5)
     thread.start()
     try:
-        for turn in range(30_000):  # The heap has to grow many times.
+        for turn in range(30_000):  # The arena has to grow many times.
             with contextlib.suppress(fg.UsageError):
                 if turn % 5 == 4 and n_taken:
                     guide.rollback(1)
@@ -78,11 +78,11 @@ def test_a_guide_that_two_threads_use_at_once_stays_sound(index, n_rows):
 )
 def test_a_guide_that_a_kernel_has_claimed_refuses_every_call(index, call):
     guide = index.guide()
-    heap_of(guide)[CLAIMED] = 1
+    arena_of(guide)[CLAIMED] = 1
     with pytest.raises(fg.UsageError, match="another thread"):
         call(guide)
-    assert heap_of(guide)[CLAIMED]
-    heap_of(guide)[CLAIMED] = 0
+    assert arena_of(guide)[CLAIMED]
+    arena_of(guide)[CLAIMED] = 0
     assert guide.tokens == []
 
 

@@ -100,9 +100,9 @@ def test_indexes_and_guides_are_freed_without_the_collector(tmp_path):
 
 def test_steps_that_are_taken_back_use_no_memory():
     guide = fg.compile(fg.JsonSchema({"type": "array"}), VOCABULARY).guide()
-    tokens, size = VOCABULARY.encode('[[{"ab": [12, "abc"]}]]'), guide._heap.nbytes
+    tokens, size = VOCABULARY.encode('[[{"ab": [12, "abc"]}]]'), guide._arena.nbytes
     for _ in range(1000):
         for token in tokens:
             guide.advance(token)
         guide.rollback(len(tokens))
-    assert guide._heap.nbytes == size
+    assert guide._arena.nbytes == size

@@ -17,7 +17,7 @@ from benchmarks.token_table import TokenTable
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.compiler import automaton_of
 from fsm_guide.constraints.base import Context
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.runtime.guide import run_kernel
 from fsm_guide.storage.index_file import Contents
 from fsm_guide.tables.program import Program
@@ -34,7 +34,7 @@ class LazyTrie(FsmGuide):
 
     def compile(self, kind: Kind, source: str) -> Any:
         constraint = self.constraint(kind, source)
-        automaton = automaton_of(constraint, Context(Builder(Allowance()), self.vocabulary))
+        automaton = automaton_of(constraint, Context(Builder(Quota()), self.vocabulary))
         program = Program(automaton.code, np.zeros(0, np.int32), (), self.vocabulary)
         contents = Contents(program, "", len(automaton.facts), (), ())
         return fg.Index(contents, self.vocabulary, constraint)

@@ -11,7 +11,7 @@ from fsm_guide.advice.outline import Field, as_constraint, outline, words
 from fsm_guide.constraints.base import fields_of
 from fsm_guide.constraints.json_schema import documents_of
 from fsm_guide.errors import LimitError, UnsatisfiableError, UnsupportedError, UsageError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex import analysis
 from fsm_guide.schema.dialects import WAIVER
 from fsm_guide.schema.documents import pointer_to, sub_schemas
@@ -123,9 +123,9 @@ def _is_waived(finding: Finding, waived: set[tuple[str, str | None]]) -> bool:
 def _unenforced(documents: Tidied, extra_keys: Any) -> Iterator[Finding]:
     options = {"registry": documents.registry, "extra_keys": extra_keys}
     try:
-        form = normalize(documents.schema, Allowance(), defer=False, **options)
+        form = normalize(documents.schema, Quota(), defer=False, **options)
     except (UnsupportedError, LimitError):
-        form = normalize(documents.schema, Allowance(), defer=True, **options)
+        form = normalize(documents.schema, Quota(), defer=True, **options)
     for pointer in form.deferred:
         yield Finding(
             pointer,

@@ -10,7 +10,7 @@ from typing import Any
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.json_schema import JsonSchema, documents_of
 from fsm_guide.errors import UsageError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import Scalar
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, ArrayShape, ObjectShape, Term, Values
@@ -48,7 +48,7 @@ def as_constraint(schema: Any) -> JsonSchema:
 def outline(constraint: JsonSchema) -> Field:
     """Return the field that is the whole value."""
     schema, registry, _ = documents_of(constraint)
-    solver = Solver(schema, registry, Allowance(), share_leaves=False)
+    solver = Solver(schema, registry, Quota(), share_leaves=False)
     root = solver.terms.root
     return Field(solver, "", Child((), schema, root), (root,), required=True)
 
@@ -59,7 +59,7 @@ class Field:
     def __init__(
         self, solver: Solver, name: str, written: Child, terms: Iterable[Term], *, required: bool
     ) -> None:
-        solver.allowance.check_time("The outline of the schema")
+        solver.quota.check_time("The outline of the schema")
         self.solver = solver
         self.name = name
         self._written, self.path = written, written.path

@@ -7,7 +7,7 @@ import numpy as np
 
 from fsm_guide.automaton.encode import Fragment
 from fsm_guide.automaton.kernels.facts import CLONE, LEXICAL
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.tables.layout import EXIT, JUMP
 
@@ -31,18 +31,18 @@ class Builder:
     matches the empty text, add a jump past the call as well.
     """
 
-    def __init__(self, allowance: Allowance) -> None:
-        self.allowance = allowance
+    def __init__(self, quota: Quota) -> None:
+        self.quota = quota
         self.n_states = 1
         self.n_modules = 0
-        self.states: list[int] = []  # state, module, flags, room, fallback
+        self.states: list[int] = []  # state, module, flags, limit, fallback
         self.edges: list[int] = []  # source, first byte, last byte, target
         self.links: list[int] = []  # source, op, a, b, target
         self.overlays: list[int] = []  # first state, module, base, target, length
         self.texts: list[bytes] = []  # One for each overlay.
         self.clones: list[int] = []  # state, original
         self.bitsets: list[int] = []
-        self.fragments: list[int] = []  # first state, module, flags, room, states, edges
+        self.fragments: list[int] = []  # first state, module, flags, limit, states, edges
         self.edge_blocks: list[Int32s] = []  # One for each fragment, with its own numbers.
         self.state_blocks: list[Int32s] = []  # As `states`, for fragments whose states differ.
         self.shared: list[SharedModule] = []
@@ -54,14 +54,14 @@ class Builder:
         return self.n_modules - 1
 
     def check_limits(self) -> None:
-        if self.n_states > self.allowance.limits.max_states:
-            raise self.allowance.exceeded("max_states", "The byte automaton")
-        self.allowance.check_time("Building the byte automaton")
+        if self.n_states > self.quota.limits.max_states:
+            raise self.quota.exceeded("max_states", "The byte automaton")
+        self.quota.check_time("Building the byte automaton")
 
-    def state(self, module: int, flags: int = 0, room: int = 0, fallback: int = 0) -> int:
+    def state(self, module: int, flags: int = 0, limit: int = 0, fallback: int = 0) -> int:
         state = self.n_states
         self.n_states = state + 1
-        self.states += (state, module, flags, room, fallback)
+        self.states += (state, module, flags, limit, fallback)
         return state
 
     def clone(self, module: int, original: int) -> int:
@@ -126,25 +126,25 @@ class Builder:
         return start
 
     def fragment(
-        self, module: int, fragment: Fragment, flags: Int32s | int = 0, room: Int32s | int = 0
+        self, module: int, fragment: Fragment, flags: Int32s | int = 0, limit: Int32s | int = 0
     ) -> int:
         """Copy `fragment` in, and return what to add to its state numbers."""
         first, n = self.n_states, fragment.n_states
         self.n_states = first + n
-        if isinstance(flags, int) and isinstance(room, int):
-            self.fragments += (first, module, flags | LEXICAL, room, n, len(fragment.edges))
+        if isinstance(flags, int) and isinstance(limit, int):
+            self.fragments += (first, module, flags | LEXICAL, limit, n, len(fragment.edges))
         else:
             self.fragments += (first, 0, 0, 0, 0, len(fragment.edges))
             block = np.zeros((n, 5), np.int32)
             block[:, 0], block[:, 1] = np.arange(first, first + n), module
-            block[:, 2], block[:, 3] = flags | LEXICAL, room
+            block[:, 2], block[:, 3] = flags | LEXICAL, limit
             self.state_blocks.append(block)
         self.edge_blocks.append(fragment.edges)
         return first - 1
 
-    def language(self, module: int, fragment: Fragment, room: int = 0) -> int:
+    def language(self, module: int, fragment: Fragment, limit: int = 0) -> int:
         """Return the entry of a module that matches what `fragment` accepts."""
-        shift = self.fragment(module, fragment, 0, room)
+        shift = self.fragment(module, fragment, 0, limit)
         for state in fragment.accepting.tolist():
-            self.states += (state + shift, module, EXIT | LEXICAL, room, 0)
+            self.states += (state + shift, module, EXIT | LEXICAL, limit, 0)
         return shift + 1

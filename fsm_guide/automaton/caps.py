@@ -1,4 +1,4 @@
-"""States with a cap on the tokens that end in them; see ROOM in `tables/layout.py`."""
+"""States with a cap on the tokens that end in them; see LIMIT in `tables/layout.py`."""
 
 from collections.abc import Sequence
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fsm_guide.automaton.kernels.encode import Encoding, spell
 from fsm_guide.automaton.kernels.nodes import EDGE_SIZE
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.regex.dfa import CharDfa
 
@@ -25,9 +25,7 @@ class Fragment:
     needs: Int32s  # [state - 1] -> characters still to be started, if `encode` was told
 
 
-def encode(
-    dfa: CharDfa, spelling: int, allowance: Allowance, needs: Int32s | None = None
-) -> Fragment:
+def encode(dfa: CharDfa, spelling: int, quota: Quota, needs: Int32s | None = None) -> Fragment:
     """Spell the non-empty `dfa` in bytes, in one of the spellings of `kernels/encode.py`.
 
     `needs` gives its states' distances to acceptance.
@@ -47,12 +45,12 @@ def encode(
             all_needs[:n_chars] = needs
         work.keys, work.slots = np.empty(24 * capacity, np.int32), np.zeros(2 * capacity, np.int32)
         fits = spell(work, n_chars, n_classes, spelling)
-        if (n_states := work.n_states) > allowance.limits.max_states:
-            raise allowance.exceeded("max_states", "The byte automaton")
+        if (n_states := work.n_states) > quota.limits.max_states:
+            raise quota.exceeded("max_states", "The byte automaton")
         if fits:
             accepting = np.flatnonzero(dfa.accepting).astype(np.int32)
             edges, all_needs = edges[: work.n_edges], all_needs[1:n_states]
             return Fragment(n_states - 1, n_chars - 1, edges, accepting, all_needs)
         capacity *= 4
-        if edges.nbytes > allowance.limits.max_memory:
-            raise allowance.exceeded("max_memory", "The byte automaton")
+        if edges.nbytes > quota.limits.max_memory:
+            raise quota.exceeded("max_memory", "The byte automaton")

@@ -49,8 +49,8 @@ def _tables(builder: Builder, scale: int) -> Linking:
     work.edges = edges = np.concatenate([packed(builder.edges), *builder.edge_blocks], axis=None)
     n, n_edges, n_links = builder.n_states, len(edges) // EDGE_SIZE, len(builder.links) // LINK_SIZE
     n_ranges, n_actions = scale * (24 * n + 4 * n_edges + 1024), scale * (16 * n_links + 4096)
-    if 4 * n_ranges > builder.allowance.limits.max_memory:
-        raise builder.allowance.exceeded("max_memory", "The byte automaton")
+    if 4 * n_ranges > builder.quota.limits.max_memory:
+        raise builder.quota.exceeded("max_memory", "The byte automaton")
     work.scratch(
         next_edge=n_edges, next_link=n_links, stack=2 * n + n_edges + n_links, order=n,
         draft=2 * DRAFT_HALF, actions=n_actions, ranges=n_ranges,

@@ -12,7 +12,7 @@ from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.chat.markers import Markers
 from fsm_guide.constraints.base import Context
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import any_text, complement, with_length
 from fsm_guide.regex.analysis import distances, is_extendable, shortest
 from fsm_guide.regex.dfa import START, CharDfa
@@ -23,12 +23,12 @@ from fsm_guide.vocabulary.tables import special_token
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_trie
 
 
-def text_without(parts: Iterable[str], allowance: Allowance) -> CharDfa:
+def text_without(parts: Iterable[str], quota: Quota) -> CharDfa:
     """Return the automaton of the texts that hold none of the `parts`."""
     if not (listed := sorted(set(parts))):
         return any_text()
-    holding = python_regex(f"(?s).*(?:{'|'.join(map(re.escape, listed))}).*", allowance)
-    return complement(holding, allowance)
+    holding = python_regex(f"(?s).*(?:{'|'.join(map(re.escape, listed))}).*", quota)
+    return complement(holding, quota)
 
 
 def closed_text(
@@ -38,10 +38,10 @@ def closed_text(
 
     A register counts the text's characters.
     """
-    builder, allowance = context.builder, context.builder.allowance
+    builder, quota = context.builder, context.builder.quota
     most = most if most is not None and most < UNBOUNDED else None
     if least and not is_extendable(dfa):
-        dfa, least = with_length(dfa, least, None, allowance), 0
+        dfa, least = with_length(dfa, least, None, quota), 0
     if dfa.is_empty or (most is not None and shortest(dfa) > most):
         return 0
     module = builder.module()
@@ -49,7 +49,7 @@ def closed_text(
     closing = Markers(context, module).one_of((closer, end) for closer in closers)
     if least:
         closing = builder.action(module, COUNT_IN, closing, min(least, UNBOUNDED), UNBOUNDED)
-    fragment = encode(dfa, UTF8, allowance, None if most is None else distances(dfa))
+    fragment = encode(dfa, UTF8, quota, None if most is None else distances(dfa))
     shift = counted(builder, module, fragment, least, most)
     for state in fragment.accepting.tolist():
         builder.link(state + shift, JUMP, closing)
@@ -61,7 +61,7 @@ def capped_text(context: Context, dfa: CharDfa, max_tokens: int) -> int:
 
     `dfa` accepts each start of its texts. 0 is no cap.
     """
-    return capped_module(context.builder, encode(dfa, UTF8, context.builder.allowance), max_tokens)
+    return capped_module(context.builder, encode(dfa, UTF8, context.builder.quota), max_tokens)
 
 
 def token_except(context: Context, excluded: frozenset[int]) -> int:
@@ -72,7 +72,7 @@ def token_except(context: Context, excluded: frozenset[int]) -> int:
         return 0
     members = int.from_bytes(np.packbits(is_kept, bitorder="little").tobytes(), "little")
     module = builder.n_modules  # The text's, which is the next.
-    fragment = encode(any_text(), UTF8, builder.allowance)
+    fragment = encode(any_text(), UTF8, builder.quota)
     entry = capped_module(builder, replace(fragment, accepting=fragment.accepting[:0]), 1)
     entry = builder.action(module, TOKEN_IN, entry, builder.bitset(members))
     # No token has this spelling. It shows a budget's planner one that will do.

@@ -31,7 +31,7 @@ def build_input(
         end = builder.text(module, b'"}', then)
         entry = build_grammar(Grammar(definition), context, module, end, JSON_CANONICAL)
         return builder.text(module, b'{"input": "', entry)
-    dfa = python_regex(definition, builder.allowance)
+    dfa = python_regex(definition, builder.quota)
     if dfa.is_empty:
         raise UnsatisfiableError("the pattern matches no text")
     text = Property("input", Node(strings=(StringRule(dfa),)), required=True)

@@ -15,7 +15,7 @@ from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.constraints.base import Context
 from fsm_guide.errors import ConstraintError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import EVERYTHING, partition
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
 from fsm_guide.tables.layout import JUMP, UNBOUNDED
@@ -114,8 +114,8 @@ class Markers:
         tokens, unless 0, only the rest of the one begin may come, and it ends the module.
         """
         builder, module = self._builder, self._module
-        watch = _Watch(set(triggers), begins, builder.allowance)
-        fragment = encode(watch.automaton(), UTF8, builder.allowance)
+        watch = _Watch(set(triggers), begins, builder.quota)
+        fragment = encode(watch.automaton(), UTF8, builder.quota)
         shift = builder.fragment(module, fragment, 0, min(max_tokens, UNBOUNDED))
         if max_tokens:
             closings = [self.rest_of(begins[0], len(text)) for text in watch.texts[START:]]
@@ -185,18 +185,18 @@ class Markers:
 class _Watch:
     """Aho and Corasick's automaton: a state is the longest start of a trigger just read."""
 
-    def __init__(self, triggers: set[str], begins: Sequence[str], allowance: Allowance) -> None:
+    def __init__(self, triggers: set[str], begins: Sequence[str], quota: Quota) -> None:
         letters = sorted({char for trigger in triggers for char in trigger})
         self._starts, self._classes, members = partition(
-            [*((ord(char), ord(char) + 1) for char in letters), EVERYTHING], allowance
+            [*((ord(char), ord(char) + 1) for char in letters), EVERYTHING], quota
         )
         self._class_of = dict(zip(letters, members.argmax(axis=1).tolist(), strict=False))
         n_cells = (2 + sum(map(len, triggers))) * members.shape[1]
         if (
             max(4 * n_cells, *(len(each) ** 2 for each in ("", *triggers)))
-            > allowance.limits.max_memory
+            > quota.limits.max_memory
         ):
-            raise allowance.exceeded("max_memory", "The automaton of the triggers")
+            raise quota.exceeded("max_memory", "The automaton of the triggers")
         following: dict[str, dict[str, None]] = {}
         for trigger in sorted(triggers):
             for at, char in enumerate(trigger):
@@ -210,7 +210,7 @@ class _Watch:
         for state, text in enumerate(self.texts):
             if state == DEAD:
                 continue
-            allowance.check_time("The automaton of the triggers")
+            quota.check_time("The automaton of the triggers")
             if self.fired[state] is not None:
                 rows.append(rows[DEAD])
                 continue

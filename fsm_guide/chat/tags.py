@@ -108,8 +108,8 @@ class _Nodes:
         method, fields = _TYPES[kind]
         node.allow_only(("type", *fields.split()))
         self.builder.check_limits()
-        if self.depth >= self.builder.allowance.limits.max_depth:
-            raise self.builder.allowance.exceeded("max_depth", "The format's nesting", node.pointer)
+        if self.depth >= self.builder.quota.limits.max_depth:
+            raise self.builder.quota.exceeded("max_depth", "The format's nesting", node.pointer)
         self.depth += 1
         entry = method(self, node, after)
         self.depth -= 1
@@ -274,11 +274,11 @@ class _Nodes:
             return self._free_text(after, excluded)
         if 0 in (n_tokens, n_chars):
             return after.state
-        dfa = text_without([*excluded, *after.ends], builder.allowance)
+        dfa = text_without([*excluded, *after.ends], builder.quota)
         if n_tokens is None and after.past_end:
             entry = closed_text(self.context, dfa, 0, n_chars, after.ends)
             return builder.action(self.module, CALL, entry, after.past_end)
-        dfa = with_length(dfa, 0, n_chars, builder.allowance)
+        dfa = with_length(dfa, 0, n_chars, builder.quota)
         entry = capped_text(self.context, dfa, n_tokens or 0)
         call = builder.action(self.module, CALL, entry, after.state)
         return builder.either(self.module, [call, after.state])

@@ -68,7 +68,7 @@ def build_grammar(grammar: Grammar, context: Context, module: int, then: int, sp
         return JsonSchema(schema)._build(context, home, end)
 
     source = grammar.text, grammar.syntax, grammar._start, grammar._indent
-    modules = Modules(*source, context.is_end(then), context.vocabulary, context.builder.allowance)
+    modules = Modules(*source, context.is_end(then), context.vocabulary, context.builder.quota)
     context.narrowed += modules.rules.narrowed.values()
     if modules.rules.dropped:
         context.ignored.append(modules.rules.dropped)

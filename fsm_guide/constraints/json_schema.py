@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, LimitError, UsageError, ValidationError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.schema import python_types, sloppy
 from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import Node
@@ -140,11 +140,11 @@ def defers(constraint: JsonSchema) -> bool:
     return constraint._defer
 
 
-def form_of(constraint: JsonSchema, documents: sloppy.Tidied, allowance: Allowance) -> NormalForm:
+def form_of(constraint: JsonSchema, documents: sloppy.Tidied, quota: Quota) -> NormalForm:
     """Return the normal form of its values, given its `documents_of`."""
     return normalize(
         documents.schema,
-        allowance,
+        quota,
         registry=documents.registry,
         extra_keys=constraint._extra_keys,
         defer=constraint._defer,
@@ -160,7 +160,7 @@ def root_of(constraint: JsonSchema, context: Context) -> Node:
             raise ConstraintError(f"{slip.message}. {slip.fix}", pointer_to(slip.path))
         if slip.outcome == "ignored":
             context.ignored.append(f"#{pointer_to(slip.path)}: {slip.message}. {slip.fix}")
-    form = form_of(constraint, documents, context.builder.allowance)
+    form = form_of(constraint, documents, context.builder.quota)
     context.deferred += form.deferred
     context.narrowed += form.narrowed
     return form.root

@@ -15,7 +15,7 @@ from fsm_guide.automaton.loops import call_loops
 from fsm_guide.constraints.base import Constraint, Context
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UnsupportedError, UsageError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import from_interegular, from_table
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.dfa import START, CharDfa
@@ -30,10 +30,10 @@ _GLOBAL_FLAGS = re.compile(r"\(\?[a-zA-Z]+\)")
 class Regular(Constraint):
     """A constraint whose index has a flat view."""
 
-    def _spelt(self, dfa: CharDfa, allowance: Allowance) -> Fragment:
+    def _spelt(self, dfa: CharDfa, quota: Quota) -> Fragment:
         if dfa.is_empty:
             raise UnsatisfiableError(f"{self!r} matches no text")
-        return encode(dfa, UTF8, allowance)
+        return encode(dfa, UTF8, quota)
 
 
 def _copy_in(builder: Builder, fragment: Fragment, module: int, then: int) -> int:
@@ -69,14 +69,14 @@ class Regex(Regular):
 
     def _build(self, context: Context, module: int, then: int) -> int:
         builder = context.builder
-        counting = python_counting(self._pattern, builder.allowance, may_end=context.is_end(then))
-        start = _copy_in(builder, self._spelt(counting.dfa, builder.allowance), module, then)
+        counting = python_counting(self._pattern, builder.quota, may_end=context.is_end(then))
+        start = _copy_in(builder, self._spelt(counting.dfa, builder.quota), module, then)
         call_loops(builder, counting, start - START, UTF8, b"", then)
         return start
 
     def _as_keywords(self) -> dict[str, Any]:
         with contextlib.suppress(UnsupportedError):  # That is for the compile to refuse or defer.
-            parse_fullmatch(self._pattern, Allowance())
+            parse_fullmatch(self._pattern, Quota())
         # The anchors are for other readers of the schema. Flags must stay in front.
         has_flags = _GLOBAL_FLAGS.search(self._pattern)
         pattern = self._pattern if has_flags else f"^(?:{self._pattern})$"
@@ -115,7 +115,7 @@ class Choice(Regular):
 
     def _build(self, context: Context, module: int, then: int) -> int:
         builder = context.builder
-        fragment = list_fragment([text.encode() for text in self._choices], builder.allowance)
+        fragment = list_fragment([text.encode() for text in self._choices], builder.quota)
         return _copy_in(builder, fragment, module, then)
 
     def _as_keywords(self) -> dict[str, Any]:
@@ -145,8 +145,8 @@ class Substring(Regular):
 
     def _build(self, context: Context, module: int, then: int) -> int:
         builder = context.builder
-        dfa = quotes(self._document, self._unit, builder.allowance)
-        return _copy_in(builder, self._spelt(dfa, builder.allowance), module, then)
+        dfa = quotes(self._document, self._unit, builder.quota)
+        return _copy_in(builder, self._spelt(dfa, builder.quota), module, then)
 
     def _as_keywords(self) -> dict[str, Any]:
         unit = {} if self._unit == "auto" else {QUOTE_UNIT: self._unit}
@@ -160,7 +160,7 @@ class Fsm(Regular):
     _TABLES = ("starts", "classes", "targets", "accepting")
 
     def __init__(self, fsm: Any) -> None:
-        self._dfa = from_interegular(fsm, Allowance())
+        self._dfa = from_interegular(fsm, Quota())
 
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self._dfa, name).astype(int).tolist() for name in self._TABLES}
@@ -169,9 +169,9 @@ class Fsm(Regular):
     def _from_fields(cls, fields: dict[str, Any]) -> "Fsm":
         self = object.__new__(cls)
         starts, classes, targets, accepting = (np.array(fields[name]) for name in cls._TABLES)
-        self._dfa = from_table(starts, classes, targets, accepting != 0, Allowance())
+        self._dfa = from_table(starts, classes, targets, accepting != 0, Quota())
         return self
 
     def _build(self, context: Context, module: int, then: int) -> int:
         builder = context.builder
-        return _copy_in(builder, self._spelt(self._dfa, builder.allowance), module, then)
+        return _copy_in(builder, self._spelt(self._dfa, builder.quota), module, then)

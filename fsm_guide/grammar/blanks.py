@@ -6,12 +6,12 @@ Most tokens start with a space. If a rule could end with one, all of them would 
 from dataclasses import replace
 
 from fsm_guide.grammar.network import Network
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import concatenate, from_strings, subtract
 from fsm_guide.regex.dfa import START, CharDfa
 
 
-def trim_blanks(network: Network, allowance: Allowance) -> None:
+def trim_blanks(network: Network, quota: Quota) -> None:
     """Drop each text of a terminal that is another of its texts and a blank."""
     ignored = [network.terminals[symbol] for symbol in network.ignored]
     blanks = [c for c in " \t" if any(t.dfa.accepts(c) and not t.lookaheads for t in ignored)]
@@ -29,8 +29,8 @@ def trim_blanks(network: Network, allowance: Allowance) -> None:
         if dfa.accepting[after].any() and not terminal.lookaheads and symbol not in network.ignored:
             # Free text keeps its blanks, since it must not end before one.
             if not dfa.targets[after][..., _classes(dfa, ["a"])].any():
-                padded = concatenate(dfa, from_strings(blanks, allowance), allowance)
-                network.terminals[symbol] = replace(terminal, dfa=subtract(dfa, padded, allowance))
+                padded = concatenate(dfa, from_strings(blanks, quota), quota)
+                network.terminals[symbol] = replace(terminal, dfa=subtract(dfa, padded, quota))
 
 
 def _classes(dfa: CharDfa, chars: list[str]) -> list[int]:

@@ -13,7 +13,7 @@ from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import Machine, finishing, from_edges, skip, substitute, unwind
 from fsm_guide.grammar.neighbours import Neighbours
 from fsm_guide.grammar.network import ROOT, Network
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import ends_of
 from fsm_guide.regex.charset import (
     CODE_POINTS,
@@ -38,18 +38,18 @@ _MAX_CLOSERS = 3
 _LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 
 
-def fold(network: Network, allowance: Allowance) -> None:
+def fold(network: Network, quota: Quota) -> None:
     """Simplify `network.rules`, and drop those that are not called. No call is then empty."""
-    _Folding(network, allowance).run()
+    _Folding(network, quota).run()
 
 
 class _Folding:
     """A use that has been found not worth copying is written `~rule` until the end."""
 
-    def __init__(self, network: Network, allowance: Allowance) -> None:
+    def __init__(self, network: Network, quota: Quota) -> None:
         self.network = network
         self.rules = network.rules
-        self.allowance = allowance
+        self.quota = quota
         self.effort = 0
         self.n_users = Counter(symbol for rule in self.rules.values() for symbol in rule.symbols)
         gap = _GAP if network.ignored else 0
@@ -66,7 +66,7 @@ class _Folding:
 
     @functools.cached_property
     def crossed(self) -> set[int]:
-        return _often_crossed(self.unfolded, self.ends, self.allowance)
+        return _often_crossed(self.unfolded, self.ends, self.quota)
 
     def run(self) -> None:
         brackets = self.network.brackets
@@ -79,9 +79,9 @@ class _Folding:
                 if symbol in self.rules and symbol not in called:
                     called[symbol] = self._expanded(symbol)
                     pending.append(symbol)
-        nullable = finishing(called, set(), self.allowance)
+        nullable = finishing(called, set(), self.quota)
         self.network.rules = {
-            rule: skip(machine, nullable, self.allowance) for rule, machine in called.items()
+            rule: skip(machine, nullable, self.quota) for rule, machine in called.items()
         }
 
     def _users_last(self) -> list[int]:
@@ -99,7 +99,7 @@ class _Folding:
         return order
 
     def _simplify(self, rule: int) -> None:
-        machine = unwind(self._inlined(rule), rule, self.allowance)
+        machine = unwind(self._inlined(rule), rule, self.quota)
         if rule in machine.symbols and not self._ends_delimited(machine):
             machine = self._close_recursion(machine, rule)
         self.rules[rule] = machine
@@ -120,7 +120,7 @@ class _Folding:
         if all(symbol >= 0 for symbol in machine.symbols):
             return machine
         edges = [(a, max(symbol, ~symbol), b) for a, symbol, b in machine.edges]
-        return from_edges(edges, machine.finals, self.allowance)
+        return from_edges(edges, machine.finals, self.quota)
 
     def _inlined(self, rule: int) -> Machine:
         """Return the rule's machine, with the ready rules copied in where that is worth it."""
@@ -144,9 +144,9 @@ class _Folding:
             self.effort += sum(len(body.edges) * copies[use] for use, body in bodies.items())
             if bodies and self.effort < _EFFORT:
                 try:
-                    machine = substitute(machine, bodies, self.allowance)
+                    machine = substitute(machine, bodies, self.quota)
                 except LimitError:
-                    self.allowance.check_time("Simplifying the grammar")
+                    self.quota.check_time("Simplifying the grammar")
                     machine = _kept(machine, uses)
         return machine
 
@@ -175,7 +175,7 @@ class _Folding:
                     self.rules[bracket] = Machine(3, ((0, rule, 1), (1, closer, 2)), frozenset([2]))
                     self.n_users[rule] += 1
                 edges.append((source, brackets[closer], after))
-        return from_edges(edges, machine.finals, self.allowance)
+        return from_edges(edges, machine.finals, self.quota)
 
 
 def _copies(machine: Machine) -> Counter[int]:
@@ -191,10 +191,10 @@ def _kept(machine: Machine, calls: Set[int]) -> Machine:
 
 
 def _often_crossed(
-    network: Network, ends: dict[int, tuple[CharSet, CharSet]], allowance: Allowance
+    network: Network, ends: dict[int, tuple[CharSet, CharSet]], quota: Quota
 ) -> set[int]:
     """Return the rules that can end with a space or in the middle of a word, before a letter."""
-    neighbours = Neighbours(network.rules, finishing(network.rules, set(), allowance), allowance)
+    neighbours = Neighbours(network.rules, finishing(network.rules, set(), quota), quota)
     crossings = _SPACE if network.ignored else unite(_SPACE, _LETTERS)
     opens = {symbol: int(overlap(_LETTERS, first)) for symbol, (first, _) in ends.items()}
     closes = {symbol: int(overlap(crossings, last)) for symbol, (_, last) in ends.items()}

@@ -14,7 +14,7 @@ from fsm_guide.grammar.rules import (
     Rules,
     Text,
 )
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import EVERYTHING, from_chars, from_ranges, invert, unite
 
 _NAME = re.compile(r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)*")
@@ -33,8 +33,8 @@ def is_gbnf(source: str) -> bool:
     return False
 
 
-def read_gbnf(source: str, start: str | None, allowance: Allowance) -> Rules:
-    return _GbnfReader(source, allowance).read(start)
+def read_gbnf(source: str, start: str | None, quota: Quota) -> Rules:
+    return _GbnfReader(source, quota).read(start)
 
 
 class _GbnfReader(Reader):

@@ -16,7 +16,7 @@ from fsm_guide.grammar.machine import LooseEdge, finishing, from_edges, skip
 from fsm_guide.grammar.neighbours import Neighbours
 from fsm_guide.grammar.network import ROOT, NegativeLookahead, Network, Terminal
 from fsm_guide.grammar.rules import DEDENT, INDENT, Rules
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import class_sets, from_strings, from_table, intersect
 from fsm_guide.regex.charset import from_chars, unite
 from fsm_guide.regex.dfa import START, CharDfa
@@ -53,14 +53,14 @@ class _Copy(NamedTuple):
     start: _Spot
 
 
-def spell_indents(rules: Rules, network: Network, width: int, allowance: Allowance) -> None:
+def spell_indents(rules: Rules, network: Network, width: int, quota: Quota) -> None:
     """Replace `network.rules`, so that a level is `width` spaces."""
-    _Indenting(rules, network, width, allowance).run()
+    _Indenting(rules, network, width, quota).run()
 
 
 class _Indenting:
-    def __init__(self, rules: Rules, network: Network, width: int, allowance: Allowance) -> None:
-        self.rules, self.network, self.width, self.allowance = rules, network, width, allowance
+    def __init__(self, rules: Rules, network: Network, width: int, quota: Quota) -> None:
+        self.rules, self.network, self.width, self.quota = rules, network, width, quota
         newline = next((network.names[name] for name in _NEWLINES if name in network.names), None)
         if newline is None or not {INDENT, DEDENT} <= rules.declared.keys():
             raise rules.error(
@@ -71,12 +71,12 @@ class _Indenting:
             )
         self.newline = newline
         self.indent, self.dedent = network.names.get(INDENT), network.names.get(DEDENT)
-        self.nullable = finishing(network.rules, set(), allowance)
-        self.machines = {r: skip(m, self.nullable, allowance) for r, m in network.rules.items()}
+        self.nullable = finishing(network.rules, set(), quota)
+        self.machines = {r: skip(m, self.nullable, quota) for r, m in network.rules.items()}
         self.rows = {rule: machine.outgoing() for rule, machine in self.machines.items()}
         traits = {s: _LAYOUT for s in (newline, self.indent, self.dedent) if s is not None}
         traits |= {} if self.indent is None else {self.indent: _LAYOUT | _INDENTS}
-        neighbours = Neighbours(self.machines, (), allowance)
+        neighbours = Neighbours(self.machines, (), quota)
         self.openings = neighbours.openings(traits)
         self.followers = neighbours.followers(self.openings)
         self.holds_layout = neighbours.contents(traits)
@@ -94,11 +94,11 @@ class _Indenting:
         network = self.network
         used = {symbol for machine in self.machines.values() for symbol in machine.symbols}
         plain = used & network.terminals.keys() - {self.newline, self.indent, self.dedent}
-        split_as_a_lexer(network, plain, self.allowance)
+        split_as_a_lexer(network, plain, self.quota)
         root = _Copy(ROOT, _Spot(0, 0, 0, _Line.BEGUN))
         self._begin(root)
         while self.pending:
-            self.allowance.check_time("Copying the rules for each indent")
+            self.quota.check_time("Copying the rules for each indent")
             self._leave(*self.pending.pop())
         end = _Spot(-1, 0, 0, _Line.BEGUN)
         for line, spots in self.ends[root].items():
@@ -200,7 +200,7 @@ class _Indenting:
             last = symbols[-1] if symbols else None
             edges.append((at, last, numbers.setdefault(target, len(numbers))))
         ends = [numbers[spot] for spot in finals if spot in numbers]
-        self.network.rules[symbol] = from_edges(edges, ends, self.allowance)
+        self.network.rules[symbol] = from_edges(edges, ends, self.quota)
 
     def _unbalanced(self, rule: int) -> ConstraintError:
         return self.rules.error(
@@ -235,19 +235,19 @@ class _Indenting:
                 self.heads[key] = self._tight(heads, is_last=spot.depth == 0)
             self.breaks[spot.depth] = [self.heads[key]]
             if spot.depth:
-                spaces = from_strings([" " * self.width * spot.depth], self.allowance)
+                spaces = from_strings([" " * self.width * spot.depth], self.quota)
                 self.breaks[spot.depth].append(self._tight(spaces, is_last=True))
         return self.breaks[spot.depth]
 
     def _heads(self, depth: int) -> CharDfa:
         """Return the texts, ending in a line feed, that this depth's spaces make a line end."""
-        dfa, allowance = self.network.terminals[self.newline].dfa, self.allowance
+        dfa, quota = self.network.terminals[self.newline].dfa, self.quota
         space = dfa.classes[dfa.starts.searchsorted(ord(" "), "right") - 1]
         states = np.arange(len(dfa.accepting))
         for _ in range(self.width * depth):
             states = dfa.targets[states, space]
-        heads = from_table(dfa.starts, dfa.classes, dfa.targets, dfa.accepting[states], allowance)
-        heads = intersect(heads, python_regex(r"(?s).*\n", allowance), allowance)
+        heads = from_table(dfa.starts, dfa.classes, dfa.targets, dfa.accepting[states], quota)
+        heads = intersect(heads, python_regex(r"(?s).*\n", quota), quota)
         if heads.is_empty:
             name = next(name for name in _NEWLINES if name in self.network.names)
             raise self.rules.error(

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import from_table
 from fsm_guide.regex.dfa import START, CharDfa
 
@@ -24,11 +24,11 @@ def chunks_of(settings: object) -> list[str] | None:
     return None
 
 
-def within_bytes(most: int, allowance: Allowance) -> CharDfa:
+def within_bytes(most: int, quota: Quota) -> CharDfa:
     """Return the texts of up to `most` bytes, which no tokenizer spells in more tokens."""
-    if most >= allowance.limits.max_states:
-        raise allowance.exceeded("max_states", f"Counting to max_tokens={most}")
+    if most >= quota.limits.max_states:
+        raise quota.exceeded("max_states", f"Counting to max_tokens={most}")
     states = np.arange(START + most + 1)
     targets = states[:, None] + np.arange(1, 5)
     targets[(targets > states[-1]) | (states[:, None] < START)] = 0
-    return from_table(_UTF8_STARTS, np.arange(4), targets, states >= START, allowance)
+    return from_table(_UTF8_STARTS, np.arange(4), targets, states >= START, quota)

@@ -30,7 +30,7 @@ from fsm_guide.grammar.rules import (
     Shortest,
     Text,
 )
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.substring import substring_language
 from fsm_guide.regex.tree import Automaton
 
@@ -79,8 +79,8 @@ _COMMON = {
 _LIBRARIES = {"common": _COMMON, "unicode": {"WS_INLINE": r"[ \t\xa0]+", "WS": r"[ \t\xa0\f\r\n]+"}}
 
 
-def read_lark(source: str, start: str | None, allowance: Allowance) -> Rules:
-    return _LarkReader(source, allowance).read(start)
+def read_lark(source: str, start: str | None, quota: Quota) -> Rules:
+    return _LarkReader(source, quota).read(start)
 
 
 class _LarkReader(Reader):
@@ -326,7 +326,7 @@ class _LarkReader(Reader):
                 "string, or substring_chunks and a list of strings",
                 at,
             )
-        quotes = substring_language(chunks, self.allowance, allow_empty=True)
+        quotes = substring_language(chunks, self.quota, allow_empty=True)
         return Pattern(self.source[at : self.at], Automaton(quotes))
 
     def _json(self) -> object:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsm_guide.grammar.network import Network, Terminal
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.regex.algebra import class_sets, edges_of
 from fsm_guide.regex.charset import partition
@@ -43,8 +43,8 @@ class Lexeme:
 class Lexicon:
     """Holds what the rules of one grammar share: character classes and terminals."""
 
-    def __init__(self, network: Network, allowance: Allowance) -> None:
-        self._allowance = allowance
+    def __init__(self, network: Network, quota: Quota) -> None:
+        self._quota = quota
         used = {
             s for r, rule in network.rules.items() if r not in network.whole for s in rule.symbols
         }
@@ -58,13 +58,13 @@ class Lexicon:
         sets |= {
             lookahead.chars: None for each in distinct for lookahead in each.lookaheads.values()
         }
-        self.starts, self.classes, members = partition(list(sets), allowance)
+        self.starts, self.classes, members = partition(list(sets), quota)
         self._members = dict(zip(sets, members, strict=True))
         self.n_classes: int = members.shape[1]
         self.end = self.classes_of([0])
         n_rows = sum(len(each.dfa.accepting) for each in distinct)
-        if 32 * n_rows * self.n_classes > allowance.limits.max_memory:
-            raise allowance.exceeded("max_memory", "The table of the grammar's terminals")
+        if 32 * n_rows * self.n_classes > quota.limits.max_memory:
+            raise quota.exceeded("max_memory", "The table of the grammar's terminals")
         self._samples = np.zeros(self.n_classes, np.int32)
         self._samples[self.classes] = self.starts
         # A character that is ignored by itself, and those that cannot come right after it.
@@ -119,7 +119,7 @@ class Lexicon:
         return Table(dfa.targets[:, own_classes], dfa.accepting)
 
     def _lexeme(self, terminal: Terminal, is_ignored: bool) -> Lexeme:
-        self._allowance.check_time("The table of the grammar's terminals")
+        self._quota.check_time("The table of the grammar's terminals")
         targets, accepting = self._recast(terminal.dfa)
         ends = []
         for state in np.flatnonzero(accepting).tolist():
@@ -152,7 +152,7 @@ class Lexicon:
         pending = sorted(successors[START])
         for i, state in enumerate(pending):
             if not i % 1024:
-                self._allowance.check_time("The table of the grammar's terminals")
+                self._quota.check_time("The table of the grammar's terminals")
             for target in successors[state]:
                 if firsts[state] & ~firsts[target]:
                     firsts[target] |= firsts[state]

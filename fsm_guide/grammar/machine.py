@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.native import packed
 from fsm_guide.regex.algebra import edges_of, reduce
 from fsm_guide.regex.dfa import START
@@ -61,19 +61,19 @@ def symbol_node(symbol: int) -> Node:
     return Chars((symbol,))
 
 
-def from_tree(tree: Node, allowance: Allowance) -> Machine:
+def from_tree(tree: Node, quota: Quota) -> Machine:
     """Return the machine of a tree whose leaves come from `symbol_node`."""
     parts = tree.parts if isinstance(tree, Concat) else (tree,)
     chain = [part.chars[0] for part in parts if isinstance(part, Chars)]
     if len(chain) == len(parts):
         edges = tuple([(i, symbol, i + 1) for i, symbol in enumerate(chain)])
         return Machine(len(chain) + 1, edges, frozenset([len(chain)]))
-    leaves, nfa = over_leaves(tree, allowance)
+    leaves, nfa = over_leaves(tree, quota)
     form = nfa.edges.tobytes(), nfa.flags.tobytes(), nfa.families.tobytes()
-    return _machine(form, [symbol for (symbol,) in leaves], allowance)
+    return _machine(form, [symbol for (symbol,) in leaves], quota)
 
 
-def from_edges(edges: Sequence[LooseEdge], finals: Iterable[int], allowance: Allowance) -> Machine:
+def from_edges(edges: Sequence[LooseEdge], finals: Iterable[int], quota: Quota) -> Machine:
     """Return the machine of any automaton that starts in state 0."""
     labels: dict[int, int] = {}
     flat: list[int] = []
@@ -83,40 +83,40 @@ def from_edges(edges: Sequence[LooseEdge], finals: Iterable[int], allowance: All
     flags = bytearray(max([0, *ends, *flat[::3], *flat[2::3]]) + 1)
     for end in ends:
         flags[end] = 1
-    return _machine((packed(flat).tobytes(), bytes(flags), b""), list(labels), allowance)
+    return _machine((packed(flat).tobytes(), bytes(flags), b""), list(labels), quota)
 
 
-def _machine(form: tuple[bytes, bytes, bytes], symbols: list[int], allowance: Allowance) -> Machine:
+def _machine(form: tuple[bytes, bytes, bytes], symbols: list[int], quota: Quota) -> Machine:
     """Many rules differ only in their symbols, so an automaton over labels is reduced once."""
-    n_states, found, finals = remembered(_reduced, (*form, len(symbols)), allowance)
-    if len(found) > 12 * allowance.limits.max_states:
-        raise allowance.exceeded("max_states", "The automaton of a rule")
+    n_states, found, finals = remembered(_reduced, (*form, len(symbols)), quota)
+    if len(found) > 12 * quota.limits.max_states:
+        raise quota.exceeded("max_states", "The automaton of a rule")
     flat = memoryview(found).cast("i").tolist()
     edges = zip(flat[::3], map(symbols.__getitem__, flat[1::3]), flat[2::3], strict=True)
     return Machine(n_states, tuple(edges), finals)
 
 
 def _reduced(
-    edges: bytes, flags: bytes, families: bytes, n_labels: int, allowance: Allowance
+    edges: bytes, flags: bytes, families: bytes, n_labels: int, quota: Quota
 ) -> tuple[int, bytes, frozenset[int]]:
-    rows, members = np.frombuffer(edges, np.int32).reshape(-1, 3), identity(n_labels + 1, allowance)
+    rows, members = np.frombuffer(edges, np.int32).reshape(-1, 3), identity(n_labels + 1, quota)
     nfa = Nfa(rows, members, np.frombuffer(flags, np.uint8), 0, np.frombuffer(families, np.int32))
-    targets, accepting = reduce(nfa, allowance)
+    targets, accepting = reduce(nfa, quota)
     finals = frozenset(accepting[START:].nonzero()[0].tolist())
     return len(accepting) - START, edges_of(targets, -START).tobytes(), finals
 
 
-def identity(n_symbols: int, allowance: Allowance) -> np.ndarray:
+def identity(n_symbols: int, quota: Quota) -> np.ndarray:
     """Return `Nfa.members` for labels that each read one symbol."""
-    if 5 * n_symbols**2 > allowance.limits.max_memory:
-        raise allowance.exceeded("max_memory", "The table of a grammar's symbols")
+    if 5 * n_symbols**2 > quota.limits.max_memory:
+        raise quota.exceeded("max_memory", "The table of a grammar's symbols")
     return np.eye(n_symbols, dtype=np.bool_)
 
 
-def capped(allowance: Allowance, max_states: int) -> Allowance:
-    """Return an allowance for a construction that is worth no more than `max_states`."""
-    smaller = copy.copy(allowance)
-    smaller.limits = _with_states(allowance.limits, min(max_states, allowance.limits.max_states))
+def capped(quota: Quota, max_states: int) -> Quota:
+    """Return a quota for a construction that is worth no more than `max_states`."""
+    smaller = copy.copy(quota)
+    smaller.limits = _with_states(quota.limits, min(max_states, quota.limits.max_states))
     return smaller
 
 
@@ -125,7 +125,7 @@ def _with_states(limits: Limits, max_states: int) -> Limits:
     return replace(limits, max_states=max_states)
 
 
-def substitute(machine: Machine, bodies: Mapping[int, Machine], allowance: Allowance) -> Machine:
+def substitute(machine: Machine, bodies: Mapping[int, Machine], quota: Quota) -> Machine:
     """Put each body in its symbol's place. Raise `LimitError` if the states would multiply."""
     edges: list[LooseEdge] = []
     entries: dict[tuple[int, int], int] = {}  # Edges with one symbol and target share a copy.
@@ -140,27 +140,27 @@ def substitute(machine: Machine, bodies: Mapping[int, Machine], allowance: Allow
             edges += [(a + shift, inner, b + shift) for a, inner, b in body.edges]
             edges += [(final + shift, None, target) for final in body.finals]
         edges.append((source, None, entries[symbol, target]))
-    return from_edges(edges, machine.finals, capped(allowance, 4 * n_states + 64))
+    return from_edges(edges, machine.finals, capped(quota, 4 * n_states + 64))
 
 
-def skip(machine: Machine, optional: Container[int], allowance: Allowance) -> Machine:
+def skip(machine: Machine, optional: Container[int], quota: Quota) -> Machine:
     """Let the machine also get past the `optional` symbols without reading them."""
     skips = [(a, None, b) for a, symbol, b in machine.edges if symbol in optional]
-    return from_edges([*machine.edges, *skips], machine.finals, allowance) if skips else machine
+    return from_edges([*machine.edges, *skips], machine.finals, quota) if skips else machine
 
 
-def unwind(machine: Machine, own: int, allowance: Allowance) -> Machine:
+def unwind(machine: Machine, own: int, quota: Quota) -> Machine:
     """Turn left and tail recursion into loops, in the machine of the rule `own` (Arden's rule)."""
     try:
         for step in (_unwind_left, _unwind_tail):
             if own in machine.symbols:
-                machine = step(machine, own, capped(allowance, 4 * machine.n_states + 64))
+                machine = step(machine, own, capped(quota, 4 * machine.n_states + 64))
     except LimitError:
-        allowance.check_time("Simplifying the grammar")  # Otherwise, it just stays recursive.
+        quota.check_time("Simplifying the grammar")  # Otherwise, it just stays recursive.
     return machine
 
 
-def _unwind_left(machine: Machine, own: int, allowance: Allowance) -> Machine:
+def _unwind_left(machine: Machine, own: int, quota: Quota) -> Machine:
     """`a: a x | y` is `a: y x*`."""
     first = machine.outgoing()[0]
     if own not in first:
@@ -171,16 +171,16 @@ def _unwind_left(machine: Machine, own: int, allowance: Allowance) -> Machine:
     edges: list[LooseEdge] = [(0, symbol, target + 1) for symbol, target in first.items()]
     edges += [(a + 1, symbol, b + 1) for a, symbol, b in machine.edges]
     edges += [(final, None, after) for final in finals]
-    return from_edges(edges, finals, allowance)
+    return from_edges(edges, finals, quota)
 
 
-def _unwind_tail(machine: Machine, own: int, allowance: Allowance) -> Machine:
+def _unwind_tail(machine: Machine, own: int, quota: Quota) -> Machine:
     """`a: x a | y` is `a: x* y`. A use is a tail if `a` could itself take all that follows it."""
     rows = machine.outgoing()
     targets = {target for _, symbol, target in machine.edges if symbol == own} & machine.finals
     tails = set()
     for target in targets:
-        allowance.check_time("Simplifying the grammar")
+        quota.check_time("Simplifying the grammar")
         if _is_within(rows, machine.finals, target):
             tails.add(target)
     if not tails:
@@ -189,7 +189,7 @@ def _unwind_tail(machine: Machine, own: int, allowance: Allowance) -> Machine:
         (a, None, 0) if symbol == own and b in tails else (a, symbol, b)
         for a, symbol, b in machine.edges
     ]
-    return from_edges(edges, machine.finals, allowance)
+    return from_edges(edges, machine.finals, quota)
 
 
 def _is_within(rows: list[dict[int, int]], finals: frozenset[int], state: int) -> bool:
@@ -209,7 +209,7 @@ def _is_within(rows: list[dict[int, int]], finals: frozenset[int], state: int) -
     return True
 
 
-def finishing(machines: Mapping[int, Machine], usable: set[int], allowance: Allowance) -> set[int]:
+def finishing(machines: Mapping[int, Machine], usable: set[int], quota: Quota) -> set[int]:
     """Return `usable` and the rules that derive some sequence of `usable` symbols."""
     found = set(usable)
     users: dict[int, list[int]] = {}
@@ -218,7 +218,7 @@ def finishing(machines: Mapping[int, Machine], usable: set[int], allowance: Allo
             users.setdefault(symbol, []).append(rule)
     pending = dict.fromkeys(machines)
     while pending:
-        allowance.check_time("Checking the grammar")
+        quota.check_time("Checking the grammar")
         rule, _ = pending.popitem()
         if rule not in found and machines[rule].can_finish(found):
             found.add(rule)

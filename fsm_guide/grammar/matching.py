@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fsm_guide.grammar.network import NegativeLookahead, Terminal
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import class_sets, no_text
 from fsm_guide.regex.charset import CODE_POINTS, CharSet, from_ranges, partition
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
@@ -60,21 +60,21 @@ class Match(NamedTuple):
     looks_far: bool  # Some lookahead is not settled by the first character after the terminal.
 
 
-def first_match(tree: Node, is_lazy: bool, allowance: Allowance) -> Match:
+def first_match(tree: Node, is_lazy: bool, quota: Quota) -> Match:
     """Return the texts that `re.match` takes whole; without `is_lazy`, that `re.fullmatch` does."""
-    return _Matching(tree, is_lazy, allowance).run()
+    return _Matching(tree, is_lazy, quota).run()
 
 
 class _Matching:
-    def __init__(self, tree: Node, is_lazy: bool, allowance: Allowance) -> None:
-        self.is_lazy, self.allowance = is_lazy, allowance
+    def __init__(self, tree: Node, is_lazy: bool, quota: Quota) -> None:
+        self.is_lazy, self.quota = is_lazy, quota
         self.spots = [_Spot(None, [])]
         self.contexts: dict[Assertion, list[tuple[CharDfa, CharDfa]]] = {}
         self.entry = self._add(tree, _MATCH)
         sides = [side for pairs in self.contexts.values() for pair in pairs for side in pair]
         sets = {spot.test.chars: None for spot in self.spots if isinstance(spot.test, Chars)}
         sets |= {chars: None for side in sides for chars in class_sets(side).values()}
-        self.starts, self.classes, members = partition(list(sets), allowance)
+        self.starts, self.classes, members = partition(list(sets), quota)
         self.members = dict(zip(sets, members.tolist(), strict=True))
         self.n_classes = members.shape[1]
         # The automata of all contexts share one table, whose state 0 is dead.
@@ -114,7 +114,7 @@ class _Matching:
                     (number, labels.setdefault(verdicts, self.n_classes + len(labels)), number)
                 )
         packed, n_labels = np.array(edges, np.int32).reshape(-1, 3), self.n_classes + len(labels)
-        table = minimise(packed, np.array(accepting), n_labels, self.allowance)
+        table = minimise(packed, np.array(accepting), n_labels, self.quota)
         if len(table.accepting) == 1:
             return Match(Terminal(no_text(), True), self.looks_far)
         lookaheads: dict[int, NegativeLookahead] = {}
@@ -127,11 +127,11 @@ class _Matching:
         )
 
     def _check(self, n_states: int, n_words: int) -> None:
-        self.allowance.check_time(_WHAT)
-        if n_states > self.allowance.limits.max_states:
-            raise self.allowance.exceeded("max_states", _WHAT)
-        if 8 * n_words + 1024 * n_states > self.allowance.limits.max_memory:
-            raise self.allowance.exceeded("max_memory", _WHAT)
+        self.quota.check_time(_WHAT)
+        if n_states > self.quota.limits.max_states:
+            raise self.quota.exceeded("max_states", _WHAT)
+        if 8 * n_words + 1024 * n_states > self.quota.limits.max_memory:
+            raise self.quota.exceeded("max_memory", _WHAT)
 
     def _spot(self, test: Chars | Assertion | Position | None, *targets: int) -> int:
         self._check(len(self.spots), 0)
@@ -158,8 +158,8 @@ class _Matching:
         if isinstance(node, Assertion) and node not in self.contexts:
             self.contexts[node] = [
                 (
-                    tree_to_dfa(Concat((_ANYTHING, *before)), self.allowance),
-                    tree_to_dfa(Concat((*after, _ANYTHING)), self.allowance),
+                    tree_to_dfa(Concat((_ANYTHING, *before)), self.quota),
+                    tree_to_dfa(Concat((*after, _ANYTHING)), self.quota),
                 )
                 for before, after in _sides_of(node.context)
             ]

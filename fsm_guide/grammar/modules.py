@@ -23,7 +23,7 @@ from fsm_guide.grammar.rules import Rules, Token
 from fsm_guide.grammar.sharing import share
 from fsm_guide.grammar.spelling import Spelling, Spelt, Use
 from fsm_guide.grammar.symbols import number
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.analysis import completions
 from fsm_guide.regex.counting import alongside
 from fsm_guide.regex.dfa import START, CharDfa
@@ -49,21 +49,21 @@ class Modules:
         indent: int | None,
         ends_text: bool,
         vocabulary: Vocabulary,
-        allowance: Allowance,
+        quota: Quota,
     ) -> None:
-        if len(text) > allowance.limits.max_input_bytes:
-            raise allowance.exceeded("max_input_bytes", "The grammar")
+        if len(text) > quota.limits.max_input_bytes:
+            raise quota.exceeded("max_input_bytes", "The grammar")
         try:
-            self.rules = READERS[syntax](text, start, allowance)
+            self.rules = READERS[syntax](text, start, quota)
             if self.rules.declared and indent is None:
                 raise self.rules.error(
                     min(self.rules.declared.values()),
                     "%declare needs to know how wide an indent is: Grammar(..., indent=4)",
                     UnsupportedError,
                 )
-            self._prepare(indent, ends_text, True, vocabulary, allowance)
-            if self._counts_pile_up(allowance):
-                self._prepare(indent, ends_text, False, vocabulary, allowance)
+            self._prepare(indent, ends_text, True, vocabulary, quota)
+            if self._counts_pile_up(quota):
+                self._prepare(indent, ends_text, False, vocabulary, quota)
         except RecursionError:
             raise LimitError(
                 "The grammar is nested too deeply for Python's recursion limit. Move inner parts "
@@ -76,27 +76,27 @@ class Modules:
         ends_text: bool,
         may_count: bool,
         vocabulary: Vocabulary,
-        allowance: Allowance,
+        quota: Quota,
     ) -> None:
-        lookup = functools.partial(_look_up, self.rules, vocabulary, allowance)
-        self.network = network = number(self.rules, lookup, ends_text, may_count, allowance)
+        lookup = functools.partial(_look_up, self.rules, vocabulary, quota)
+        self.network = network = number(self.rules, lookup, ends_text, may_count, quota)
         if indent is not None:
-            spell_indents(self.rules, network, indent, allowance)
-        trim_blanks(network, allowance)
-        fold(network, allowance)
-        _end_at_eos(self.rules, network, vocabulary, allowance)
+            spell_indents(self.rules, network, indent, quota)
+        trim_blanks(network, quota)
+        fold(network, quota)
+        _end_at_eos(self.rules, network, vocabulary, quota)
         share(network)
-        lexicon = Lexicon(network, allowance)
-        flow = RestrictionFlow(network, lexicon, allowance)
+        lexicon = Lexicon(network, quota)
+        flow = RestrictionFlow(network, lexicon, quota)
         if not flow.exits[ROOT, 0]:
             raise self.rules.error(
                 self.rules.definitions[self.rules.start].at,
                 "the grammar derives nothing: the lookaheads of its terminals rule out every text",
                 UnsatisfiableError,
             )
-        self.spelt = list(_spell(network, lexicon, flow, allowance))
+        self.spelt = list(_spell(network, lexicon, flow, quota))
 
-    def _counts_pile_up(self, allowance: Allowance) -> bool:
+    def _counts_pile_up(self, quota: Quota) -> bool:
         """Return whether a loop can begin again and again while it goes on."""
         for _, _, spelt in self.spelt:
             starts: dict[CharDfa, set[int]] = {}
@@ -105,7 +105,7 @@ class Modules:
                     starts.setdefault(counted.loop.dfa, set()).add(source)
             for dfa, states in starts.items():
                 for state in states:
-                    allowance.check_time("Checking the grammar")
+                    quota.check_time("Checking the grammar")
                     again = states & {other for _, other in alongside(dfa, spelt.dfa, state)}
                     if state in again or len(again) >= _MOST_COUNTS:
                         return True
@@ -120,13 +120,13 @@ class Modules:
         spelling: int = UTF8,
     ) -> int:
         """Return a state of `module` that takes a text of the grammar, and goes on as `then`."""
-        network, allowance = self.network, builder.allowance
+        network, quota = self.network, builder.quota
         if spelling != UTF8 and (network.tokens or network.schemas):
             raise UnsupportedError("A grammar inside a JSON string can hold no token or %json.")
         entries: dict[Use, int] = {}
         links: list[tuple[int, int, Use | None, int]] = []
         for rule, after, spelt in self.spelt:
-            fragment = encode(spelt.dfa, spelling, allowance)
+            fragment = encode(spelt.dfa, spelling, quota)
             home = module if rule == ROOT else builder.module()
             if rule == ROOT:
                 shift = builder.fragment(home, fragment)
@@ -166,7 +166,7 @@ class Modules:
 def _count_module(builder: Builder, counted: Counted, spelling: int) -> int:
     if not counted.in_tokens:
         return loop_module(builder, counted.loop, counted.closer, spelling)
-    fragment = encode(counted.loop.dfa, spelling, builder.allowance)
+    fragment = encode(counted.loop.dfa, spelling, builder.quota)
     rests = completions(counted.loop.dfa)[START:]
     if spelling != UTF8:
         rests = [json.dumps(rest, ensure_ascii=False)[1:-1] for rest in rests]
@@ -174,7 +174,7 @@ def _count_module(builder: Builder, counted: Counted, spelling: int) -> int:
 
 
 def _spell(
-    network: Network, lexicon: Lexicon, flow: RestrictionFlow, allowance: Allowance
+    network: Network, lexicon: Lexicon, flow: RestrictionFlow, quota: Quota
 ) -> Iterator[tuple[int, Restriction, Spelt]]:
     """Yield each rule that is called, once for each restriction that it may end with."""
     restrictions: dict[int, list[Restriction]] = {}
@@ -184,7 +184,7 @@ def _spell(
     wanted, seen = [(ROOT, 0)], {(ROOT, 0)}
     for rule, after in wanted:
         if rule not in spellings:
-            spellings[rule] = Spelling(rule, restrictions[rule], lexicon, flow, allowance)
+            spellings[rule] = Spelling(rule, restrictions[rule], lexicon, flow, quota)
         spelt = spellings[rule].ending_with(after)
         uses = {(use.symbol, use.after) for _, use, _ in spelt.links if use}
         wanted += sorted(use for use in uses - seen if use[0] in network.rules)
@@ -193,10 +193,10 @@ def _spell(
 
 
 def _look_up(
-    rules: Rules, vocabulary: Vocabulary, allowance: Allowance, token: Token
+    rules: Rules, vocabulary: Vocabulary, quota: Quota, token: Token
 ) -> tuple[list[int], list[str]]:
     """Return the special ids that `token` names, and the texts of the ordinary tokens."""
-    allowance.check_time("Looking up the grammar's tokens")
+    quota.check_time("Looking up the grammar's tokens")
     if not token.id_ranges:
         if token.name in vocabulary.special_tokens:
             return [vocabulary.special_tokens[token.name]], []
@@ -209,7 +209,7 @@ def _look_up(
         raise rules.error(token.at, f"token ids must lie in range({len(vocabulary)})")
     ids: set[int] = set()
     for first, last in token.id_ranges:
-        allowance.check_time("Looking up the grammar's tokens")
+        quota.check_time("Looking up the grammar's tokens")
         ids.update(range(first, last + 1))
     spellings = {token_id: vocabulary.tokens[token_id] for token_id in sorted(ids)}
     try:
@@ -221,9 +221,7 @@ def _look_up(
     return [token_id for token_id, spelling in spellings.items() if not spelling], texts
 
 
-def _end_at_eos(
-    rules: Rules, network: Network, vocabulary: Vocabulary, allowance: Allowance
-) -> None:
+def _end_at_eos(rules: Rules, network: Network, vocabulary: Vocabulary, quota: Quota) -> None:
     """Where the grammar names an EOS token, the text may end: the guide then allows EOS itself."""
     for symbol, (ids, token) in network.tokens.items():
         others = [token_id for token_id in ids if token_id not in vocabulary.eos_token_ids]
@@ -240,4 +238,4 @@ def _end_at_eos(
                 UnsupportedError,
             )
         edges = [edge for edge in root.edges if others or edge[1] != symbol]
-        network.rules[ROOT] = from_edges(edges, root.finals | {a for a, _ in uses}, allowance)
+        network.rules[ROOT] = from_edges(edges, root.finals | {a for a, _ in uses}, quota)

@@ -3,16 +3,16 @@
 from collections.abc import Container, Iterable, Mapping
 
 from fsm_guide.grammar.machine import Machine
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 
 
 class Neighbours:
     """Passes traits from the symbols that are no rules up to the rules, and along them."""
 
     def __init__(
-        self, rules: Mapping[int, Machine], nullable: Container[int], allowance: Allowance
+        self, rules: Mapping[int, Machine], nullable: Container[int], quota: Quota
     ) -> None:
-        self._allowance = allowance
+        self._quota = quota
         self._heads: list[tuple[int, int]] = []  # A symbol, and a rule that it can open.
         self._tails: list[tuple[int, int]] = []  # A symbol, and a rule that it can close.
         self._uses: list[tuple[set[int], set[int]]] = []  # Symbols into a state, and next ones.
@@ -23,7 +23,7 @@ class Neighbours:
             for _, symbol, target in machine.edges:
                 into.setdefault(target, set()).add(symbol)
             for state, symbols in into.items():
-                allowance.check_time("Checking the grammar")
+                quota.check_time("Checking the grammar")
                 states, seen = [state], {state}
                 for each in states:
                     more = {to for symbol, to in rows[each].items() if symbol in nullable} - seen
@@ -67,7 +67,7 @@ class Neighbours:
             heirs.setdefault(giver, []).append(heir)
         found, pending = dict(traits), list(traits)
         for giver in pending:
-            self._allowance.check_time("Checking the grammar")
+            self._quota.check_time("Checking the grammar")
             for heir in heirs.get(giver, ()):
                 if found[giver] & ~found.get(heir, 0):
                     found[heir] = found.get(heir, 0) | found[giver]

@@ -16,7 +16,7 @@ from fsm_guide.grammar.rules import (
     TextWithout,
     Token,
 )
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import CODE_POINTS
 from fsm_guide.regex.python_syntax import at_text_end, parse_python
 
@@ -37,10 +37,10 @@ class Reader(ABC):
     escapes: ClassVar[dict[str, str]]  # What a character means after a backslash.
     starts: ClassVar[tuple[str, ...]]  # The first of these that is defined is the start rule.
 
-    def __init__(self, source: str, allowance: Allowance) -> None:
+    def __init__(self, source: str, quota: Quota) -> None:
         self.rules = Rules(source, self.starts[0])
         self.source = source
-        self.allowance = allowance
+        self.quota = quota
         self.at = 0
         self._peeked_at, self._peeked = -1, ""
         self.depth = 0  # Of groups, repeats and templates.
@@ -64,7 +64,7 @@ class Reader(ABC):
 
     def read(self, start: str | None) -> Rules:
         while self.peek():
-            self.allowance.check_time("Reading the grammar")
+            self.quota.check_time("Reading the grammar")
             if not self.take("\n"):
                 self.statement()
         defined = (name for name in self.starts if name in self.rules.definitions)
@@ -115,7 +115,7 @@ class Reader(ABC):
     def sequence(self) -> Expression:
         parts = []
         while self.peek() not in ("", "|", ")", "]", "&") and not self.at_rule_end():
-            self.allowance.check_time("Reading the grammar")
+            self.quota.check_time("Reading the grammar")
             part, depth = self.atom(), self.depth
             while bounds := self.repeat():
                 self.descend()
@@ -138,8 +138,8 @@ class Reader(ABC):
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > self.allowance.limits.max_depth:
-            limit = self.allowance.exceeded("max_depth", "the nesting of this expression")
+        if self.depth > self.quota.limits.max_depth:
+            limit = self.quota.exceeded("max_depth", "the nesting of this expression")
             raise self.rules.error(self.at - 1, limit.message, LimitError)
 
     def repeat(self) -> Bounds | None:
@@ -183,7 +183,7 @@ class Reader(ABC):
 
     def pattern(self, source: str, flags: str, at: int) -> Pattern:
         try:
-            tree = at_text_end(parse_python(source, self.allowance, flags))
+            tree = at_text_end(parse_python(source, self.quota, flags))
         except ConstraintError as error:
             raise self.rules.error(at, error.message, type(error)) from None
         return Pattern(f"/{source}/{flags}", tree)
@@ -203,7 +203,7 @@ class Reader(ABC):
     def char(self, opened: int) -> str:
         """Read one character or escape of the string or class that starts at `opened`."""
         if not self.at % 4096:
-            self.allowance.check_time("Reading the grammar")
+            self.quota.check_time("Reading the grammar")
         char = self.source[self.at : self.at + 1]
         if char in ("", "\n"):
             raise self.error(f"this {self.source[opened]!r} is not closed on its line", opened)

@@ -13,7 +13,7 @@ from fsm_guide.errors import UnsupportedError
 from fsm_guide.grammar.lexemes import Classes, Lexicon, Restriction
 from fsm_guide.grammar.neighbours import Neighbours
 from fsm_guide.grammar.network import ROOT, Network
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 
 _JSON_OPENINGS = [*map(ord, '{["-0123456789tfn')]
 
@@ -42,12 +42,12 @@ Call = tuple[int, Restriction]  # A rule, and the restriction that it is called 
 class RestrictionFlow:
     """Knows, for each call that a text can come to, the restrictions that it can end with."""
 
-    def __init__(self, network: Network, lexicon: Lexicon, allowance: Allowance) -> None:
-        self._network, self._lexicon, self._allowance = network, lexicon, allowance
+    def __init__(self, network: Network, lexicon: Lexicon, quota: Quota) -> None:
+        self._network, self._lexicon, self._quota = network, lexicon, quota
         self._rows = {rule: machine.outgoing() for rule, machine in network.rules.items()}
         self._steps: dict[tuple[int, int, bool], list[Step]] = {}
         self._ahead: dict[tuple[int, int], Classes] = {}
-        neighbours = Neighbours(network.rules, (), allowance)
+        neighbours = Neighbours(network.rules, (), quota)
         traits = dict.fromkeys(network.tokens, lexicon.end)
         traits |= dict.fromkeys(network.schemas, lexicon.classes_of_codes(_JSON_OPENINGS))
         traits |= {s: _union(each.openings.values()) for s, each in lexicon.lexemes.items()}
@@ -141,7 +141,7 @@ class RestrictionFlow:
 
         begin((ROOT, 0))
         while pending:
-            self._allowance.check_time("Checking the grammar")
+            self._quota.check_time("Checking the grammar")
             call, item = pending.pop()
             if (barred := self.exit(call[0], item)) is not None and barred not in self.exits[call]:
                 self.exits[call][barred] = None

@@ -9,7 +9,7 @@ from fsm_guide.errors import LimitError
 from fsm_guide.grammar.lexemes import Lexeme, Lexicon, Restriction
 from fsm_guide.grammar.machine import capped, identity
 from fsm_guide.grammar.restrictions import Item, RestrictionFlow, Step
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.regex.algebra import edges_of, reduce
 from fsm_guide.regex.dfa import START, CharDfa
@@ -49,10 +49,10 @@ class Spelling:
         restrictions: list[Restriction],
         lexicon: Lexicon,
         flow: RestrictionFlow,
-        allowance: Allowance,
+        quota: Quota,
     ) -> None:
         self._rule, self._restrictions = rule, restrictions
-        self._lexicon, self._flow, self._allowance = lexicon, flow, allowance
+        self._lexicon, self._flow, self._quota = lexicon, flow, quota
         self._n_states, self._n_edges = 1, 0
         self._edges: list[int] = []  # Flat triples of source, label and target.
         self._blocks: list[Int32s] = []
@@ -73,13 +73,13 @@ class Spelling:
         for item, node in self._items.items():
             flags[node] = self._flow.exit(self._rule, item) == barred
         try:
-            table = self._table(flags, False, capped(self._allowance, 16 * self._n_states + 4096))
+            table = self._table(flags, False, capped(self._quota, 16 * self._n_states + 4096))
             if len(table.accepting) <= 3 * self._n_states + 512:
                 return self._spelt(table)
         except LimitError:
-            self._allowance.check_time(_WHAT)
+            self._quota.check_time(_WHAT)
         # The ways to split a text are too many to list, so threads will follow them at run time.
-        return self._spelt(self._table(flags, True, self._allowance))
+        return self._spelt(self._table(flags, True, self._quota))
 
     def _node(self, item: Item) -> int:
         if (node := self._items.get(item)) is None:
@@ -123,15 +123,15 @@ class Spelling:
             else:
                 self._edges += (node, FREE, self._copy(step, lexeme))
         self._check_size()
-        self._allowance.check_time(_WHAT)
+        self._quota.check_time(_WHAT)
 
     def _check_size(self) -> None:
-        if self._n_states > self._allowance.limits.max_states:
-            raise self._allowance.exceeded("max_states", _WHAT)
-        if 48 * (self._n_edges + len(self._edges)) > self._allowance.limits.max_memory:
-            raise self._allowance.exceeded("max_memory", _WHAT)
+        if self._n_states > self._quota.limits.max_states:
+            raise self._quota.exceeded("max_states", _WHAT)
+        if 48 * (self._n_edges + len(self._edges)) > self._quota.limits.max_memory:
+            raise self._quota.exceeded("max_memory", _WHAT)
 
-    def _table(self, flags: np.ndarray, cut: bool, allowance: Allowance) -> Table:
+    def _table(self, flags: np.ndarray, cut: bool, quota: Quota) -> Table:
         """Determinise. With `cut`, the step from a terminal to its item has a label of its own."""
         n_labels = self._lexicon.n_classes + len(self._restrictions) + len(self._uses)
         labels: dict[int, int] = {}
@@ -140,7 +140,7 @@ class Spelling:
             for end, item in self._joints
         ]
         edges = np.concatenate([*self._blocks, np.array(joints, np.int32).reshape(-1, 3)])
-        return reduce(Nfa(edges, identity(n_labels + len(labels), allowance), flags, 0), allowance)
+        return reduce(Nfa(edges, identity(n_labels + len(labels), quota), flags, 0), quota)
 
     def _spelt(self, table: Table) -> Spelt:
         lexicon, uses = self._lexicon, list(self._uses)

@@ -28,7 +28,7 @@ from fsm_guide.grammar.rules import (
     leaves,
 )
 from fsm_guide.grammar.terminals import Terminals
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import any_text, class_sets, complement, edges_of, with_length
 from fsm_guide.regex.analysis import completions, distances
 from fsm_guide.regex.charset import CharSet
@@ -49,23 +49,21 @@ _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
 
 
 def number(
-    rules: Rules, lookup: TokenLookup, ends_text: bool, may_count: bool, allowance: Allowance
+    rules: Rules, lookup: TokenLookup, ends_text: bool, may_count: bool, quota: Quota
 ) -> Network:
     """Return the network of a grammar, less the rules that derive nothing.
 
     `ends_text` says that nothing can follow the grammar's text.
     """
-    return _Numbering(rules, lookup, may_count, allowance).run(ends_text)
+    return _Numbering(rules, lookup, may_count, quota).run(ends_text)
 
 
 class _Numbering:
-    def __init__(
-        self, rules: Rules, lookup: TokenLookup, may_count: bool, allowance: Allowance
-    ) -> None:
+    def __init__(self, rules: Rules, lookup: TokenLookup, may_count: bool, quota: Quota) -> None:
         self.rules = rules
         self.lookup = lookup
-        self.allowance = allowance
-        self.terminals = Terminals(rules, allowance)
+        self.quota = quota
+        self.terminals = Terminals(rules, quota)
         self.network = Network(ignores_once=rules.ignores_once)
         self.symbols: dict[Hashable, int] = {}
         self.queue: list[tuple[int, Expression, int]] = []  # Rule, body, offset of its definition.
@@ -83,7 +81,7 @@ class _Numbering:
         rules, network = self.rules, self.network
         passed: set[str] = set()
         if ends_text and self.may_count and (tree := self._ending(Name(rules.start), passed)):
-            network.rules[ROOT] = from_tree(tree, self.allowance)
+            network.rules[ROOT] = from_tree(tree, self.quota)
         else:
             self.queue.append((ROOT, Name(rules.start), 0))
             passed.clear()
@@ -95,9 +93,9 @@ class _Numbering:
             network.ignored.append(self._terminal(expression))
         for symbol, body, at in self.queue:
             self.at = network.offsets[symbol] = at
-            network.rules[symbol] = from_tree(self._tree(body), self.allowance)
+            network.rules[symbol] = from_tree(self._tree(body), self.quota)
         usable = {*network.terminals, *network.tokens, *network.schemas, *network.counts}
-        if barren := network.rules.keys() - finishing(network.rules, usable, self.allowance):
+        if barren := network.rules.keys() - finishing(network.rules, usable, self.quota):
             self._drop(barren)
         return network
 
@@ -120,7 +118,7 @@ class _Numbering:
         for rule, machine in network.rules.items():
             edges = [edge for edge in machine.edges if edge[1] not in barren]
             if len(edges) < len(machine.edges):
-                network.rules[rule] = from_edges(edges, machine.finals, self.allowance)
+                network.rules[rule] = from_edges(edges, machine.finals, self.quota)
 
     def _check_names(self) -> set[str]:
         """Raise for a wrong use of a name; return the names that lead to some recursion."""
@@ -146,7 +144,7 @@ class _Numbering:
         return definitions.keys() - bounded
 
     def _uses(self, body: Expression, parameters: tuple[str, ...]) -> set[str]:
-        self.allowance.check_time("Checking the grammar")
+        self.quota.check_time("Checking the grammar")
         names = set()
         for use in leaves(body):
             if isinstance(use, Name) and (use.arguments or use.name not in parameters):
@@ -209,9 +207,9 @@ class _Numbering:
             return None
         try:
             around = Surroundings(ends_text, in_grammar=True)
-            found = counting_dfa(tree, around, capped(self.allowance, _MOST_STATES))
+            found = counting_dfa(tree, around, capped(self.quota, _MOST_STATES))
         except LimitError:
-            self.allowance.check_time("The automaton of a terminal")
+            self.quota.check_time("The automaton of a terminal")
             return None
         if not found or (ends_text and all(call.closer for call in found.calls)):
             return None
@@ -239,11 +237,9 @@ class _Numbering:
             if isinstance(read, Counted):
                 network.counts[symbol] = read
             elif symbol not in network.terminals:
-                network.terminals[symbol] = Terminal(
-                    tree_to_dfa(Chars(read), self.allowance), False
-                )
+                network.terminals[symbol] = Terminal(tree_to_dfa(Chars(read), self.quota), False)
         network.offsets[rule] = self.at
-        network.rules[rule] = from_edges(edges, [f - START for f in finals], self.allowance)
+        network.rules[rule] = from_edges(edges, [f - START for f in finals], self.quota)
         return rule
 
     def _capped(self, capped: Capped) -> Node | None:
@@ -349,7 +345,7 @@ class _Numbering:
         return isinstance(leaf, Name) and leaf.name in self.unbounded
 
     def _symbol(self, key: Hashable) -> int:
-        self.allowance.check_time("Checking the grammar")
+        self.quota.check_time("Checking the grammar")
         if (symbol := self.symbols.get(key)) is None:
             symbol = self.symbols[key] = self.network.new_symbol()
         return symbol
@@ -360,14 +356,14 @@ class _Numbering:
             self.network.brackets.add(symbol)
             self.network.offsets[symbol] = self.at
             tree = self._sequence(inside.parts, whole=True)
-            self.network.rules[symbol] = from_tree(tree, self.allowance)
+            self.network.rules[symbol] = from_tree(tree, self.quota)
         return symbol
 
     def _rule(self, use: Name) -> int:
         if use.arguments:  # A template that feeds itself ever larger arguments never ends.
             for count, _ in enumerate(leaves(use)):
-                if count > self.allowance.limits.max_depth:
-                    limit = self.allowance.exceeded("max_depth", "this template's growth")
+                if count > self.quota.limits.max_depth:
+                    limit = self.quota.exceeded("max_depth", "this template's growth")
                     raise self.rules.error(use.at, limit.message, LimitError)
         symbol = self._symbol(use)
         if symbol not in self.names:
@@ -412,8 +408,8 @@ class _Numbering:
         symbol = self._symbol(text)
         if symbol not in self.network.terminals:
             banned = Either(tuple(map(literal, self.lookup(text.token)[1])))
-            dfa = complement(tree_to_dfa(banned, self.allowance, search=True), self.allowance)
-            dfa = dfa if text.may_be_empty else with_length(dfa, 1, None, self.allowance)
+            dfa = complement(tree_to_dfa(banned, self.quota, search=True), self.quota)
+            dfa = dfa if text.may_be_empty else with_length(dfa, 1, None, self.quota)
             self.network.terminals[symbol] = Terminal(dfa, False)
         return self._terminal_node(symbol)
 

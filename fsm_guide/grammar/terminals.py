@@ -23,7 +23,7 @@ from fsm_guide.grammar.rules import (
     Shortest,
     Text,
 )
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import packed
 from fsm_guide.regex.algebra import (
     any_text,
@@ -59,9 +59,9 @@ _MOST_WRITTEN_OUT = 100  # Leaves and characters.
 class Terminals:
     """Translates the expressions that use no rule."""
 
-    def __init__(self, rules: Rules, allowance: Allowance) -> None:
+    def __init__(self, rules: Rules, quota: Quota) -> None:
         self._rules = rules
-        self._allowance = allowance
+        self._quota = quota
         self._trees: dict[str, Node | None] = {}  # None while the name is being translated.
         self._known_traits: dict[Node, int] = {}
         self._known_widths: dict[Node, tuple[float, float]] = {}
@@ -74,12 +74,12 @@ class Terminals:
             expression = body if _plain_texts(body) else expression
         if texts := _plain_texts(expression):
             if len(texts) == 1 and 0 < len(texts[0]) < 100 and texts[0].isascii():
-                return Terminal(remembered(_chain, (texts[0],), self._allowance), greedy)
-            return Terminal(from_strings(texts, self._allowance), greedy)
+                return Terminal(remembered(_chain, (texts[0],), self._quota), greedy)
+            return Terminal(from_strings(texts, self._quota), greedy)
         if not isinstance(expression, Shortest):
             tree = self._tree(expression, at)
             if self._traits(tree) & (_LOOKS_AROUND | _NESTED) == _LOOKS_AROUND:
-                terminal, looks_far = first_match(tree, self._is_lazy(tree), self._allowance)
+                terminal, looks_far = first_match(tree, self._is_lazy(tree), self._quota)
                 is_vague = looks_far or START in terminal.lookaheads or terminal.dfa.is_empty
                 if not is_vague and not self._looks_back(tree):
                     return replace(terminal, greedy=greedy)
@@ -131,7 +131,7 @@ class Terminals:
                 UnsupportedError,
             )
         dfa = self._matches(tree)
-        return _shortest(dfa, self._allowance) if isinstance(expression, Shortest) else dfa
+        return _shortest(dfa, self._quota) if isinstance(expression, Shortest) else dfa
 
     def _tree(self, expression: Expression, at: int) -> Node:
         if isinstance(expression, Text):
@@ -163,10 +163,10 @@ class Terminals:
 
     def _combined(self, expression: Intersection | Complement, at: int) -> Node:
         if isinstance(expression, Complement):
-            return Automaton(complement(self._automaton(expression.part, at), self._allowance))
+            return Automaton(complement(self._automaton(expression.part, at), self._quota))
         dfa = any_text()
         for part in expression.parts:
-            dfa = intersect(dfa, self._automaton(part, at), self._allowance)
+            dfa = intersect(dfa, self._automaton(part, at), self._quota)
         return Automaton(dfa)
 
     def _in_bytes(self, capped: Capped, at: int) -> Node:
@@ -176,8 +176,8 @@ class Terminals:
             f"At {rules.line_and_column(capped.at)} of the grammar, max_tokens={n} is kept by "
             f"allowing {n} bytes. For a longer text, bound its characters with {{m,n}}"
         )
-        fitting = within_bytes(n, self._allowance)
-        return Automaton(intersect(self._automaton(capped.part, at), fitting, self._allowance))
+        fitting = within_bytes(n, self._quota)
+        return Automaton(intersect(self._automaton(capped.part, at), fitting, self._quota))
 
     def _named(self, use: Name) -> Node:
         definition = self._rules.definitions.get(use.name)
@@ -207,39 +207,39 @@ class Terminals:
 
     def _looks_outside(self, tree: Node) -> bool:
         """Return whether a neighbouring character, or what follows, can spoil a match."""
-        allowance = self._allowance
-        followed = concatenate(tree_to_dfa(tree, allowance), any_text(), allowance)
+        quota = self._quota
+        followed = concatenate(tree_to_dfa(tree, quota), any_text(), quota)
         for before in ((), (ANY_CHAR,)):
-            assumed = concatenate(tree_to_dfa(Concat(before), allowance), followed, allowance)
-            actual = tree_to_dfa(Concat((*before, tree, Repeat(ANY_CHAR, 0, None))), allowance)
-            if not subtract(assumed, actual, allowance).is_empty:
+            assumed = concatenate(tree_to_dfa(Concat(before), quota), followed, quota)
+            actual = tree_to_dfa(Concat((*before, tree, Repeat(ANY_CHAR, 0, None))), quota)
+            if not subtract(assumed, actual, quota).is_empty:
                 return True
         return False
 
     def _looks_back(self, tree: Node) -> bool:
         """Return whether the character before a match can spoil it."""
-        allowance, followed = self._allowance, (tree, Repeat(ANY_CHAR, 0, None))
-        alone = tree_to_dfa(Concat(followed), allowance)
-        assumed = concatenate(tree_to_dfa(ANY_CHAR, allowance), alone, allowance)
-        actual = tree_to_dfa(Concat((ANY_CHAR, *followed)), allowance)
-        return not subtract(assumed, actual, allowance).is_empty
+        quota, followed = self._quota, (tree, Repeat(ANY_CHAR, 0, None))
+        alone = tree_to_dfa(Concat(followed), quota)
+        assumed = concatenate(tree_to_dfa(ANY_CHAR, quota), alone, quota)
+        actual = tree_to_dfa(Concat((ANY_CHAR, *followed)), quota)
+        return not subtract(assumed, actual, quota).is_empty
 
     def _is_lazy(self, tree: Node) -> bool:
         return bool(self._traits(tree) & _LAZY)
 
     def _matches(self, tree: Node) -> CharDfa:
         """Return what a lexer would match, if the text ended there."""
-        allowance = self._allowance
+        quota = self._quota
         if isinstance(tree, Automaton):
             return tree.dfa
         if not self._is_lazy(tree):
-            return tree_to_dfa(tree, allowance)
-        terminal = first_match(tree, True, allowance).terminal
+            return tree_to_dfa(tree, quota)
+        terminal = first_match(tree, True, quota).terminal
         dfa, accepting = terminal.dfa, terminal.dfa.accepting.copy()
         accepting[[state for state, lookahead in terminal.lookaheads.items() if lookahead.end]] = (
             False
         )
-        return from_table(dfa.starts, dfa.classes, dfa.targets, accepting, allowance)
+        return from_table(dfa.starts, dfa.classes, dfa.targets, accepting, quota)
 
 
 def _plain_texts(expression: Expression) -> list[str]:
@@ -249,7 +249,7 @@ def _plain_texts(expression: Expression) -> list[str]:
     return texts if len(texts) == len(parts) else []
 
 
-def _chain(text: str, _allowance: Allowance) -> CharDfa:
+def _chain(text: str, _quota: Quota) -> CharDfa:
     """Return the automaton of one ASCII string. Class 0 holds the characters that it lacks."""
     codes = list(text.encode())
     columns = {code: column for column, code in enumerate(sorted(set(codes)), 1)}
@@ -268,8 +268,8 @@ def _any_case(char: str) -> Chars:
     return Chars(fold_case((ord(char), ord(char) + 1), "ascii" if char.isascii() else "python"))
 
 
-def _shortest(dfa: CharDfa, allowance: Allowance) -> CharDfa:
+def _shortest(dfa: CharDfa, quota: Quota) -> CharDfa:
     """Keep the texts of which no shorter beginning is accepted."""
     targets = dfa.targets.copy()
     targets[dfa.accepting] = DEAD
-    return from_table(dfa.starts, dfa.classes, targets, dfa.accepting, allowance)
+    return from_table(dfa.starts, dfa.classes, targets, dfa.accepting, quota)

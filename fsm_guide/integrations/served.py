@@ -14,7 +14,7 @@ from fsm_guide import Guide
 from fsm_guide.errors import FsmGuideError
 from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import allow_only
-from fsm_guide.runtime.guide import heap_of, try_token
+from fsm_guide.runtime.guide import arena_of, try_token
 from fsm_guide.runtime.kernels import advance, fill
 
 _NO_TOKEN = -1
@@ -51,8 +51,8 @@ class ServedGuide:
         self._tensor: Any = None
         self._rows: Int32s = np.empty((0, 0), np.int32)
         # A step costs less than the Python around it, so the kernels are called directly. Whatever
-        # they refuse, a budget or a heap that has moved included, takes the long way.
-        self._heap: Int32s | None = heap_of(guide)
+        # they refuse, a budget or an arena that has moved included, takes the long way.
+        self._arena: Int32s | None = arena_of(guide)
         self._unusual = self._stops.union(eos)
 
     def take(self, token_id: int) -> bool:
@@ -66,14 +66,14 @@ class ServedGuide:
             self._fail(error)
             return False
         self.is_finished = token_id in self._stops
-        if self._heap is not None:
-            self._heap = heap_of(self.guide)
+        if self._arena is not None:
+            self._arena = arena_of(self.guide)
         return True
 
     def take_all(self, token_ids: Sequence[int]) -> bool:
         """Take all the tokens up to the end of the text, or none."""
-        if len(token_ids) == 1 and self._heap is not None and token_ids[0] not in self._unusual:
-            if not advance.advance(self._heap, token_ids[0]):
+        if len(token_ids) == 1 and self._arena is not None and token_ids[0] not in self._unusual:
+            if not advance.advance(self._arena, token_ids[0]):
                 return True
         for n_taken, token_id in enumerate(token_ids):
             if not self.take(token_id):
@@ -98,7 +98,7 @@ class ServedGuide:
         """Overwrite a row of a torch tensor on the CPU."""
         if bitmask is not self._tensor:
             self._tensor, self._rows = bitmask, _view_of(bitmask)
-        if self._heap is None or fill.fill(self._heap, self._rows, row):
+        if self._arena is None or fill.fill(self._arena, self._rows, row):
             self.fill(self._rows, row)
         elif self._renamed:
             self._correct(self._rows[row])
@@ -147,4 +147,4 @@ class ServedGuide:
     def _fail(self, error: FsmGuideError) -> None:
         if self.failure is None:
             self._logger.error("Ending a request before its output is complete: %s", error)
-            self.failure, self._heap = error, None
+            self.failure, self._arena = error, None

@@ -18,7 +18,7 @@ from fsm_guide import BackgroundCompiler, Guide, allocate_bitmask, apply_bitmask
 from fsm_guide.errors import ConstraintError, TokenError, UsageError, VocabularyError
 from fsm_guide.integrations.served import ServedGuide
 from fsm_guide.integrations.servers import constraint_of, served_vocabulary, start_compiler
-from fsm_guide.runtime.guide import heap_of
+from fsm_guide.runtime.guide import arena_of
 
 _NAME = "fsm_guide"
 _ANY_JSON = "$$ANY$$"
@@ -128,7 +128,7 @@ class _Grammar(_Masks, base.BaseGrammarObject):  # type: ignore[misc]
         return _Grammar(self._guide.index.guide(), stats)
 
     def memory_size_bytes(self) -> int:
-        return int(self._guide.index.nbytes) + heap_of(self._guide).nbytes
+        return int(self._guide.index.nbytes) + arena_of(self._guide).nbytes
 
 
 class _Backend(_Masks, base.BaseGrammarBackend):  # type: ignore[misc]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fsm_guide.automaton.link import Automaton
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.masks.kernels import (
     alike,
     bases,
@@ -46,7 +46,7 @@ def compute(
     given: Int32s,
     shared: Sequence[Int32s],
     vocabulary: Vocabulary,
-    allowance: Allowance,
+    quota: Quota,
 ) -> Masks:
     """Write a reference to each state's mask into the code, and return the masks.
 
@@ -64,15 +64,17 @@ def compute(
         mark_unsafe(automaton, work, vocabulary)
     small = {name: work.table(name) for name in _GROWING.values()}
     while not compute_masks(work):
-        if work.heap[STATUS]:
+        if work.arena[STATUS]:
             raise LimitError(
                 "one token can be read in too many ways. Make the constraint less ambiguous."
             )
-        allowance.check_time("Computing the masks")
+        quota.check_time("Computing the masks")
         if work.shortage:
-            _grow(work, _GROWING[work.shortage], allowance)
+            _grow(work, _GROWING[work.shortage], quota)
     masks = Masks(work.table("pool")[: work.pool_top].copy(), work.effort, work.n_full_walks)
-    if n_states < 50_000 and work.subset_heap_peak < 2**20:  # Else it would hold on to much memory.
+    if (
+        n_states < 50_000 and work.subset_arena_peak < 2**20
+    ):  # Else it would hold on to much memory.
         work.pool, work.blob_slots = small.values()
         _clear(work)
         idle.append(work)
@@ -111,7 +113,7 @@ def _new_workspace(vocabulary: Vocabulary) -> Workspace:
         "pool": 2**18 + 2 * tokens.n_words,
         "parts": pools.PART_SIZE * _MAX_PARTS,
         "first_tokens": _MAX_PARTS,
-        "heap": 2**20,
+        "arena": 2**20,
         "alike_stack": alike.STACK_SIZE,
         "draft": probes.DRAFT_NODE_SIZE * (len(tokens.data) + 1),
         "proxies": probes.PROXY_SIZE * 64,
@@ -128,7 +130,7 @@ def _new_workspace(vocabulary: Vocabulary) -> Workspace:
         "prototype_rows": prototypes.MOST_PROTOTYPES,
         "histograms": (prototypes.MOST_PROTOTYPES + 1) * n_blocks,
         "subsets": lazy_dfa.SUBSET_SIZE * lazy_dfa.MOST_SUBSETS,
-        "subset_heap": 2**23,
+        "subset_arena": 2**23,
         "subset_keys": 2**23,
         "subset_slots": 2 * lazy_dfa.MOST_SUBSETS,
         "classes": classes.N_WAYS * 2**10,
@@ -158,10 +160,10 @@ def _clear(work: Workspace) -> None:
     work.pool_top, work.effort, work.n_full_walks = pools.MASK_PARTS, 0, 0
 
 
-def _grow(work: Workspace, name: str, allowance: Allowance) -> None:
+def _grow(work: Workspace, name: str, quota: Quota) -> None:
     old = work.table(name)
-    if 2 * old.nbytes > allowance.limits.max_memory:
-        raise allowance.exceeded("max_memory", "The table of masks")
+    if 2 * old.nbytes > quota.limits.max_memory:
+        raise quota.exceeded("max_memory", "The table of masks")
     if len(old) > pools.OFFSET_MASK:
         raise LimitError(
             "the masks pass 256 MiB, the most that an index holds. Simplify the constraint."

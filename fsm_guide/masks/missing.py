@@ -51,8 +51,8 @@ def mark_unsafe(automaton: Automaton, work: Workspace, vocabulary: Vocabulary) -
 
 
 def _flag_unsafe(work: Workspace) -> int:
-    work.heap[TOKEN] = ANY_TOKEN
-    n_unsafe, work.heap[TOKEN] = flag_unsafe(work), 0
+    work.arena[TOKEN] = ANY_TOKEN
+    n_unsafe, work.arena[TOKEN] = flag_unsafe(work), 0
     return n_unsafe
 
 

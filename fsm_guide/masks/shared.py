@@ -10,7 +10,7 @@ from fsm_guide.automaton.builder import Builder, SharedModule
 from fsm_guide.automaton.kernels.facts import OFFSET, SOURCE
 from fsm_guide.automaton.link import Automaton, link
 from fsm_guide.errors import VocabularyError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.masks.compute import compute, preorder_of
 from fsm_guide.native import Int32s
 from fsm_guide.tables.layout import CALL, EXIT, RECORD
@@ -38,7 +38,7 @@ class MaskCache(Protocol):
 
 
 def with_masks(
-    automaton: Automaton, vocabulary: Vocabulary, allowance: Allowance, cache: MaskCache | None
+    automaton: Automaton, vocabulary: Vocabulary, quota: Quota, cache: MaskCache | None
 ) -> Program:
     """Compute every state's mask. The automaton's code becomes the program's."""
     given = np.zeros(automaton.n_sources, np.int32)
@@ -52,7 +52,7 @@ def with_masks(
         if found in used:
             given[module.first : module.first + len(found.masks)] = used[found]
     pools = [found.pool for found in used]
-    masks = compute(automaton, given, [shared.words for shared in pools], vocabulary, allowance)
+    masks = compute(automaton, given, [shared.words for shared in pools], vocabulary, quota)
     return Program(automaton.code, masks.pool, pools, vocabulary)
 
 
@@ -76,7 +76,7 @@ def _shared_masks(
     known = _known_masks(vocabulary)
     if module.key in known:
         return known[module.key]
-    builder = Builder(Allowance())
+    builder = Builder(Quota())
     entry = module.recipe(builder)
     masks = np.zeros(builder.n_states, np.int32)
     if cache and (found := cache.fetch(module.key)) and len(found.masks) == len(masks) - 1:
@@ -88,7 +88,7 @@ def _shared_masks(
     automaton = link(builder, builder.action(caller, CALL, entry, after))
     try:
         given = np.zeros(builder.n_states, np.int32)
-        pool = compute(automaton, given, (), vocabulary, Allowance()).pool
+        pool = compute(automaton, given, (), vocabulary, Quota()).pool
     except VocabularyError:
         return known.setdefault(module.key, None)
     states = automaton.facts[automaton.facts[:, SOURCE] < len(masks)]

@@ -77,7 +77,7 @@ def _wrap(unit: lowering.Unit, module: ir.Module, function: Callable[..., Any]) 
 
 
 def _unboxed(unit: lowering.Unit, builder: Any, kind: Any, value: Any) -> Any:
-    """Return an object as it is, an int's value, or a directory's address."""
+    """Return an object as it is, an int's value, or a `KernelArgs`' address."""
     if kind is Object:
         return value
     if kind is not int:
@@ -86,7 +86,7 @@ def _unboxed(unit: lowering.Unit, builder: Any, kind: Any, value: Any) -> Any:
         )
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, value)):
             builder.ret(LONG(0))
-        call_python(builder, "Py_DecRef", value)  # The directory still holds it.
+        call_python(builder, "Py_DecRef", value)  # The `KernelArgs` still holds it.
     number = call_python(builder, "PyLong_AsLongLong", value)
     with cgutils.if_unlikely(builder, builder.icmp_signed("==", number, LONG(-1))):
         has_failed = cgutils.is_not_null(builder, call_python(builder, "PyErr_Occurred"))

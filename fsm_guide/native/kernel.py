@@ -167,11 +167,11 @@ def _enter(address: int, table: Object) -> bool:
     return True
 
 
-class Directory:
+class KernelArgs:
     """Named tables and integers, which a kernel takes as one argument and uses as attributes.
 
     A subclass lists them as annotations. Python gives a table a contiguous numpy array, which the
-    directory keeps alive. Tables start empty, and integers as 0.
+    instance keeps alive. Tables start empty, and integers as 0.
     """
 
     fields: ClassVar[dict[str, tuple[int, Any]]]  # By name: its first cell, and its type.
@@ -216,14 +216,14 @@ class Directory:
 
 
 def _field(name: str, cell: int, item_size: int | None) -> property:
-    def set_table(self: Directory, table: NDArray[Any]) -> None:
+    def set_table(self: KernelArgs, table: NDArray[Any]) -> None:
         if type(table) is not np.ndarray or table.itemsize != item_size:
             raise TypeError(f"{name} must be a numpy array of {item_size}-byte items")
         if not _enter(self.address + 8 * cell, table):
             raise TypeError(f"{name} must be contiguous")
         self._arrays[name] = table
 
-    def set_integer(self: Directory, value: int) -> None:
+    def set_integer(self: KernelArgs, value: int) -> None:
         self._cells[cell] = value
 
     if item_size:

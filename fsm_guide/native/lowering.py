@@ -15,7 +15,7 @@ from numba.core import cgutils, compiler, imputils, registry, types
 from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
-from fsm_guide.native.kernel import ITEM_SIZES, ROLES, Directory, Object
+from fsm_guide.native.kernel import ITEM_SIZES, ROLES, KernelArgs, Object
 from fsm_guide.native.library import PREFIX
 
 LONG = ir.IntType(64)
@@ -28,19 +28,19 @@ class _TableType(types.Type):  # type: ignore[misc]
         self.item = ir.IntType(8 * item_size)
 
 
-class _DirectoryType(types.Type):  # type: ignore[misc]
-    def __init__(self, kind: type[Directory]) -> None:
+class _KernelArgsType(types.Type):  # type: ignore[misc]
+    def __init__(self, kind: type[KernelArgs]) -> None:
         super().__init__(f"{kind.__module__}.{kind.__name__}")
         self.fields = kind.fields
 
 
-# A table is an address and a length. A directory is the address of its cells.
+# A table is an address and a length. A `KernelArgs` is the address of its cells.
 register_model(_TableType)(
     lambda manager, kind: models.StructModel(
         manager, kind, [("address", types.int64), ("length", types.int64)]
     )
 )
-register_model(_DirectoryType)(lambda manager, kind: models.PrimitiveModel(manager, kind, LONG))
+register_model(_KernelArgsType)(lambda manager, kind: models.PrimitiveModel(manager, kind, LONG))
 
 
 def annotations_of(function: _Function) -> tuple[list[Any], Any]:
@@ -62,7 +62,7 @@ def _numba_type(kind: Any) -> Any:
     if issubclass(kind, tuple):  # A named tuple.
         members = typing.get_type_hints(kind).values()
         return types.BaseTuple.from_types([*map(_numba_type, members)], kind)
-    return _DirectoryType(kind)
+    return _KernelArgsType(kind)
 
 
 def _signature_of(function: _Function) -> Any:
@@ -104,14 +104,14 @@ def _cell(builder: Any, address: Any, cell: int) -> Any:
 
 @templates.infer_getattr
 class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
-    key = _DirectoryType
+    key = _KernelArgsType
 
-    def generic_resolve(self, directory: _DirectoryType, name: str) -> Any:
-        return _numba_type(directory.fields[name][1]) if name in directory.fields else None
+    def generic_resolve(self, arguments: _KernelArgsType, name: str) -> Any:
+        return _numba_type(arguments.fields[name][1]) if name in arguments.fields else None
 
 
-def _get_field(_context: Any, builder: Any, directory: Any, address: Any, name: str) -> Any:
-    cell, kind = directory.fields[name]
+def _get_field(_context: Any, builder: Any, arguments: Any, address: Any, name: str) -> Any:
+    cell, kind = arguments.fields[name]
     values = [builder.load(_cell(builder, address, cell + i)) for i in range(1 + (kind is not int))]
     return values[0] if kind is int else cgutils.make_anonymous_struct(builder, values)
 
@@ -121,8 +121,8 @@ def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: st
     builder.store(value, _cell(builder, values[0], signature.args[0].fields[name][0]))
 
 
-imputils.lower_getattr_generic(_DirectoryType)(_get_field)
-imputils.lower_setattr_generic(_DirectoryType)(_set_field)
+imputils.lower_getattr_generic(_KernelArgsType)(_get_field)
+imputils.lower_setattr_generic(_KernelArgsType)(_set_field)
 
 
 class Unit:

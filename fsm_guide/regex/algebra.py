@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsm_guide.errors import ConstraintError, UsageError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.regex.analysis import longest
 from fsm_guide.regex.charset import CODE_POINTS, SURROGATES, CharSet, from_ranges
@@ -39,34 +39,34 @@ def no_text() -> CharDfa:
     return CharDfa(zeros, zeros, np.zeros((1, 1), np.int32), np.array([False]))
 
 
-def intersect(a: CharDfa, b: CharDfa, allowance: Allowance) -> CharDfa:
+def intersect(a: CharDfa, b: CharDfa, quota: Quota) -> CharDfa:
     both = _A_ACCEPTS | _B_ACCEPTS
-    return _product(a, b, _A_LIVES | _B_LIVES, (both,), allowance)
+    return _product(a, b, _A_LIVES | _B_LIVES, (both,), quota)
 
 
-def union(a: CharDfa, b: CharDfa, allowance: Allowance) -> CharDfa:
-    return _product(a, b, 0, (_A_ACCEPTS, _B_ACCEPTS, _A_ACCEPTS | _B_ACCEPTS), allowance)
+def union(a: CharDfa, b: CharDfa, quota: Quota) -> CharDfa:
+    return _product(a, b, 0, (_A_ACCEPTS, _B_ACCEPTS, _A_ACCEPTS | _B_ACCEPTS), quota)
 
 
-def subtract(a: CharDfa, b: CharDfa, allowance: Allowance) -> CharDfa:
-    return _product(a, b, _A_LIVES, (_A_ACCEPTS,), allowance)
+def subtract(a: CharDfa, b: CharDfa, quota: Quota) -> CharDfa:
+    return _product(a, b, _A_LIVES, (_A_ACCEPTS,), quota)
 
 
-def complement(a: CharDfa, allowance: Allowance) -> CharDfa:
-    return subtract(any_text(), a, allowance)
+def complement(a: CharDfa, quota: Quota) -> CharDfa:
+    return subtract(any_text(), a, quota)
 
 
-def concatenate(a: CharDfa, b: CharDfa, allowance: Allowance) -> CharDfa:
+def concatenate(a: CharDfa, b: CharDfa, quota: Quota) -> CharDfa:
     if a.is_empty or b.is_empty:
         return no_text()
-    starts, classes, members, edges = _side_by_side(a, b, allowance)
+    starts, classes, members, edges = _side_by_side(a, b, quota)
     joins = [(state, FREE, len(a.accepting) + START) for state in np.flatnonzero(a.accepting)]
     edges = np.concatenate((np.array([(0, FREE, START), *joins], np.int32), edges))
     flags = np.concatenate((np.zeros_like(a.accepting), b.accepting)).astype(np.uint8)
-    return to_dfa(starts, classes, reduce(Nfa(edges, members, flags, members.shape[1]), allowance))
+    return to_dfa(starts, classes, reduce(Nfa(edges, members, flags, members.shape[1]), quota))
 
 
-def with_length(dfa: CharDfa, minimum: int, maximum: int | None, allowance: Allowance) -> CharDfa:
+def with_length(dfa: CharDfa, minimum: int, maximum: int | None, quota: Quota) -> CharDfa:
     """Keep the strings of `minimum` to `maximum` characters, by unrolling the count."""
     minimum = max(minimum, 0)
     if dfa.is_empty or (maximum is not None and maximum < minimum):
@@ -80,33 +80,33 @@ def with_length(dfa: CharDfa, minimum: int, maximum: int | None, allowance: Allo
             last, maximum = minimum, None
     if last == 0 and maximum is None:
         return dfa
-    if last >= allowance.limits.max_states:
-        raise allowance.exceeded("max_states", f"Counting to a length of {last}")
+    if last >= quota.limits.max_states:
+        raise quota.exceeded("max_states", f"Counting to a length of {last}")
     targets = np.zeros((last + 2, 2), np.int32)
     targets[START:, 0] = np.arange(2, last + 3)
     targets[-1, 0] = last + 1 if maximum is None else DEAD
     counter = CharDfa(_FIXED_STARTS, any_text().classes, targets, np.arange(last + 2) > minimum)
-    return intersect(dfa, counter, allowance)
+    return intersect(dfa, counter, quota)
 
 
-def from_strings(strings: Iterable[str], allowance: Allowance) -> CharDfa:
+def from_strings(strings: Iterable[str], quota: Quota) -> CharDfa:
     """Return the automaton of exactly these strings, less any that holds a surrogate."""
     texts = list(strings)
-    return from_edges(*list_edges(texts, allowance), allowance) if texts else no_text()
+    return from_edges(*list_edges(texts, quota), quota) if texts else no_text()
 
 
-def from_edges(edges: Int32s, accepting: NDArray[np.uint8], allowance: Allowance) -> CharDfa:
+def from_edges(edges: Int32s, accepting: NDArray[np.uint8], quota: Quota) -> CharDfa:
     """Convert edges (source, code point, target) that start in state 0; they are overwritten."""
     letters, edges[:, 1] = np.unique(edges[:, 1], return_inverse=True)
-    if 5 * len(letters) ** 2 > allowance.limits.max_memory:
-        raise allowance.exceeded("max_memory", "The alphabet of a set of strings")
+    if 5 * len(letters) ** 2 > quota.limits.max_memory:
+        raise quota.exceeded("max_memory", "The alphabet of a set of strings")
     starts = _intervals(letters, letters + 1)
     classes = np.full(len(starts), len(letters), np.int32)
     classes[np.searchsorted(starts, letters)] = np.arange(len(letters))
     members = np.eye(len(letters), len(letters) + 1, dtype=np.bool_)
     members[_is_surrogate(letters)] = False
     nfa = Nfa(edges, members, accepting, len(letters) + 1)
-    return to_dfa(starts, classes, reduce(nfa, allowance))
+    return to_dfa(starts, classes, reduce(nfa, quota))
 
 
 def from_table(
@@ -114,7 +114,7 @@ def from_table(
     classes: NDArray[np.integer[Any]],
     targets: NDArray[np.integer[Any]],
     accepting: NDArray[np.bool_],
-    allowance: Allowance,
+    quota: Quota,
 ) -> CharDfa:
     """Normalise any complete automaton whose state 0 is dead and whose state 1 is the start."""
     _check_table(starts, classes, targets, accepting)
@@ -129,10 +129,10 @@ def from_table(
     members = np.eye(n_classes, n_classes + 1, dtype=np.bool_) & used
     flags = accepting[START:].astype(np.uint8)
     nfa = Nfa(edges_of(targets, -START), members, flags, n_classes + 1)
-    return to_dfa(new_starts, new_classes, reduce(nfa, allowance))
+    return to_dfa(new_starts, new_classes, reduce(nfa, quota))
 
 
-def from_interegular(fsm: Any, allowance: Allowance) -> CharDfa:
+def from_interegular(fsm: Any, quota: Quota) -> CharDfa:
     """Convert an `interegular.FSM` over single characters and `anything_else`."""
     try:
         from interegular.fsm import FSM, anything_else
@@ -159,8 +159,8 @@ def from_interegular(fsm: Any, allowance: Allowance) -> CharDfa:
             )
     states = dict.fromkeys([fsm.initial, *fsm.states])
     rows = {state: row for row, state in enumerate(states, START)}
-    if 4 * len(rows) * len(columns) > allowance.limits.max_memory:
-        raise allowance.exceeded("max_memory", "The automaton's table")
+    if 4 * len(rows) * len(columns) > quota.limits.max_memory:
+        raise quota.exceeded("max_memory", "The automaton's table")
     targets = np.zeros((len(rows) + 1, len(columns) + 1), np.int32)
     for state, row in rows.items():
         for key, target in fsm.map.get(state, {}).items():
@@ -173,13 +173,13 @@ def from_interegular(fsm: Any, allowance: Allowance) -> CharDfa:
     starts = sorted({0, *class_of, *(code + 1 for code in class_of)} - {CODE_POINTS})
     classes = np.array([class_of.get(start, other) for start in starts])
     accepting = np.array([False, *(state in fsm.finals for state in rows)])
-    return from_table(np.array(starts), classes, targets, accepting, allowance)
+    return from_table(np.array(starts), classes, targets, accepting, quota)
 
 
-def reduce(nfa: Nfa, allowance: Allowance) -> Table:
+def reduce(nfa: Nfa, quota: Quota) -> Table:
     """Return the minimal table of an automaton whose states with any flag accept."""
-    edges, flags = determinise(nfa, allowance)
-    return minimise(edges, flags.astype(np.bool_), nfa.members.shape[1], allowance)
+    edges, flags = determinise(nfa, quota)
+    return minimise(edges, flags.astype(np.bool_), nfa.members.shape[1], quota)
 
 
 def edges_of(targets: NDArray[np.integer[Any]], shift: int) -> Int32s:
@@ -214,7 +214,7 @@ def ends_of(dfa: CharDfa) -> tuple[CharSet, CharSet]:
 
 
 def _side_by_side(
-    a: CharDfa, b: CharDfa, allowance: Allowance
+    a: CharDfa, b: CharDfa, quota: Quota
 ) -> tuple[Int32s, Int32s, NDArray[np.bool_], Int32s]:
     """Return starts, classes, members and edges of both; the states of `b` follow those of `a`."""
     a_states, a_classes = a.targets.shape
@@ -225,8 +225,8 @@ def _side_by_side(
     class_of: dict[tuple[int, int], int] = {}
     pairs = zip(in_a.tolist(), in_b.tolist(), strict=True)
     classes = np.array([class_of.setdefault(pair, len(class_of)) for pair in pairs], np.int32)
-    if 5 * (a_classes + b_classes) * len(class_of) > allowance.limits.max_memory:
-        raise allowance.exceeded("max_memory", "The table of character classes")
+    if 5 * (a_classes + b_classes) * len(class_of) > quota.limits.max_memory:
+        raise quota.exceeded("max_memory", "The table of character classes")
     members = np.zeros((a_classes + b_classes, len(class_of)), np.bool_)
     members[in_a, classes] = members[in_b + a_classes, classes] = True
     b_edges = edges_of(b.targets, a_states)
@@ -235,10 +235,10 @@ def _side_by_side(
 
 
 def _product(
-    a: CharDfa, b: CharDfa, needs: int, accepted: tuple[int, ...], allowance: Allowance
+    a: CharDfa, b: CharDfa, needs: int, accepted: tuple[int, ...], quota: Quota
 ) -> CharDfa:
     """Run both side by side; accept where their _ACCEPTS flags are one of `accepted`."""
-    starts, classes, members, edges = _side_by_side(a, b, allowance)
+    starts, classes, members, edges = _side_by_side(a, b, quota)
     a_states, n_classes = len(a.accepting), members.shape[1]
     # The dead state of `a` has no edges, so its number is free for the common start.
     entries = [(0, FREE, at + START) for at, dfa in ((0, a), (a_states, b)) if not dfa.is_empty]
@@ -247,9 +247,9 @@ def _product(
     flags[:a_states] = a.accepting * _A_ACCEPTS | _A_LIVES
     flags[a_states:] = b.accepting * _B_ACCEPTS | _B_LIVES
     flags[0] = 0
-    edges, flags = determinise(Nfa(edges, members, flags, n_classes), allowance, needs)
+    edges, flags = determinise(Nfa(edges, members, flags, n_classes), quota, needs)
     verdicts = np.array([bits in accepted for bits in range(4)])
-    return to_dfa(starts, classes, minimise(edges, verdicts[flags & 3], n_classes, allowance))
+    return to_dfa(starts, classes, minimise(edges, verdicts[flags & 3], n_classes, quota))
 
 
 def _intervals(*starts: NDArray[np.integer[Any]]) -> Int32s:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 
 # Ascending bounds of half-open ranges that neither touch nor overlap: [a-c] is (97, 100).
 CharSet = tuple[int, ...]
@@ -58,18 +58,18 @@ def overlap(a: CharSet, b: CharSet) -> bool:
 
 
 def partition(
-    sets: Sequence[CharSet], allowance: Allowance
+    sets: Sequence[CharSet], quota: Quota
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.bool_]]:
     """Group the code points that no set tells apart. Surrogates count as members of no set.
 
     Returns each interval's first code point, each interval's class, and [set, class] -> whether
     the set holds the class.
     """
-    _check_size(len(sets), len(sets), allowance)
+    _check_size(len(sets), len(sets), quota)
     toggles = dict.fromkeys((0, *SURROGATES), 0)
     for number, chars in enumerate(sets):
         if len(chars) > 64:
-            allowance.check_time("The table of character classes")
+            quota.check_time("The table of character classes")
         bit = 1 << number
         for bound in chars:
             toggles[bound] = toggles.get(bound, 0) ^ bit
@@ -82,16 +82,16 @@ def partition(
     for start in starts:
         inside ^= toggles[start]
         classes.append(0 if low <= start < high else class_of.setdefault(inside, len(class_of)))
-    _check_size(len(sets), len(class_of), allowance)
+    _check_size(len(sets), len(class_of), quota)
     width = len(sets) // 8 + 1
     packed = np.frombuffer(b"".join([key.to_bytes(width, "little") for key in class_of]), np.uint8)
     members = np.unpackbits(packed.reshape(-1, width), axis=1, count=len(sets), bitorder="little")
     return np.array(starts, np.int32), np.array(classes, np.int32), members.T.view(np.bool_)
 
 
-def _check_size(n_sets: int, n_classes: int, allowance: Allowance) -> None:
-    if 4 * n_sets * n_classes > allowance.limits.max_memory:
-        raise allowance.exceeded("max_memory", "The table of character classes")
+def _check_size(n_sets: int, n_classes: int, quota: Quota) -> None:
+    if 4 * n_sets * n_classes > quota.limits.max_memory:
+        raise quota.exceeded("max_memory", "The table of character classes")
 
 
 def is_writable(text: str) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex import analysis, tallies
 from fsm_guide.regex.algebra import class_sets
 from fsm_guide.regex.charset import CODE_POINTS, CharSet, from_chars, overlap, unite
@@ -96,20 +96,20 @@ class _Candidate:
 
 
 def counting_dfa(
-    tree: Node, around: Surroundings, allowance: Allowance, *, search: bool = False
+    tree: Node, around: Surroundings, quota: Quota, *, search: bool = False
 ) -> CountingDfa | None:
     """Return a pattern's automaton with its long repeats counted; None if none can be."""
-    if _cost(tree, allowance) <= min(_WORTHWHILE, tallies.MOST_UNROLLED):
+    if _cost(tree, quota) <= min(_WORTHWHILE, tallies.MOST_UNROLLED):
         return None
     bare = _unanchored(tree, 0, search)
     if not (bare := bare and _unanchored(bare, -1, search)):
         return None
-    found = _Detector(around, allowance).run(bare)
+    found = _Detector(around, quota).run(bare)
     if found or not around.may_end:
         return found
-    if not (loop := tallies.tallied(bare, allowance) or _by_length(bare, allowance)):
+    if not (loop := tallies.tallied(bare, quota) or _by_length(bare, quota)):
         return None
-    dfa = tree_to_dfa(EMPTY, allowance)
+    dfa = tree_to_dfa(EMPTY, quota)
     dfa.accepting[START] = loop.dfa.accepting[START]
     return CountingDfa(dfa, [Call(START, loop, None, 0)])
 
@@ -149,22 +149,22 @@ def alongside(first: CharDfa, second: CharDfa, state: int) -> Iterator[tuple[int
                 yield pair
 
 
-def _by_length(tree: Node, allowance: Allowance) -> CountedLoop | None:
+def _by_length(tree: Node, quota: Quota) -> CountedLoop | None:
     """Count all the characters, where one repeat decides their number, as in `.{0,500}END`."""
     loose, least, most = lift_bounds(tree) or (tree, 0, None)
     if least or not most or not _WORTHWHILE < most <= _MOST_COUNTED:
         return None
-    dfa = tree_to_dfa(loose, allowance)
+    dfa = tree_to_dfa(loose, quota)
     return None if analysis.shortest(dfa) > most else loop_of_length(dfa, most)
 
 
-def _cost(node: Node, allowance: Allowance) -> int:
+def _cost(node: Node, quota: Quota) -> int:
     """Return what unrolling costs. A class of many ranges has many states inside a character."""
     if isinstance(node, Chars):
         return max(1, len(node.chars) // 16)
-    allowance.check_time("The pattern's automaton")  # Parts may be shared many times over.
+    quota.check_time("The pattern's automaton")  # Parts may be shared many times over.
     copies = node.maximum or node.minimum or 1 if isinstance(node, Repeat) else 1
-    return copies * max([_cost(child, allowance) for child in children_of(node)], default=1)
+    return copies * max([_cost(child, quota) for child in children_of(node)], default=1)
 
 
 def _unanchored(node: Node, end: int, is_needed: bool) -> Node | None:
@@ -187,8 +187,8 @@ def _asserts(node: Node) -> bool:
 class _Detector:
     """Translates a pattern with one symbol for each candidate, and reads the calls off that."""
 
-    def __init__(self, around: Surroundings, allowance: Allowance) -> None:
-        self._around, self._allowance = around, allowance
+    def __init__(self, around: Surroundings, quota: Quota) -> None:
+        self._around, self._quota = around, quota
         self._bar = _WORTHWHILE_IN_GRAMMARS if around.in_grammar else _WORTHWHILE
         self._candidates: dict[Node, _Candidate] = {}
         self._closers: dict[CharSet, CharDfa] = {}
@@ -197,7 +197,7 @@ class _Detector:
         if not _asserts(tree):
             self._collect(tree)
         while self._candidates:
-            chars, table, symbols = marked_table(self._marked(tree), self._allowance)
+            chars, table, symbols = marked_table(self._marked(tree), self._quota)
             if chars.is_empty:
                 return None
             used = {symbols[c.marker]: c for c in self._candidates.values() if c.marker in symbols}
@@ -217,9 +217,9 @@ class _Detector:
             return True
         if not isinstance(node, Repeat) or not 1 < (node.maximum or node.minimum) <= _MOST_COUNTED:
             return False
-        cost = _cost(node, self._allowance) if node.maximum else node.minimum
+        cost = _cost(node, self._quota) if node.maximum else node.minimum
         if cost <= self._bar or not analysis.is_prefix_free(
-            unit := tree_to_dfa(node.part, self._allowance)
+            unit := tree_to_dfa(node.part, self._quota)
         ):
             return False
         if (unit.targets == START).any():  # As in `a*b`. It is at its start that a unit is counted.
@@ -243,7 +243,7 @@ class _Detector:
         around, each, sets, calls = self._around, used[symbol], class_sets(chars), []
         loop, callers = each.loop(), np.count_nonzero(table.targets[:, list(used)], axis=1)
         for source in np.flatnonzero(table.targets[:, symbol]).tolist():
-            self._allowance.check_time("The pattern's automaton")
+            self._quota.check_time("The pattern's automaton")
             after, ways = table.targets[source, symbol], dict[int, CharSet]()
             for char_class, target in enumerate(chars.targets[after].tolist()):
                 if target:
@@ -276,5 +276,5 @@ class _Detector:
 
     def _closer(self, chars: CharSet) -> CharDfa:
         if chars not in self._closers:
-            self._closers[chars] = tree_to_dfa(Chars(chars), self._allowance)
+            self._closers[chars] = tree_to_dfa(Chars(chars), self._quota)
         return self._closers[chars]

@@ -2,7 +2,7 @@
 
 import re
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import CODE_POINTS, CharSet, from_chars, invert, unite
 from fsm_guide.regex.parser import (
     CONTROL_ESCAPES,
@@ -54,8 +54,8 @@ _LETTER = re.compile(r"[a-zA-Z]")
 _OCTAL = re.compile(r"[0-3][0-7]{0,2}|[4-7][0-7]?")
 
 
-def parse_ecma(pattern: str, allowance: Allowance) -> Node:
-    return _EcmaParser(pattern, allowance).parse()
+def parse_ecma(pattern: str, quota: Quota) -> Node:
+    return _EcmaParser(pattern, quota).parse()
 
 
 class _EcmaParser(Parser):
@@ -131,7 +131,7 @@ class _EcmaParser(Parser):
         return fold_case(chars, "ecma")
 
     def _property(self, name: str, negated: bool) -> CharSet:
-        self.allowance.check_time("Reading the pattern")
+        self.quota.check_time("Reading the pattern")
         if (chars := property_chars(name)) is None:
             raise self.malformed(
                 "ECMA-262 has no such property. Name a general category, a binary property, "

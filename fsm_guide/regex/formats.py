@@ -8,7 +8,7 @@ import functools
 from typing import NamedTuple
 
 from fsm_guide.errors import UsageError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import subtract
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.patterns import python_regex
@@ -157,17 +157,17 @@ FORMATS: frozenset[str] = frozenset(_FORMATS)
 @functools.cache
 def format_language(name: str) -> tuple[CharDfa, int | None]:
     """Return an automaton, and a limit on the length, that together take only valid strings."""
-    known, allowance = _known(name), Allowance()
-    language = python_regex(known.pattern, allowance)
+    known, quota = _known(name), Quota()
+    language = python_regex(known.pattern, quota)
     if known.but_not:
-        language = subtract(language, python_regex(known.but_not, allowance), allowance)
+        language = subtract(language, python_regex(known.but_not, quota), quota)
     return language, known.max_length
 
 
 @functools.cache
 def format_superset(name: str) -> CharDfa:
     """Return an automaton that takes every valid string: what it rejects is surely invalid."""
-    return python_regex(f"(?s){_known(name).superset}", Allowance())
+    return python_regex(f"(?s){_known(name).superset}", Quota())
 
 
 def _known(name: str) -> _Format:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.regex.kernels.lists import Listing, list_states
 from fsm_guide.regex.kernels.subsets import EDGE_SIZE
@@ -18,7 +18,7 @@ def code_points(text: str) -> Int32s:
 
 
 def list_edges(
-    texts: Sequence[str] | Sequence[bytes], allowance: Allowance
+    texts: Sequence[str] | Sequence[bytes], quota: Quota
 ) -> tuple[Int32s, NDArray[np.uint8]]:
     """Return the edges (source, code point or byte, target), and which states accept.
 
@@ -30,10 +30,10 @@ def list_edges(
     else:
         symbols = np.frombuffer(b"".join(ordered), np.uint8).astype(np.int32)
     lengths = np.fromiter(map(len, ordered), np.int32, len(ordered))
-    n_states = int(min(len(symbols) + 2, allowance.limits.max_states))
+    n_states = int(min(len(symbols) + 2, quota.limits.max_states))
     n_edges, longest = n_states + len(ordered), int(lengths.max())  # Each string forks once.
-    if 4 * (3 * n_states + 2 * n_edges) > min(allowance.limits.max_memory, 2**32):
-        raise allowance.exceeded("max_memory", _WHAT)
+    if 4 * (3 * n_states + 2 * n_edges) > min(quota.limits.max_memory, 2**32):
+        raise quota.exceeded("max_memory", _WHAT)
     edges, accepting = np.empty((n_edges, EDGE_SIZE), np.int32), np.empty(n_states, np.uint8)
     work = Listing(symbols=symbols, ends=lengths.cumsum(dtype=np.int32))
     work.edges, work.accepting = edges, accepting
@@ -41,8 +41,8 @@ def list_edges(
     work.scratch(closed=3 * (n_states + 1) + 2 * (n_edges + 1))
     work.zeros(slots=2 << n_states.bit_length())
     if not list_states(work):
-        raise allowance.exceeded("max_states", _WHAT)
-    allowance.check_time(_WHAT)
+        raise quota.exceeded("max_states", _WHAT)
+    quota.check_time(_WHAT)
     edges = edges[: work.n_edges]
     edges[:, ::2] = work.n_states - 1 - edges[:, ::2]
     return edges, accepting[: work.n_states][::-1].copy()

@@ -14,7 +14,7 @@ import cachetools
 import numpy as np
 
 from fsm_guide._util.processes import fork_guard
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 
 _T = TypeVar("_T")
 
@@ -26,15 +26,15 @@ _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 _MEMO = cachetools.FIFOCache[Hashable, tuple[Any, int]](_MAX_BYTES, operator.itemgetter(1))
 
 
-def remembered(build: Callable[..., _T], arguments: tuple[Any, ...], allowance: Allowance) -> _T:
-    """Return `build(*arguments, allowance)`, which must be the same for equal arguments."""
-    key = (build, arguments, allowance.limits)
+def remembered(build: Callable[..., _T], arguments: tuple[Any, ...], quota: Quota) -> _T:
+    """Return `build(*arguments, quota)`, which must be the same for equal arguments."""
+    key = (build, arguments, quota.limits)
     try:
         result: _T = _MEMO[key][0]
         return result
     except KeyError:
         pass
-    result = build(*arguments, allowance)
+    result = build(*arguments, quota)
     if (nbytes := _nbytes(arguments) + _nbytes(result)) <= _MAX_ENTRY_BYTES:
         with fork_guard():
             _MEMO[key] = result, nbytes

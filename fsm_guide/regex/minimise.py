@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.kernels.minimise import Merging, Partition, merge_classes, refine, write_table
@@ -18,9 +18,7 @@ class Table(NamedTuple):
     accepting: NDArray[np.bool_]
 
 
-def minimise(
-    edges: Int32s, accepting: NDArray[np.bool_], n_symbols: int, allowance: Allowance
-) -> Table:
+def minimise(edges: Int32s, accepting: NDArray[np.bool_], n_symbols: int, quota: Quota) -> Table:
     """Return the minimal table for deterministic edges, all reachable from state 0."""
     work = Partition(edges=np.ascontiguousarray(edges), accepting=accepting)
     n, n_edges = len(accepting) + 2, len(edges)
@@ -28,8 +26,8 @@ def minimise(
         incoming_at=n, order=n, place=n, block_of=n, row_of=n, low=n, high=n, marked=n, touched=n,
         sources=n_edges, symbols=n_edges, next_edge=n_edges, first_edge=n_symbols, used=n_symbols,
     )  # fmt: skip
-    if (n_rows := refine(work)) > allowance.limits.max_memory // (4 * n_symbols):
-        raise allowance.exceeded("max_memory", "The table of a pattern or a set of strings")
+    if (n_rows := refine(work)) > quota.limits.max_memory // (4 * n_symbols):
+        raise quota.exceeded("max_memory", "The table of a pattern or a set of strings")
     table = Table(np.zeros((n_rows, n_symbols), np.int32), np.zeros(n_rows, np.bool_))
     work.out_targets, work.out_accepting = table
     write_table(work)

@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import from_table
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
 from fsm_guide.regex.number_ranges import CLASSES, EXPONENT, MINUS, N_CLASSES, PLUS, POINT, STARTS
@@ -27,15 +27,15 @@ _MAX_DIGITS = 64  # No test looks further ahead.
 _WHAT = "multipleOf"
 
 
-def multiples(step: Fraction, allowance: Allowance, *, integers: bool) -> CharDfa:
+def multiples(step: Fraction, quota: Quota, *, integers: bool) -> CharDfa:
     """Return a filter for the multiples of `step`; exact for texts without an exponent.
 
     A mantissa has no more decimal places than `step`, so that "1.234" does not commit a model
     to an exponent under a step of 0.01.
     """
     modulus, scale = (step.numerator, 0) if integers else _scaled(step)
-    digits, zeros = _divisibility(modulus, allowance)
-    table = _Table(digits, 0 if integers else min(scale, _MAX_PLACES), allowance)
+    digits, zeros = _divisibility(modulus, quota)
+    table = _Table(digits, 0 if integers else min(scale, _MAX_PLACES), quota)
     table.accepting[table.whole] = zeros <= scale
     for place, layer in enumerate(table.layers):
         table.accepting[layer] = (zeros <= scale - place) & (place > 0)
@@ -45,14 +45,14 @@ def multiples(step: Fraction, allowance: Allowance, *, integers: bool) -> CharDf
         table.targets[padding[:-1], 0] = padding[1:]
         table.targets[table.layers[-1][zeros <= scale - len(table.layers) + 1], 0] = padding[0]
         _add_exponents(table, zeros, scale)
-    return table.automaton(allowance)
+    return table.automaton(quota)
 
 
-def non_multiples(step: Fraction, allowance: Allowance, *, integers: bool) -> CharDfa:
+def non_multiples(step: Fraction, quota: Quota, *, integers: bool) -> CharDfa:
     """Return a filter for the texts without an exponent that are not multiples of `step`."""
     modulus, scale = (step.numerator, 0) if integers else _scaled(step)
-    digits, zeros = _divisibility(modulus, allowance)
-    table = _Table(digits, 0 if integers else min(scale, _MAX_PLACES), allowance)
+    digits, zeros = _divisibility(modulus, quota)
+    table = _Table(digits, 0 if integers else min(scale, _MAX_PLACES), quota)
     table.accepting[table.whole] = zeros > scale
     for place, layer in enumerate(table.layers):
         table.accepting[layer] = zeros > scale - place
@@ -61,7 +61,7 @@ def non_multiples(step: Fraction, allowance: Allowance, *, integers: bool) -> Ch
     table.targets[missed, :10] = missed
     table.targets[table.layers[-1], 1:10] = missed
     table.targets[table.layers[-1], 0] = table.layers[-1]
-    return table.automaton(allowance)
+    return table.automaton(quota)
 
 
 @functools.cache
@@ -80,10 +80,10 @@ def faithful() -> CharDfa:
             return None if symbol else state
         return part, _FAITHFUL_DIGITS + 1
 
-    return _explore((0, 0), step, Allowance())
+    return _explore((0, 0), step, Quota())
 
 
-def clear_of_grid(step: Fraction, allowance: Allowance) -> CharDfa:
+def clear_of_grid(step: Fraction, quota: Quota) -> CharDfa:
     """Return a filter for the texts that rounding to a float cannot move onto a multiple.
 
     Multiples have at most `scale` decimal places. A text stays clear of them if its later
@@ -110,7 +110,7 @@ def clear_of_grid(step: Fraction, allowance: Allowance) -> CharDfa:
         run = {0: "zeros", 9: "nines"}.get(symbol)
         return (count, places, run) if run and part in ("fraction", run) else clear
 
-    return _explore((0, 0, "whole"), successor, allowance)
+    return _explore((0, 0, "whole"), successor, quota)
 
 
 def _scaled(step: Fraction) -> tuple[int, int]:
@@ -121,9 +121,7 @@ def _scaled(step: Fraction) -> tuple[int, int]:
     return int(step * 10**scale), scale
 
 
-def _divisibility(
-    modulus: int, allowance: Allowance
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def _divisibility(modulus: int, quota: Quota) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Return the minimal automaton of the digit strings that `modulus` divides; it starts at 0.
 
     Besides its [state, digit] table comes each state's least number of further zeros that make
@@ -132,9 +130,9 @@ def _divisibility(
     """
     coprime = modulus // math.gcd(modulus, 10**_MAX_DIGITS)
     # Bounding the run of digits repeats each state about this often.
-    most = allowance.limits.max_states // _MAX_PLACES
+    most = quota.limits.max_states // _MAX_PLACES
     if coprime > most:
-        raise allowance.exceeded("max_states", _WHAT)
+        raise quota.exceeded("max_states", _WHAT)
 
     def completion(remainder: int) -> tuple[int, int]:
         power, missing = 1, -remainder % modulus
@@ -145,8 +143,8 @@ def _divisibility(
     ids, remainders, rows = {completion(0): 0}, [0], []
     for remainder in remainders:
         if len(remainders) > most:
-            raise allowance.exceeded("max_states", _WHAT)
-        allowance.check_time(_WHAT)
+            raise quota.exceeded("max_states", _WHAT)
+        quota.check_time(_WHAT)
         for successor in range(remainder * 10, remainder * 10 + 10):
             rows.append(ids.setdefault(completion(successor), len(ids)))
             if len(ids) > len(remainders):
@@ -162,9 +160,9 @@ def _divisibility(
 class _Table:
     """A copy of a digit automaton for the integer part, and one per count of decimal places."""
 
-    def __init__(self, digits: NDArray[np.int32], places: int, allowance: Allowance) -> None:
-        if len(digits) * (places + 2) > allowance.limits.max_states:
-            raise allowance.exceeded("max_states", _WHAT)
+    def __init__(self, digits: NDArray[np.int32], places: int, quota: Quota) -> None:
+        if len(digits) * (places + 2) > quota.limits.max_states:
+            raise quota.exceeded("max_states", _WHAT)
         self.targets = np.zeros((START, N_CLASSES), dtype=np.int32)
         self.accepting = np.zeros(START, dtype=np.bool_)
         self.whole, *self.layers = self.grow(len(digits) * (places + 2)).reshape(places + 2, -1)
@@ -181,8 +179,8 @@ class _Table:
         self.accepting = np.concatenate([self.accepting, np.zeros(count, np.bool_)])
         return np.arange(first, first + count, dtype=np.int32)
 
-    def automaton(self, allowance: Allowance) -> CharDfa:
-        return from_table(STARTS, CLASSES, self.targets, self.accepting, allowance)
+    def automaton(self, quota: Quota) -> CharDfa:
+        return from_table(STARTS, CLASSES, self.targets, self.accepting, quota)
 
 
 def _add_exponents(table: _Table, zeros: NDArray[np.int32], scale: int) -> None:
@@ -214,7 +212,7 @@ def _add_exponent_test(table: _Table, least: int) -> int:
 
 
 def _explore(
-    start: _State, successor: Callable[[_State, int], _State | None], allowance: Allowance
+    start: _State, successor: Callable[[_State, int], _State | None], quota: Quota
 ) -> CharDfa:
     """Return the automaton of the texts on which `successor` never gives None."""
     ids: dict[_State | None, int] = {None: DEAD, start: START}
@@ -228,4 +226,4 @@ def _explore(
                 states.append(target)
             rows[-1][symbol] = ids[target]
     accepting = np.arange(len(rows)) != DEAD
-    return from_table(STARTS, CLASSES, np.array(rows, dtype=np.int32), accepting, allowance)
+    return from_table(STARTS, CLASSES, np.array(rows, dtype=np.int32), accepting, quota)

@@ -14,7 +14,7 @@ from fractions import Fraction
 from typing import Literal, NamedTuple
 
 from fsm_guide.errors import ConstraintError, LimitError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex import number_multiples
 from fsm_guide.regex.algebra import intersect, union
 from fsm_guide.regex.dfa import CharDfa
@@ -42,7 +42,7 @@ _shared_names: dict[CharDfa, str] = {}
 
 
 def number_spellings(
-    allowance: Allowance,
+    quota: Quota,
     *,
     kind: Kind = "number",
     lower: Bound | None = None,
@@ -71,19 +71,19 @@ def number_spellings(
     if not (steps or avoided or excluded or upper) and lower in (None, (0, False)):
         return _shared(integers, lower is not None)
 
-    language = _between_points(lower, upper, excluded, integers, allowance)
+    language = _between_points(lower, upper, excluded, integers, quota)
     if integers and avoided and not language.is_empty:
         # These filters are cyclic and small, so they meet before the range bounds their digits.
-        filters = [_non_multiples(step, True, allowance) for step in sorted(avoided)]
+        filters = [_non_multiples(step, True, quota) for step in sorted(avoided)]
         if steps:
             filters.insert(
-                0, number_multiples.multiples(_common_multiple(steps), allowance, integers=True)
+                0, number_multiples.multiples(_common_multiple(steps), quota, integers=True)
             )
-        return functools.reduce(lambda a, b: intersect(a, b, allowance), [*filters, language])
+        return functools.reduce(lambda a, b: intersect(a, b, quota), [*filters, language])
     if steps and not language.is_empty:
-        language = _keep_multiples(language, _common_multiple(steps), integers, allowance)
+        language = _keep_multiples(language, _common_multiple(steps), integers, quota)
     for step in sorted(avoided):
-        language = intersect(language, _non_multiples(step, integers, allowance), allowance)
+        language = intersect(language, _non_multiples(step, integers, quota), quota)
     return language
 
 
@@ -108,7 +108,7 @@ def _between_points(
     upper: Bound | None,
     excluded: Sequence[Number],
     integers: bool,
-    allowance: Allowance,
+    quota: Quota,
 ) -> CharDfa:
     """Return the union of the ranges that the excluded values leave between the bounds."""
     language = _between(lower, upper, integers)
@@ -117,12 +117,12 @@ def _between_points(
     cuts = [None, *(Bound(value, True) for value in sorted(set(excluded))), None]
     gaps = []
     for low, high in itertools.pairwise(cuts):
-        allowance.check_time("a list of excluded numbers")
+        quota.check_time("a list of excluded numbers")
         gaps.append(_between(low, high, integers))
     while len(gaps) > 1:  # In pairs, so that the work grows as n log n.
         pairs = zip(gaps[::2], gaps[1::2], strict=False)
-        gaps = [union(a, b, allowance) for a, b in pairs] + gaps[len(gaps) // 2 * 2 :]
-    return intersect(language, gaps[0], allowance)
+        gaps = [union(a, b, quota) for a, b in pairs] + gaps[len(gaps) // 2 * 2 :]
+    return intersect(language, gaps[0], quota)
 
 
 def _between(lower: Bound | None, upper: Bound | None, integers: bool) -> CharDfa:
@@ -184,22 +184,20 @@ def _common_multiple(steps: list[Fraction]) -> Fraction:
     return Fraction(numerator, math.gcd(*(step.denominator for step in steps)))
 
 
-def _keep_multiples(
-    language: CharDfa, step: Fraction, integers: bool, allowance: Allowance
-) -> CharDfa:
+def _keep_multiples(language: CharDfa, step: Fraction, integers: bool, quota: Quota) -> CharDfa:
     if integers and step.numerator == 1:
         return language
-    multiples = number_multiples.multiples(step, allowance, integers=integers)
-    language = intersect(language, multiples, allowance)
-    return language if integers else intersect(language, number_multiples.faithful(), allowance)
+    multiples = number_multiples.multiples(step, quota, integers=integers)
+    language = intersect(language, multiples, quota)
+    return language if integers else intersect(language, number_multiples.faithful(), quota)
 
 
-def _non_multiples(step: Fraction, integers: bool, allowance: Allowance) -> CharDfa:
-    language = number_multiples.non_multiples(step, allowance, integers=integers)
+def _non_multiples(step: Fraction, integers: bool, quota: Quota) -> CharDfa:
+    language = number_multiples.non_multiples(step, quota, integers=integers)
     if integers:
         return language
-    language = intersect(language, number_multiples.clear_of_grid(step, allowance), allowance)
+    language = intersect(language, number_multiples.clear_of_grid(step, quota), quota)
     size = float(min(step, Fraction(1)))  # Nothing between zero and the step is a multiple.
     for low, high in ((0, size), (-size, 0)):
-        language = union(language, _between(Bound(low, True), Bound(high, True), False), allowance)
+        language = union(language, _between(Bound(low, True), Bound(high, True), False), quota)
     return language

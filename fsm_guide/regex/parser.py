@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fsm_guide.errors import ConstraintError, UnsupportedError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import CharSet, from_chars, from_ranges, invert, ranges_of, unite
 from fsm_guide.regex.tree import Chars, Node, Repeat, concat, either, lookahead, lookbehind
 
@@ -56,14 +56,14 @@ class Parser(ABC):
 
     counts: re.Pattern[str]  # A counted repeat after its "{": minimum, comma, maximum.
 
-    def __init__(self, pattern: str, allowance: Allowance) -> None:
+    def __init__(self, pattern: str, quota: Quota) -> None:
         if not isinstance(pattern, str):
             raise ConstraintError(f"A pattern must be a string, not {type(pattern).__name__}.")
-        if len(pattern) > min(allowance.limits.max_input_bytes, allowance.limits.max_states):
-            too_long = len(pattern) > allowance.limits.max_input_bytes
-            raise allowance.exceeded("max_input_bytes" if too_long else "max_states", "The pattern")
+        if len(pattern) > min(quota.limits.max_input_bytes, quota.limits.max_states):
+            too_long = len(pattern) > quota.limits.max_input_bytes
+            raise quota.exceeded("max_input_bytes" if too_long else "max_states", "The pattern")
         self.pattern = pattern
-        self.allowance = allowance
+        self.quota = quota
         self.at = 0  # The next character to read.
         self.item_at = 0  # Where the item being read began.
         self.flags: frozenset[str] = frozenset()
@@ -186,8 +186,8 @@ class Parser(ABC):
                 wrap = plain if self.take(":") else self.group_kind()
         if wrap is None:
             return False
-        if len(self.groups) > self.allowance.limits.max_depth:
-            raise self.allowance.exceeded("max_depth", "The nesting of the pattern's groups")
+        if len(self.groups) > self.quota.limits.max_depth:
+            raise self.quota.exceeded("max_depth", "The nesting of the pattern's groups")
         self.groups.append(_Group(self.item_at, wrap, flags))
         return True
 
@@ -219,7 +219,7 @@ class Parser(ABC):
             member = self.escape(char, False)
         if isinstance(member, tuple):
             if len(member) > 64:
-                self.allowance.check_time("Reading the pattern")
+                self.quota.check_time("Reading the pattern")
             return self.shared_sets.setdefault(member, Chars(member))
         chars = (member, member + 1)
         return Chars(self.fold(chars) if "i" in self.flags else chars)
@@ -252,7 +252,7 @@ class Parser(ABC):
         for shorthand in shorthands:
             ranges += ranges_of(shorthand)
         if self.flags or len(ranges) > 64:
-            self.allowance.check_time("Reading the pattern")
+            self.quota.check_time("Reading the pattern")
         chars = from_ranges(ranges)
         return invert(chars) if negated else chars
 

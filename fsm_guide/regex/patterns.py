@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.analysis import is_extendable
 from fsm_guide.regex.counting import (
     MOST_UNLIFTED,
@@ -34,50 +34,50 @@ from fsm_guide.regex.tree import (
 _HIGH_MINIMUM, _MOST_UNROLLED = 100, 10_000
 
 
-def python_regex(pattern: str, allowance: Allowance) -> CharDfa:
+def python_regex(pattern: str, quota: Quota) -> CharDfa:
     r"""Return the texts that `re.fullmatch` matches; `\d \w \s \b` are ASCII unless `(?u)`."""
     try:
-        return tree_to_dfa(at_text_end(parse_python(pattern, allowance)), allowance)
+        return tree_to_dfa(at_text_end(parse_python(pattern, quota)), quota)
     except RecursionError:
         raise too_deep() from None
 
 
-def python_counting(pattern: str, allowance: Allowance, *, may_end: bool) -> CountingDfa:
+def python_counting(pattern: str, quota: Quota, *, may_end: bool) -> CountingDfa:
     """Like `python_regex`, with long repeats counted. The text ends in one only if it `may_end`."""
     try:
-        tree = at_text_end(parse_python(pattern, allowance))
-        counting = counting_dfa(tree, Surroundings(may_end), allowance)
+        tree = at_text_end(parse_python(pattern, quota))
+        counting = counting_dfa(tree, Surroundings(may_end), quota)
     except RecursionError:
         raise too_deep() from None
-    return counting or CountingDfa(tree_to_dfa(tree, allowance), [])
+    return counting or CountingDfa(tree_to_dfa(tree, quota), [])
 
 
-def ecma_search(pattern: str, allowance: Allowance) -> CharDfa:
+def ecma_search(pattern: str, quota: Quota) -> CharDfa:
     """Return the texts in which an ECMA-262 pattern matches anywhere."""
-    return tree_to_dfa(parse_ecma(pattern, allowance), allowance, search=True)
+    return tree_to_dfa(parse_ecma(pattern, quota), quota, search=True)
 
 
 def _bounded_search(
-    parse: Callable[[str, Allowance], Node], pattern: str, allowance: Allowance
+    parse: Callable[[str, Quota], Node], pattern: str, quota: Quota
 ) -> tuple[CharDfa, int, int | None]:
     """Return the texts in which a pattern matches: an automaton, a least and a greatest length.
 
     Where one long counted repeat alone decides the length, its bounds are not unrolled. Other long
     repeats are, for logic to work on, but the automaton then brings a counting one along.
     """
-    tree = parse(pattern, allowance)
+    tree = parse(pattern, quota)
     try:
         ends = tree.parts[:1] + tree.parts[-1:] if isinstance(tree, Concat) else ()
         bounds = lift_bounds(tree) if ends == (Position.START, Position.END) else None
         lifted, minimum, maximum = _lift_lookahead(tree) or bounds or (tree, 0, None)
-        dfa, around = tree_to_dfa(lifted, allowance, search=True), Surroundings(True, True)
+        dfa, around = tree_to_dfa(lifted, quota, search=True), Surroundings(True, True)
         # A string's own count can keep a minimum only if the text can always grow at its end.
         is_high = _HIGH_MINIMUM < minimum <= (maximum or minimum) < _MOST_UNROLLED
         if is_high and not is_extendable(dfa):
-            if counting := counting_dfa(tree, around, allowance, search=True):
-                dfa, minimum, maximum = tree_to_dfa(tree, allowance, search=True), 0, None
+            if counting := counting_dfa(tree, around, quota, search=True):
+                dfa, minimum, maximum = tree_to_dfa(tree, quota, search=True), 0, None
         else:
-            counting = counting_dfa(lifted, around, allowance, search=True)
+            counting = counting_dfa(lifted, around, quota, search=True)
     except RecursionError:
         raise too_deep() from None
     if counting:
@@ -85,10 +85,10 @@ def _bounded_search(
     return dfa, minimum, maximum
 
 
-def parse_fullmatch(pattern: str, allowance: Allowance) -> Node:
+def parse_fullmatch(pattern: str, quota: Quota) -> Node:
     """Return a tree that a search finds in just the texts of `python_regex`."""
     try:
-        tree = at_text_end(parse_python(pattern, allowance))
+        tree = at_text_end(parse_python(pattern, quota))
     except RecursionError:
         raise too_deep() from None
     return concat((Position.START, tree, Position.END))

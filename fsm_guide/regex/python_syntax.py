@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import CODE_POINTS, CharSet, from_chars, invert
 from fsm_guide.regex.parser import (
     CONTROL_ESCAPES,
@@ -53,17 +53,17 @@ _HEX = {
 }
 
 
-def parse_python(pattern: str, allowance: Allowance, flags: str = "") -> Node:
+def parse_python(pattern: str, quota: Quota, flags: str = "") -> Node:
     """Return the tree of a pattern. `flags` holds letters of "aimsux", as in `(?...)`."""
-    parser = PythonParser(pattern, allowance)
+    parser = PythonParser(pattern, quota)
     if flags:
         parser.set_global_flags(flags)
     return parser.parse()
 
 
-def parse_as_re(pattern: str, allowance: Allowance) -> Node:
+def parse_as_re(pattern: str, quota: Quota) -> Node:
     r"""Like `parse_python`, but `\d \w \s \b` are Unicode unless `(?a)` is set."""
-    return parse_python(pattern, allowance, "" if _ASCII_FLAG.match(pattern) else "u")
+    return parse_python(pattern, quota, "" if _ASCII_FLAG.match(pattern) else "u")
 
 
 def at_text_end(node: Node) -> Node:
@@ -89,8 +89,8 @@ def _boundary(is_unicode: bool, negated: bool) -> Assertion:
 class PythonParser(Parser):
     counts = re.compile(r"(?!\})([0-9]*)(?:(,)([0-9]*))?\}")
 
-    def __init__(self, pattern: str, allowance: Allowance) -> None:
-        super().__init__(pattern, allowance)
+    def __init__(self, pattern: str, quota: Quota) -> None:
+        super().__init__(pattern, quota)
         self.names: set[str] = set()
 
     def set_global_flags(self, letters: str) -> None:
@@ -195,7 +195,7 @@ class PythonParser(Parser):
             raise self.malformed("the flags are i, m, s, x, and one of a and u")
 
     def named_class(self, name: str, negated: bool) -> CharSet:
-        self.allowance.check_time("Reading the pattern")
+        self.quota.check_time("Reading the pattern")
         if (chars := property_chars(name) or property_chars(f"Script={name}")) is None:
             raise self.malformed(
                 "there is no such property. Name a general category, a binary property or a script"

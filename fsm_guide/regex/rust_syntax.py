@@ -3,7 +3,7 @@
 import functools
 import re
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import CharSet, invert
 from fsm_guide.regex.python_syntax import PythonParser
 from fsm_guide.regex.tree import Assertion, Node, Position, word_boundary
@@ -13,8 +13,8 @@ _SET_OPERATION = re.compile(r"\^?\]?(?:[^\\\]]|\\.)*?(?:\[|&&|--|~~)", re.DOTALL
 _HALF_BOUNDARY = re.compile(r"[<>]|b\{[a-z]")
 
 
-def parse_rust(pattern: str, allowance: Allowance) -> Node:
-    return _RustParser(pattern, allowance).parse()
+def parse_rust(pattern: str, quota: Quota) -> Node:
+    return _RustParser(pattern, quota).parse()
 
 
 @functools.cache
@@ -56,6 +56,6 @@ class _RustParser(PythonParser):
         return chars
 
     def _class_of(self, text: str) -> CharSet | None:
-        self.allowance.check_time("Reading the pattern")
+        self.quota.check_time("Reading the pattern")
         flags = "".join(sorted(self.flags & {"i", "x"}))
         return rust_class(f"(?{flags}:{text})" if flags else text)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.regex.kernels.subsets import DONE, EDGE_SIZE, SLOW, Subsets, find_subsets
 
@@ -29,13 +29,13 @@ class Nfa(NamedTuple):
     families: Int32s = np.empty((0, 0), np.int32)
 
 
-def determinise(nfa: Nfa, allowance: Allowance, needs: int = 0) -> tuple[Int32s, NDArray[np.uint8]]:
+def determinise(nfa: Nfa, quota: Quota, needs: int = 0) -> tuple[Int32s, NDArray[np.uint8]]:
     """Return the edges (source, symbol, target) between subsets, and each subset's flags.
 
     Subset 0 is the start. A subset's flags are the OR of its states'; edges to subsets that
     lack one of the flags `needs` are left out.
     """
-    limits = allowance.limits
+    limits = quota.limits
     max_states, max_cells = min(int(limits.max_states), 2**28), min(limits.max_memory // 8, 2**30)
     steps = int(min(limits.max_seconds * _STEPS_PER_SECOND, 2**62))
     states = 256 + 2 * len(nfa.flags)
@@ -45,15 +45,15 @@ def determinise(nfa: Nfa, allowance: Allowance, needs: int = 0) -> tuple[Int32s,
         work = _tables(nfa, states, cells)
         work.needs, work.steps = needs, steps
         if (status := find_subsets(work)) == SLOW:
-            raise allowance.exceeded("max_seconds", _WHAT)
-        allowance.check_time(_WHAT)
+            raise quota.exceeded("max_seconds", _WHAT)
+        quota.check_time(_WHAT)
         if status == DONE:
             edges = work.table("out_edges")[: EDGE_SIZE * work.n_out].reshape(-1, EDGE_SIZE)
             return edges, work.table("out_flags")[: work.n_subsets]
         if work.n_subsets == max_states:
-            raise allowance.exceeded("max_states", _WHAT)
+            raise quota.exceeded("max_states", _WHAT)
         if work.n_subsets < states and cells == max_cells:
-            raise allowance.exceeded("max_memory", _WHAT)
+            raise quota.exceeded("max_memory", _WHAT)
         states, cells = 16 * states, 16 * cells
 
 

@@ -12,7 +12,7 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import from_edges
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.lists import code_points
@@ -37,14 +37,14 @@ _UNSPACED = re.compile(
 )
 
 
-def quotes(document: str, unit: str, allowance: Allowance) -> CharDfa:
+def quotes(document: str, unit: str, quota: Quota) -> CharDfa:
     """Return the non-empty runs of a document's characters, or of its whole words.
 
     A run of words may begin or end with punctuation, but not with white space.
     """
     if unit == "character":
-        return _runs(document, bool, allowance)
-    return _runs(_chunks(document, unit), lambda chunk: bool(chunk.strip()), allowance)
+        return _runs(document, bool, quota)
+    return _runs(_chunks(document, unit), lambda chunk: bool(chunk.strip()), quota)
 
 
 def is_quote(text: str, document: str, unit: str) -> bool:
@@ -74,22 +74,20 @@ def _chunks(document: str, unit: str) -> list[str]:
     return re.findall(rf"[{spaced}{marks}]+|\s+|.[{marks}]*", document)
 
 
-def substring_language(
-    chunks: Sequence[str], allowance: Allowance, *, allow_empty: bool
-) -> CharDfa:
+def substring_language(chunks: Sequence[str], quota: Quota, *, allow_empty: bool) -> CharDfa:
     """Return the texts that are the concatenation of a contiguous run of `chunks`."""
-    return _runs([chunk for chunk in chunks if chunk], bool, allowance, allow_empty)
+    return _runs([chunk for chunk in chunks if chunk], bool, quota, allow_empty)
 
 
 def _runs(
     chunks: Sequence[str],
     may_be_outermost: Callable[[str], bool],
-    allowance: Allowance,
+    quota: Quota,
     allow_empty: bool = False,
 ) -> CharDfa:
-    if sum(map(len, chunks)) > allowance.limits.max_states:
-        raise allowance.exceeded("max_states", _WHAT)
-    moves, last_chunks = _suffix_automaton(chunks, allowance)
+    if sum(map(len, chunks)) > quota.limits.max_states:
+        raise quota.exceeded("max_states", _WHAT)
+    moves, last_chunks = _suffix_automaton(chunks, quota)
     moves[0] = {chunk: state for chunk, state in moves[0].items() if may_be_outermost(chunk)}
 
     # Lay each state's chunk end to end. Character i of that text leads to state i + 1.
@@ -106,11 +104,11 @@ def _runs(
     targets = np.fromiter(chain.from_iterable(map(dict.values, moves)), np.int32, len(sources))
     read = np.concatenate(((ends - lengths)[targets], inside))
     edges = np.column_stack((np.concatenate((sources, inside)), codes[read], read + 1))
-    return from_edges(edges.astype(np.int32), accepting, allowance)
+    return from_edges(edges.astype(np.int32), accepting, quota)
 
 
 def _suffix_automaton(
-    chunks: Sequence[str], allowance: Allowance
+    chunks: Sequence[str], quota: Quota
 ) -> tuple[list[dict[str, int]], list[str]]:
     """Return each state's edges, and the chunk that leads into it. State 0 is the start."""
     moves: list[dict[str, int]] = [{}]
@@ -120,7 +118,7 @@ def _suffix_automaton(
     whole = 0
     for i, chunk in enumerate(chunks):
         if not i % 4096:
-            allowance.check_time(_WHAT)
+            quota.check_time(_WHAT)
         state, whole = whole, len(moves)
         moves.append({})
         last_chunks.append(chunk)

@@ -7,7 +7,7 @@ text so far can be finished, so it never leads to a dead end.
 
 import numpy as np
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
 from fsm_guide.regex.loops import CountedLoop
 from fsm_guide.regex.translate import marked_table
@@ -22,13 +22,13 @@ _FAR = 2**30
 _Subset = frozenset[tuple[int, int]]
 
 
-def tallied(tree: Node, allowance: Allowance) -> CountedLoop | None:
+def tallied(tree: Node, quota: Quota) -> CountedLoop | None:
     """Return None unless there is just one long repeat, and no character adds two to its count."""
     found: list[int] = []
     marked = _marked(tree, marker := Marker(), found)
     if marked is None or len(found) != 1:
         return None
-    chars, table, symbols = marked_table(marked, allowance)
+    chars, table, symbols = marked_table(marked, quota)
     if chars.is_empty or len(chars.accepting) > _MOST_STATES:
         return None
     return _Tally(chars, table.targets[:, symbols[marker]].tolist()).loop(found[0])

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s, packed
 from fsm_guide.regex.algebra import class_sets, edges_of, reduce
 from fsm_guide.regex.charset import EVERYTHING, CharSet, partition
@@ -39,32 +39,32 @@ _NO_MEMBERS = np.empty((0, 0), np.bool_)
 _REJECTS, _ACCEPTS, _LIVES = 1, 2, 4  # Flags, while a marker's places are checked.
 
 
-def tree_to_dfa(tree: Node, allowance: Allowance, *, search: bool = False) -> CharDfa:
+def tree_to_dfa(tree: Node, quota: Quota, *, search: bool = False) -> CharDfa:
     """Return the automaton of the texts that `tree` matches: whole, or with `search` anywhere."""
     try:
-        return to_dfa(*_Translation(allowance).run(tree, search))
+        return to_dfa(*_Translation(quota).run(tree, search))
     except RecursionError:
         raise too_deep() from None
 
 
-def marked_table(tree: Node, allowance: Allowance) -> tuple[CharDfa, Table, dict[Any, int]]:
+def marked_table(tree: Node, quota: Quota) -> tuple[CharDfa, Table, dict[Any, int]]:
     """Translate a tree that holds `Marker`s, and no assertion.
 
     Return its edges over characters alone, its whole table, and each marker's symbol there.
     """
-    translation = _Translation(allowance)
+    translation = _Translation(quota)
     starts, classes, table = translation.run(tree, False)
     chars = Table(table.targets[:, : translation.n_chars], table.accepting)
     return to_dfa(starts, classes, chars), table, translation.markers
 
 
-def over_leaves(tree: Node, allowance: Allowance) -> tuple[list[CharSet], Nfa]:
+def over_leaves(tree: Node, quota: Quota) -> tuple[list[CharSet], Nfa]:
     """Return the distinct leaves of a tree without assertions, and Thompson's automaton.
 
     A label is a leaf's place in that list, and is left to the caller to give its `members`.
     """
     labels: dict[Any, int] = {}
-    graph = _Graph(labels, tree, False, allowance)
+    graph = _Graph(labels, tree, False, quota)
     return list(labels), graph.nfa(_NO_MEMBERS, 0)
 
 
@@ -79,10 +79,10 @@ class _Graph:
     """Thompson's automaton for one tree. Labels are numbered across all of a pattern's graphs."""
 
     def __init__(
-        self, labels: dict[CharSet | Node, int], tree: Node, search: bool, allowance: Allowance
+        self, labels: dict[CharSet | Node, int], tree: Node, search: bool, quota: Quota
     ) -> None:
         self.labels = labels
-        self.allowance = allowance
+        self.quota = quota
         self.search = search
         self.edges: list[int] = []  # Flat triples of source, label and target.
         self.n_states = 2
@@ -194,11 +194,11 @@ class _Graph:
             self.repeats.append((sufficient, size, copies - needed + 1))
 
     def _check(self, more_states: int, more_cells: int) -> None:
-        limits = self.allowance.limits
+        limits = self.quota.limits
         if self.n_states + more_states > limits.max_states:
-            raise self.allowance.exceeded("max_states", _WHAT)
+            raise self.quota.exceeded("max_states", _WHAT)
         if 48 * (len(self.edges) + more_cells) > limits.max_memory:  # A list of Python ints.
-            raise self.allowance.exceeded("max_memory", _WHAT)
+            raise self.quota.exceeded("max_memory", _WHAT)
 
 
 def _loosen(node: Node, end: int) -> Node:
@@ -226,8 +226,8 @@ def _loosen(node: Node, end: int) -> Node:
 class _Translation:
     """One tree and its assertions, over one alphabet: the classes, then the markers."""
 
-    def __init__(self, allowance: Allowance) -> None:
-        self.allowance = allowance
+    def __init__(self, quota: Quota) -> None:
+        self.quota = quota
         self.labels: dict[CharSet | Node, int] = {}
         self.graphs: dict[Assertion, _Graph] = {}
         self.contexts: dict[Assertion, Table] = {}
@@ -237,14 +237,14 @@ class _Translation:
         """Return the alphabet's intervals, their classes, and the table."""
         graph = self._graph(tree, search)
         sets = [key if isinstance(key, tuple) else () for key in self.labels]
-        starts, classes, members = partition(sets, self.allowance)
+        starts, classes, members = partition(sets, self.quota)
         self.n_chars = self.n_symbols = members.shape[1]
         for key in self.labels:
             if not isinstance(key, tuple):
                 self.markers[key] = self.n_symbols
                 self.n_symbols += 1
-        if self.markers and 5 * self.n_symbols**2 > self.allowance.limits.max_memory:
-            raise self.allowance.exceeded("max_memory", "The table of character classes")
+        if self.markers and 5 * self.n_symbols**2 > self.quota.limits.max_memory:
+            raise self.quota.exceeded("max_memory", "The table of character classes")
         self.members = np.zeros((len(sets), self.n_symbols), np.bool_)
         self.members[:, : self.n_chars] = members
         for key, symbol in self.markers.items():
@@ -252,16 +252,16 @@ class _Translation:
         return starts, classes, self._table(graph)
 
     def _graph(self, tree: Node, search: bool) -> _Graph:
-        graph = _Graph(self.labels, tree, search, self.allowance)
+        graph = _Graph(self.labels, tree, search, self.quota)
         for assertion in graph.assertions:
             if assertion not in self.graphs:
-                self.allowance.check_time(_WHAT)
+                self.quota.check_time(_WHAT)
                 self.labels.setdefault(Position.HERE, len(self.labels))
                 self.graphs[assertion] = self._graph(assertion.context, True)
         return graph
 
     def _table(self, graph: _Graph) -> Table:
-        table = reduce(graph.nfa(self.members, self.n_chars), self.allowance)
+        table = reduce(graph.nfa(self.members, self.n_chars), self.quota)
         for assertion in graph.assertions:
             if len(table.accepting) == 1:
                 break
@@ -280,9 +280,9 @@ class _Translation:
         flags = np.concatenate((table.accepting * _ACCEPTS | _LIVES, verdicts)).astype(np.uint8)
         flags[0] = 0
         nfa = Nfa(edges, np.eye(self.n_symbols, dtype=np.bool_), flags, self.n_symbols)
-        edges, flags = determinise(nfa, self.allowance, _LIVES)
+        edges, flags = determinise(nfa, self.quota, _LIVES)
         accepting = flags & (_ACCEPTS | _REJECTS) == _ACCEPTS
-        return minimise(edges, accepting, self.n_symbols, self.allowance)
+        return minimise(edges, accepting, self.n_symbols, self.quota)
 
     def _watcher(self, assertion: Assertion) -> tuple[Int32s, Int32s]:
         """Return edges and flags of an automaton that finds a marker where `assertion` fails.
@@ -290,8 +290,8 @@ class _Translation:
         It starts in state 0, and holds the context's states twice: before HERE, then after.
         """
         targets, accepting = self.contexts[assertion]
-        if 32 * targets.nbytes > self.allowance.limits.max_memory:  # It is copied many times.
-            raise self.allowance.exceeded("max_memory", "The automaton of a lookaround")
+        if 32 * targets.nbytes > self.quota.limits.max_memory:  # It is copied many times.
+            raise self.quota.exceeded("max_memory", "The automaton of a lookaround")
         n_states = len(accepting)
         states = np.arange(n_states, dtype=np.int32)
         after = targets + (1 + n_states)
@@ -317,4 +317,4 @@ class _Translation:
         edges[edges[:, 1] == marker, 1] = FREE
         members = np.eye(self.n_symbols, dtype=np.bool_)
         flags = table.accepting[START:].astype(np.uint8)
-        return reduce(Nfa(edges, members, flags, self.n_symbols), self.allowance)
+        return reduce(Nfa(edges, members, flags, self.n_symbols), self.quota)

@@ -60,7 +60,7 @@ class SchemaSummary:
     budget_shaped: int = 0
     fields: dict[str, FieldSummary] = field(default_factory=lambda: defaultdict(FieldSummary))
     invalid: list[tuple[str, str]] = field(default_factory=list)  # The first texts and errors.
-    _worst: list[tuple[float, int, dict[str, Any]]] = field(default_factory=list)  # A heap.
+    _worst: list[tuple[float, int, dict[str, Any]]] = field(default_factory=list)  # An arena.
 
     def add(self, record: dict[str, Any], n_samples: int) -> None:
         self.statuses[record["status"]] += 1

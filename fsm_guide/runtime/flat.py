@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fsm_guide._util.arguments import whole_number
 from fsm_guide.errors import UsageError
-from fsm_guide.runtime.guide import Guide, heap_of
+from fsm_guide.runtime.guide import Guide, arena_of
 from fsm_guide.runtime.kernels import records
 from fsm_guide.tables import layout
 from fsm_guide.tables.program import Compiled, program_of
@@ -55,7 +55,7 @@ class TokenFsm:
             guide._refuse(token_id, status)
         if status:
             return None
-        words, thread, subset, count = heap_of(guide).data, guide._now(records.THREADS), set(), 1
+        words, thread, subset, count = arena_of(guide).data, guide._now(records.THREADS), set(), 1
         while thread:
             frame = words[thread + records.CALLERS]
             subset.add((words[thread + records.STATE], frame and words[frame + records.STATE]))
@@ -78,14 +78,14 @@ class TokenFsm:
 
 
 def _set_threads(guide: Guide, subset: list[tuple[int, int]], count: int) -> None:
-    heap, threads = heap_of(guide), 0
+    arena, threads = arena_of(guide), 0
     for state, resume in subset:
-        frame = resume and records.new_frame(heap, resume, 0, 0, 0)
-        thread = records.new_thread(heap, state, count if resume else 0, 0, frame)
-        heap[thread + records.NEXT], threads = threads, thread
-    now = heap[records.CURRENT]
-    heap[now + records.THREADS] = threads
-    heap[now + records.ACCEPTING] *= not subset[0][1]
+        frame = resume and records.new_frame(arena, resume, 0, 0, 0)
+        thread = records.new_thread(arena, state, count if resume else 0, 0, frame)
+        arena[thread + records.NEXT], threads = threads, thread
+    now = arena[records.CURRENT]
+    arena[now + records.THREADS] = threads
+    arena[now + records.ACCEPTING] *= not subset[0][1]
 
 
 def _subsets_of(code: list[int]) -> list[_Subset]:
@@ -110,8 +110,8 @@ def _counts_of(code: list[int], subset: _Subset) -> list[int]:
         if layout.has_flag(code, state, layout.COUNTED):
             actions = range(code[layout.ACTIONS_AT], code[layout.BITSETS_AT], layout.ACTION_SIZE)
             minimums = {code[at + layout.A] for at in actions if code[at] == layout.COUNT_IN}
-            if layout.has_flag(code, state, layout.METERED):
-                limit = code[state + layout.ROOM]
+            if layout.has_flag(code, state, layout.LIMITED):
+                limit = code[state + layout.LIMIT]
                 minimums = {limit, *(least for least in minimums if least < limit)}
             counts |= minimums
     return sorted(counts)
@@ -130,7 +130,7 @@ def _after(code: list[int], subset: _Subset, old_count: int, byte: int) -> _Subs
                 pending.append((target, 0, resume, count))
         elif entry:
             count += layout.has_flag(code, state, layout.BOUNDARY)
-            if layout.has_flag(code, entry, layout.METERED) and count > code[entry + layout.ROOM]:
+            if layout.has_flag(code, entry, layout.LIMITED) and count > code[entry + layout.LIMIT]:
                 continue
             if resume and layout.has_flag(code, entry, layout.EXIT):
                 found.add((resume, 0))

@@ -13,19 +13,19 @@ from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import tensor_row, writable_rows
 from fsm_guide.runtime.drafts import checked_draft, walk_draft
 from fsm_guide.runtime.forced import forced_tokens
-from fsm_guide.runtime.kernels import advance, drafts, fill, heap, records
+from fsm_guide.runtime.kernels import advance, arena, drafts, fill, records
 from fsm_guide.runtime.kernels.records import N_TAKEN
 from fsm_guide.runtime.scanner import pointer_at
 from fsm_guide.tables.layout import START
 from fsm_guide.tables.program import Compiled, program_of
 
-MAX_HEAP_BYTES = 2**29
+MAX_ARENA_BYTES = 2**29
 MAX_FORCED_BYTES = 2**16
-# Of a new heap, beside one row of scratch: enough for some 1,500 tokens, since growing costs as
+# Of a new arena, beside one row of scratch: enough for some 1,500 tokens, since growing costs as
 # much as 30 steps. Words that are never touched take no memory.
 _SPARE_WORDS = 24_576
 _BOOL = np.dtype(np.bool_)
-_REFUSING = np.ones(records.HEADER_SIZE, np.int32)  # A heap that is claimed for good.
+_REFUSING = np.ones(records.HEADER_SIZE, np.int32)  # An arena that is claimed for good.
 
 
 class _Budget(Protocol):
@@ -38,38 +38,38 @@ class _Budget(Protocol):
     def refusal(self, n_taken: int, token_id: int) -> str: ...
 
 
-class _HasHeap:
-    """The heap for calls that go straight to a kernel. Under a budget, it refuses them all."""
+class _HasArena:
+    """The arena for calls that go straight to a kernel. Under a budget, it refuses them all."""
 
     __slots__ = ("_direct",)  # In a class of its own, so that `kernels/batch.py` knows where it is.
     _direct: Int32s
 
 
-class Guide(_HasHeap):
+class Guide(_HasArena):
     """Where one sequence stands in its constraint. Get one from `Index.guide`.
 
     A guide is for one thread at a time: a call that meets another thread's raises `UsageError`.
     A call that raises leaves it as it was.
     """
 
-    __slots__ = ("__weakref__", "_budget", "_heap", "_index", "_program")
+    __slots__ = ("__weakref__", "_arena", "_budget", "_index", "_program")
 
     def __init__(self, index: Compiled, budget: _Budget | None = None) -> None:
         self._index, self._program, self._budget = index, program_of(index), budget
         self._start_in(self._program.code.item(START))
 
     def _start_in(self, state: int) -> None:
-        self._use(self._new_heap(0))
-        heap.start_heap(self._heap, self._program.tables.address, state)
+        self._use(self._new_arena(0))
+        arena.start_arena(self._arena, self._program.tables.address, state)
 
     def _use(self, words: Int32s) -> None:
-        self._heap, self._direct = words, _REFUSING if self._budget else words
+        self._arena, self._direct = words, _REFUSING if self._budget else words
 
-    def _new_heap(self, n_used: int) -> Int32s:
+    def _new_arena(self, n_used: int) -> Int32s:
         return np.empty(n_used + self._program.tables.n_words + _SPARE_WORDS, np.int32)
 
     def _now(self, field: int) -> int:
-        if (value := heap.read_moment(self._heap, field)) < 0:
+        if (value := arena.read_checkpoint(self._arena, field)) < 0:
             raise busy()
         return value
 
@@ -91,7 +91,7 @@ class Guide(_HasHeap):
     @property
     def tokens(self) -> list[int]:
         """The ids that have been taken."""
-        run_kernel(self, heap.list_tokens, ids := np.empty(self._now(N_TAKEN), np.int32))
+        run_kernel(self, arena.list_tokens, ids := np.empty(self._now(N_TAKEN), np.int32))
         return list(ids.tolist())
 
     @property
@@ -107,13 +107,13 @@ class Guide(_HasHeap):
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         """Overwrite `bitmask[row]` with the tokens that may come next."""
         if fill.fill(self._direct, bitmask, row):
-            if not self._budget or fill.fill(self._heap, bitmask, row):
+            if not self._budget or fill.fill(self._arena, bitmask, row):
                 self._fill_unusual(bitmask, row)
             if self._budget:
                 self._budget.narrow(self._now(N_TAKEN), bitmask, row)
 
     def _fill_unusual(self, bitmask: Any, row: Any) -> None:
-        if not (place := tensor_row(bitmask, row)) or fill.fill_at(self._heap, *place):
+        if not (place := tensor_row(bitmask, row)) or fill.fill_at(self._arena, *place):
             rows = writable_rows(bitmask, self._program.tables.n_words)
             if not 0 <= (number := as_index(row)) < len(rows):
                 raise BitmaskError(f"row is {row!r}, but must be an integer in range({len(rows)})")
@@ -183,22 +183,22 @@ class Guide(_HasHeap):
         )
 
     def _grow(self) -> None:
-        if 2 * self._heap.nbytes > MAX_HEAP_BYTES:
+        if 2 * self._arena.nbytes > MAX_ARENA_BYTES:
             raise LimitError(
-                f"following this text takes more than {MAX_HEAP_BYTES >> 20} MiB. Make the "
+                f"following this text takes more than {MAX_ARENA_BYTES >> 20} MiB. Make the "
                 "constraint less ambiguous, or the text shorter."
             )
-        larger = np.empty(2 * len(self._heap), np.int32)
+        larger = np.empty(2 * len(self._arena), np.int32)
         larger[records.TOP], direct = 0, _REFUSING if self._budget else larger
         try:
-            run_kernel(self, heap.copy_heap, larger, True)
-        finally:  # Ctrl-C may come just after the old heap has been given up.
+            run_kernel(self, arena.copy_arena, larger, True)
+        finally:  # Ctrl-C may come just after the old arena has been given up.
             if larger[records.TOP]:
-                self._heap, self._direct = larger, direct
+                self._arena, self._direct = larger, direct
 
     def rollback(self, n: int = 1) -> None:
         """Take back the last `n` tokens, EOS included."""
-        if run_kernel(self, heap.rewind, min(whole_number(n, "n"), 2**31)):
+        if run_kernel(self, arena.rewind, min(whole_number(n, "n"), 2**31)):
             taken = self._now(N_TAKEN)
             raise UsageError(f"cannot roll back {n} tokens, since only {taken} have been taken")
 
@@ -211,8 +211,8 @@ class Guide(_HasHeap):
         other = object.__new__(Guide)
         other._index, other._program = self._index, self._program
         other._budget = self._budget and self._budget.fork(self._now(N_TAKEN))
-        other._use(self._new_heap(self._heap.item(records.TOP)))
-        run_kernel(self, heap.copy_heap, other._heap, False)
+        other._use(self._new_arena(self._arena.item(records.TOP)))
+        run_kernel(self, arena.copy_arena, other._arena, False)
         return other
 
     def __copy__(self) -> "Guide":
@@ -252,8 +252,8 @@ class Guide(_HasHeap):
         return forced_tokens(self, self._program.vocabulary)
 
 
-def heap_of(guide: Guide) -> Int32s:
-    """Return a guide's heap, as `kernels/records.py` lays it out. It moves when it grows.
+def arena_of(guide: Guide) -> Int32s:
+    """Return a guide's arena, as `kernels/records.py` lays it out. It moves when it grows.
 
     For a guide with a budget, return one that every kernel refuses.
     """
@@ -261,7 +261,7 @@ def heap_of(guide: Guide) -> Int32s:
 
 
 def now_of(guide: Guide, field: int) -> int:
-    """Return a field of a guide's current moment."""
+    """Return a field of a guide's current checkpoint."""
     return guide._now(field)
 
 
@@ -281,8 +281,8 @@ def try_token(guide: Guide, token_id: int) -> bool:
 
 
 def run_kernel(guide: Guide, kernel: Callable[..., int], *arguments: Any) -> int:
-    """Call an entry point on a guide's heap, with as much room as it needs. Return its status."""
-    while (status := kernel(guide._heap, *arguments)) == records.FULL:
+    """Call an entry point on a guide's arena, with as much room as it needs. Return its status."""
+    while (status := kernel(guide._arena, *arguments)) == records.FULL:
         guide._grow()
     if status <= records.OUT_OF_RANGE:
         return status

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import core_schema
 
 from fsm_guide.errors import UnsupportedError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.substring import is_quote
 from fsm_guide.schema.dialects import PATTERN_SYNTAX, QUOTE_OF, QUOTE_UNIT
 from fsm_guide.schema.pydantic_strings import Schema, both
@@ -58,7 +58,7 @@ def _test(keywords: Schema) -> tuple[Callable[[str], object], str]:
         document, unit = keywords[QUOTE_OF], keywords.get(QUOTE_UNIT, "auto")
         return lambda text: is_quote(text, document, unit), "a quote from the document"
     pattern, syntax = keywords["pattern"], keywords[PATTERN_SYNTAX]
-    built = functools.cache(lambda: matcher(pattern, syntax, Allowance()))  # On first use.
+    built = functools.cache(lambda: matcher(pattern, syntax, Quota()))  # On first use.
     return lambda text: built()(text), f"a match of {pattern:.200}"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Sequence
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.schema.finite import list_members
 from fsm_guide.schema.form import ArrayRule, ArrayState, Node, UniqueArrayRule
 from fsm_guide.schema.plans import Plan, Rules
@@ -38,10 +38,10 @@ def plan_array(shape: ArrayShape, solver: Solver, defer: bool) -> Plan:
         if members is not None and not shape.prefix and not shape.counts:
             return _UniquePlan([solver.terms.both(shape.rest, term) for term in members], shape)
         if members is not None and (graph := _explore(shape, members, solver)):
-            return _ItemsPlan(graph, shape._replace(unique=None), solver.allowance, defer)
+            return _ItemsPlan(graph, shape._replace(unique=None), solver.quota, defer)
     if not shape.prefix and not shape.counts:
         return _ListPlan(shape, defer)
-    return _ItemsPlan(_explore(shape, None, solver), shape, solver.allowance, defer)
+    return _ItemsPlan(_explore(shape, None, solver), shape, solver.quota, defer)
 
 
 class _ListPlan:
@@ -97,12 +97,12 @@ class _UniquePlan:
 class _ItemsPlan:
     """Items that depend on their index, or on those before them."""
 
-    def __init__(self, graph: _Graph, shape: ArrayShape, allowance: Allowance, defer: bool) -> None:
+    def __init__(self, graph: _Graph, shape: ArrayShape, quota: Quota, defer: bool) -> None:
         self.terms = _terms_of(graph)
         self.flaws = shape.flaws
         self._graph, self._shape, self._defer = graph, shape, defer
         self._least, self._most = shape.min_items, shape.max_items
-        self._allowance = allowance
+        self._quota = quota
 
     def is_live(self, live: Container[Term]) -> bool:
         return bool(self._layout(live)[0])
@@ -120,7 +120,7 @@ class _ItemsPlan:
 
     def _layout(self, live: Container[Term]) -> tuple[_Graph, int]:
         """Return the trimmed graph, and the minimum that is left for a register to enforce."""
-        self._allowance.check_time("An array's automaton")
+        self._quota.check_time("An array's automaton")
         if self._most is not None and self._least > self._most:
             return [], 0
         graph = [([edge for edge in edges if edge[0] in live], end) for edges, end in self._graph]
@@ -137,7 +137,7 @@ class _ItemsPlan:
         pending = [(0, 0)]
         unrolled: _Graph = []
         for state, count in pending:
-            _check_growth(len(pending), self._allowance)
+            _check_growth(len(pending), self._quota)
             edges = []
             for term, target in graph[state][0]:
                 key = (target, min(count + 1, self._least))
@@ -166,7 +166,7 @@ def _explore(shape: ArrayShape, members: Sequence[Term] | None, solver: Solver) 
         size += len(edges)
         if members is not None and size > _MAX_UNIQUE_EDGES:
             return []
-        _check_growth(size, solver.allowance)
+        _check_growth(size, solver.quota)
         tallies = zip(position[1], shape.counts, strict=True)
         graph.append((edges, all(tally >= count.least for tally, count in tallies)))
     return graph
@@ -189,7 +189,7 @@ def _steps(
             for item, after in choices
             for condition, new in options
         ]
-        _check_growth(len(choices), solver.allowance)
+        _check_growth(len(choices), solver.quota)
     index = min(index + 1, max([len(shape.prefix), *(count.start for count in shape.counts)]))
     for item, after in choices:
         if item is NOTHING:
@@ -202,10 +202,10 @@ def _steps(
                     yield chosen, (index, after, used | {i})
 
 
-def _check_growth(size: int, allowance: Allowance) -> None:
-    if size * _STATES_PER_ITEM > allowance.limits.max_states:
-        raise allowance.exceeded("max_states", "An array's automaton")
-    allowance.check_time("An array's automaton")
+def _check_growth(size: int, quota: Quota) -> None:
+    if size * _STATES_PER_ITEM > quota.limits.max_states:
+        raise quota.exceeded("max_states", "An array's automaton")
+    quota.check_time("An array's automaton")
 
 
 def _terms_of(graph: _Graph) -> list[Term]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex import analysis
 from fsm_guide.regex.algebra import any_text, intersect
 from fsm_guide.regex.charset import CODE_POINTS
@@ -34,11 +34,11 @@ _MAX_NESTING = 32
 _PLAIN_NUMBER = r"0|-?[1-9][0-9]*|-?(0|[1-9][0-9]{0,8})\.[0-9]{0,5}[1-9]|-?0\.[0-9]{0,14}[1-9]"
 
 
-def count_strings(text: CharDfa | None, least: int, most: int | None, allowance: Allowance) -> int:
+def count_strings(text: CharDfa | None, least: int, most: int | None, quota: Quota) -> int:
     """Count the strings of a language that have a length in bounds, up to UNBOUNDED."""
     if text is None and (most is None or most > 1):
         return UNBOUNDED
-    return remembered(_count_strings, (text or any_text(), least, most), allowance)
+    return remembered(_count_strings, (text or any_text(), least, most), quota)
 
 
 def class_sizes(text: CharDfa) -> NDArray[Any]:
@@ -46,7 +46,7 @@ def class_sizes(text: CharDfa) -> NDArray[Any]:
     return np.bincount(text.classes, np.diff(text.starts, append=CODE_POINTS))
 
 
-def _count_strings(text: CharDfa, least: int, most: int | None, allowance: Allowance) -> int:
+def _count_strings(text: CharDfa, least: int, most: int | None, quota: Quota) -> int:
     if text.is_empty or (most is None and analysis.longest(text) is None):
         return 0 if text.is_empty else UNBOUNDED
     sizes = class_sizes(text)
@@ -56,23 +56,23 @@ def _count_strings(text: CharDfa, least: int, most: int | None, allowance: Allow
         total += ways[text.accepting].sum() if length >= least else 0
         if total >= UNBOUNDED or not len(live := np.flatnonzero(ways)):
             break
-        allowance.check_time("Counting the possible strings")
+        quota.check_time("Counting the possible strings")
         weights = np.outer(np.minimum(ways[live], UNBOUNDED), sizes)
         ways = np.bincount(text.targets[live, : len(sizes)].ravel(), weights.ravel(), len(ways))
         ways[DEAD] = 0
     return int(min(total, UNBOUNDED))
 
 
-def count_names(extra: ExtraKeys, allowance: Allowance) -> int:
+def count_names(extra: ExtraKeys, quota: Quota) -> int:
     """Count the names of a class of extra keys, declared ones included."""
-    return count_strings(extra.names, 0, extra.max_length, allowance)
+    return count_strings(extra.names, 0, extra.max_length, quota)
 
 
 class ValueCounter:
     """Counts the values of finished nodes. No count is too high, and none is above UNBOUNDED."""
 
-    def __init__(self, allowance: Allowance) -> None:
-        self._allowance = allowance
+    def __init__(self, quota: Quota) -> None:
+        self._quota = quota
         self._counts: dict[Node, int] = {}
         self._depth = 0
 
@@ -121,14 +121,14 @@ class ValueCounter:
         return total
 
     def _strings(self, rule: StringRule) -> int:
-        return max(count_strings(rule.text, rule.min_length, rule.max_length, self._allowance), 1)
+        return max(count_strings(rule.text, rule.min_length, rule.max_length, self._quota), 1)
 
     def _numbers(self, rule: NumberRule) -> int:
         if rule.shared:
             return UNBOUNDED
-        plain = remembered(python_regex, (_PLAIN_NUMBER,), self._allowance)
-        spellings = intersect(rule.spellings, plain, self._allowance)
-        return max(_count_strings(spellings, 0, None, self._allowance), 1)
+        plain = remembered(python_regex, (_PLAIN_NUMBER,), self._quota)
+        spellings = intersect(rule.spellings, plain, self._quota)
+        return max(_count_strings(spellings, 0, None, self._quota), 1)
 
     def _arrays(self, rule: ArrayRule | UniqueArrayRule) -> int:
         most = _LONGEST_COUNTED if rule.max_items is None else min(rule.max_items, _LONGEST_COUNTED)
@@ -142,7 +142,7 @@ class ValueCounter:
             total += n_ending if length >= rule.min_items else 0
             if total >= UNBOUNDED or not ways:
                 break
-            self._allowance.check_time("Counting the possible arrays")
+            self._quota.check_time("Counting the possible arrays")
             after: dict[int, int] = {}
             for at, n in ways.items():
                 for node, to in rule.states[at].items:
@@ -159,7 +159,7 @@ class ValueCounter:
         required = [self.values(node) for node, is_required in free if is_required]
         optional = [self.values(node) for node, is_required in free if not is_required]
         for extra in rule.extras:
-            names = count_names(extra, self._allowance) - len(rule.properties)
+            names = count_names(extra, self._quota) - len(rule.properties)
             names //= max(rule.min_properties, 1)
             optional.append(max(names, 1) * self.values(extra.value))
         if rule.min_properties or rule.max_properties is not None:

@@ -53,7 +53,7 @@ class _Lister:
             return self._listed[term]
         if depth > _MAX_NESTING:
             raise _TooManyError
-        self._solver.allowance.check_time("The list of unique items")
+        self._solver.quota.check_time("The list of unique items")
         values = self._solver.values(term)
         found: list[Any] = list(values.literals.values())
         for number in values.numbers:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex import analysis
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
 from fsm_guide.regex.memo import remembered
@@ -19,7 +19,7 @@ PLENTY = 2**16
 _MOST_ROUNDS = 40  # Characters that are looked ahead, and behind.
 
 
-def string_horizon(text: CharDfa | None, least: int, most: int | None, allowance: Allowance) -> int:
+def string_horizon(text: CharDfa | None, least: int, most: int | None, quota: Quota) -> int:
     """Return a length up to which any prefix has at least PLENTY completions; 0 if none is known.
 
     NO_HORIZON means that every prefix has infinitely many.
@@ -29,17 +29,17 @@ def string_horizon(text: CharDfa | None, least: int, most: int | None, allowance
     most = NO_HORIZON - 1 if most is None else min(most, NO_HORIZON - 1)
     if text is None:
         return max(most - 1, 0)
-    horizon = remembered(_horizon, (text, most), allowance)
+    horizon = remembered(_horizon, (text, most), quota)
     return horizon if horizon >= least else 0  # Strings that are too short have been counted.
 
 
-def _horizon(text: CharDfa, most: int, allowance: Allowance) -> int:
+def _horizon(text: CharDfa, most: int, quota: Quota) -> int:
     sizes, n = class_sizes(text), len(text.accepting)
     targets = text.targets[:, : len(sizes)]
     endings = text.accepting.astype(np.float64)  # [state] -> how many are short enough
     needed = np.full(n, most)  # [state] -> the characters that PLENTY of endings need
     for length in range(1, _MOST_ROUNDS):
-        allowance.check_time("Counting the possible strings")
+        quota.check_time("Counting the possible strings")
         before, endings = endings, np.minimum(text.accepting + endings[targets] @ sizes, PLENTY)
         needed[(before < PLENTY) & (endings == PLENTY)] = length
         if np.array_equal(before, endings):
@@ -54,13 +54,13 @@ def _horizon(text: CharDfa, most: int, allowance: Allowance) -> int:
     return max(int(np.maximum(most - needed, depths - 1)[START:].min(initial=most)), 0)
 
 
-def item_horizon(items: Iterable[Node], allowance: Allowance) -> int:
+def item_horizon(items: Iterable[Node], quota: Quota) -> int:
     """Return the lowest horizon of the strings in some values, at any depth. Keys do not count."""
     horizon = NO_HORIZON
     for node in nodes_within(items):
         for rule in node.strings:
             bounds = rule.min_length, rule.max_length
-            horizon = min(horizon, string_horizon(rule.text, *bounds, allowance))
+            horizon = min(horizon, string_horizon(rule.text, *bounds, quota))
         if not horizon or any(isinstance(value, str) for value in node.literals):
             return 0
     return horizon

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsm_guide.errors import LimitError, UnsupportedError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.numbers import number_spellings, shared_name
 from fsm_guide.schema.arrays import plan_array
@@ -50,7 +50,7 @@ class NormalForm:
 
 def normalize(
     schema: object,
-    allowance: Allowance,
+    quota: Quota,
     *,
     registry: Mapping[str, Any] | None = None,
     extra_keys: bool | str = True,
@@ -65,7 +65,7 @@ def normalize(
     invalid values too. `any_order` says that the order of properties will be ignored.
     """
     try:
-        solver = Solver(schema, registry, allowance)
+        solver = Solver(schema, registry, quota)
         root = closed_root(solver) if extra_keys == "nested" else solver.terms.root
         return _Builder(solver, bool(extra_keys), defer, any_order).run(root)
     except RecursionError:
@@ -82,7 +82,7 @@ _ANY = Node()
 def any_json() -> Node:
     """Return the one node, shared by all forms, that admits every JSON value."""
     if not _ANY.objects:
-        spellings = number_spellings(Allowance())
+        spellings = number_spellings(Quota())
         _ANY.literals = (None, True, False)
         _ANY.numbers = (NumberRule(spellings, shared_name(spellings)),)
         _ANY.strings = (FREE_STRING,)
@@ -133,7 +133,7 @@ class _Builder:
         return NormalForm(self._nodes[root], tuple(self._deferred), tuple(self._narrowed))
 
     def _check_unique_items(self) -> None:
-        counter = ValueCounter(self._solver.allowance)
+        counter = ValueCounter(self._solver.quota)
         for rule in self._rules.values():
             if isinstance(rule, ArrayRule) and rule.unique and not counter.has_enough(rule):
                 self._refuse_or_defer(Flaw(rule.unique, _TOO_FEW_VALUES))
@@ -164,7 +164,7 @@ class _Builder:
             for plan in planned.plans:
                 pending += plan.terms
             if not len(by_term) % 64:
-                solver.allowance.check_time("The schema")
+                solver.quota.check_time("The schema")
 
     def _plan(self, values: Values, path: PointerPath) -> _Planned:
         scalars = self._solver.scalars
@@ -216,7 +216,7 @@ class _Builder:
                     live.add(term)
                     again.update(waiting.pop(term, ()))
                     continue
-                self._solver.allowance.check_time("The schema")
+                self._solver.quota.check_time("The schema")
                 for plan in by_term[term].plans:
                     for child in plan.terms:
                         if child not in live:

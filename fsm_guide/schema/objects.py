@@ -115,7 +115,7 @@ class ObjectPlanner:
         self, shape: ObjectShape, names: CharDfa | None, most: int | None
     ) -> bool:
         needed = min(shape.min_properties + len(shape.named), UNBOUNDED)
-        return count_strings(names, 0, most, self._solver.allowance) >= needed
+        return count_strings(names, 0, most, self._solver.quota) >= needed
 
     def _with_counted_names(self, shape: ObjectShape) -> Plan | None:
         """Return the plan of a plain map whose keys have a maximum length, if `shape` is one."""

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from fsm_guide.errors import ConstraintError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import subtract
 from fsm_guide.regex.patterns import SEARCHES, ecma_search
 from fsm_guide.schema.dialects import IN_WORDS, PATTERN_SYNTAX, QUOTE_OF, WAIVER
@@ -70,12 +70,12 @@ def ascii_only() -> Schema:
 
 def _may_be_padded(schema: Schema) -> bool:
     """Return whether a string that fits `schema` may begin or end with white space."""
-    allowance, syntax = Allowance(), schema.get(PATTERN_SYNTAX, "ecma")
+    quota, syntax = Quota(), schema.get(PATTERN_SYNTAX, "ecma")
     try:
-        language = SEARCHES[syntax](schema.get("pattern", ""), allowance)[0]
+        language = SEARCHES[syntax](schema.get("pattern", ""), quota)[0]
     except ConstraintError:  # Compiling it will say why.
         return True
-    return not subtract(language, ecma_search(_TRIMMED, allowance), allowance).is_empty
+    return not subtract(language, ecma_search(_TRIMMED, quota), quota).is_empty
 
 
 def _reads_otherwise(pattern: str) -> bool:

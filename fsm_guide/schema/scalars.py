@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any, TypeGuard, TypeVar, cast
 
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex import algebra, analysis, formats
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.dfa import START, CharDfa
@@ -120,7 +120,7 @@ def _modulus(shape: NumberShape) -> int:
     return modulus
 
 
-def _spellings(shape: NumberShape, _text: str, allowance: Allowance) -> CharDfa:
+def _spellings(shape: NumberShape, _text: str, quota: Quota) -> CharDfa:
     kind: Any = "fraction" if shape.kind == "float" else shape.kind
     if kind != "integer" and (modulus := _modulus(shape)) > _MAX_MODULUS_WITH_POINT:
         if any(step % 1 == 0 for step in shape.multiple_of):
@@ -131,7 +131,7 @@ def _spellings(shape: NumberShape, _text: str, allowance: Allowance) -> CharDfa:
                 'significant digits, or "type": "integer"'
             )
     return number_spellings(
-        allowance,
+        quota,
         kind=kind,
         lower=shape.lower,
         upper=shape.upper,
@@ -194,8 +194,8 @@ def example(language: CharDfa) -> str:
 class Scalars:
     """Languages and rules for one compile, each made once. As a language, None is any text."""
 
-    def __init__(self, allowance: Allowance) -> None:
-        self._allowance = allowance
+    def __init__(self, quota: Quota) -> None:
+        self._quota = quota
         self._built: dict[tuple[Any, ...], Any] = {}
         self._verdicts: dict[tuple[StringShape, str], bool | None] = {}
         self._numbers: dict[NumberShape, NumberRule | None] = {}
@@ -228,7 +228,7 @@ class Scalars:
         if shape is ANY_STRING:
             return True
         if (shape, value) not in self._verdicts:
-            self._allowance.check_time("A list of strings")
+            self._quota.check_time("A list of strings")
             self._verdicts[shape, value] = _admits_string(shape, value)
         return self._verdicts[shape, value]
 
@@ -247,7 +247,7 @@ class Scalars:
     def number_rule(self, shape: NumberShape) -> NumberRule | None:
         if shape not in self._numbers:
             # By the text too, since a large int and the float that equals it read differently.
-            spellings = remembered(_spellings, (shape, repr(shape)), self._allowance)
+            spellings = remembered(_spellings, (shape, repr(shape)), self._quota)
             rule = None if spellings.is_empty else NumberRule(spellings, shared_name(spellings))
             self._numbers[shape] = rule
         return self._numbers[shape]
@@ -297,7 +297,7 @@ class Scalars:
         return StringRule(text, least, most)
 
     def once(self, build: Callable[..., _T], *arguments: Any) -> _T:
-        """Return `build(*arguments, allowance)`: within one compile, always the same object."""
+        """Return `build(*arguments, quota)`: within one compile, always the same object."""
         if (key := (build, *arguments)) not in self._built:
-            self._built[key] = remembered(build, arguments, self._allowance)
+            self._built[key] = remembered(build, arguments, self._quota)
         return cast(_T, self._built[key])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.schema.documents import PointerPath, pointer_to
 from fsm_guide.schema.form import Scalar
 from fsm_guide.schema.keywords import has_names
@@ -51,11 +51,11 @@ class Sets:
     """`is_empty` answers True only for a term that is empty; False means that it may not be."""
 
     def __init__(
-        self, terms: Terms, scalars: Scalars, allowance: Allowance, is_empty: Callable[[Term], bool]
+        self, terms: Terms, scalars: Scalars, quota: Quota, is_empty: Callable[[Term], bool]
     ) -> None:
         self._terms = terms
         self._scalars = scalars
-        self._allowance = allowance
+        self._quota = quota
         self._is_empty = is_empty
 
     def meet(self, left: Values, right: Values, path: PointerPath) -> Values:
@@ -188,7 +188,7 @@ class Sets:
             return () if shape is None else (shape,)
         found: dict[_Shape, None] = {}
         for left in lefts:
-            self._allowance.check_time("The schema's logic")
+            self._quota.check_time("The schema's logic")
             for right in rights:
                 if (shape := meet(left, right)) is not None and not is_empty(shape):
                     found[shape] = None
@@ -270,7 +270,7 @@ class Sets:
                 (*(s for s in side if not s.is_placeholder),) for side in (lefts, rights)
             )
         for left in lefts:
-            self._allowance.check_time("The schema's logic")
+            self._quota.check_time("The schema's logic")
             for right in rights:
                 shapes = self._meet_objects(left, right)
                 if len(lefts) * len(rights) * len(shapes) > 1:

@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Any
 
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.schema.clauses import set_aside
 from fsm_guide.schema.complement import Complements
 from fsm_guide.schema.dialects import LOGIC_KEYWORDS, REFERENCES, UNEVALUATED
@@ -51,15 +51,15 @@ class Solver:
         self,
         schema: object,
         registry: Mapping[str, Any] | None,
-        allowance: Allowance,
+        quota: Quota,
         *,
         share_leaves: bool = True,
     ) -> None:
-        self.allowance = allowance
-        self.terms = Terms(schema, registry, allowance, share_leaves=share_leaves)
-        self.scalars = Scalars(allowance)
+        self.quota = quota
+        self.terms = Terms(schema, registry, quota, share_leaves=share_leaves)
+        self.scalars = Scalars(quota)
         self._keywords = Keywords(self.terms, self.scalars)
-        self._sets = Sets(self.terms, self.scalars, allowance, self.is_empty)
+        self._sets = Sets(self.terms, self.scalars, quota, self.is_empty)
         self.opened = self._sets.opened
         self._complements = Complements(self.terms, self.scalars)
         self._busy: dict[Term, int] = {}  # A term being worked out -> `_n_proofs` at its start.
@@ -94,8 +94,8 @@ class Solver:
             if self._busy[term] == self._n_proofs:
                 raise reference_loop(term.path)
             raise _UnknownError
-        if len(self._busy) >= self.allowance.limits.max_depth:
-            raise self.allowance.exceeded("max_depth", "The nesting", pointer_to(term.path))
+        if len(self._busy) >= self.quota.limits.max_depth:
+            raise self.quota.exceeded("max_depth", "The nesting", pointer_to(term.path))
         self._busy[term] = self._n_proofs
 
     def is_empty(self, term: Term) -> bool:
@@ -110,7 +110,7 @@ class Solver:
         except _UnknownError:
             del self._emptiness[term]
         except LimitError:
-            self.allowance.check_time("The schema's logic")
+            self.quota.check_time("The schema's logic")
         finally:
             self._n_proofs -= 1
         return self._emptiness.get(term, False)
@@ -311,7 +311,7 @@ class Solver:
 
     def _subtract(self, context: Values, term: Term, most: int = _MOST_KEPT) -> Values:
         """Return what `context` holds outside `term`. Only what may overlap it is changed."""
-        self.allowance.check_time("The schema's logic")
+        self.quota.check_time("The schema's logic")
         if term is ANYTHING:
             return NONE
         clear, touched = self._sets.split(context, self.values(term))

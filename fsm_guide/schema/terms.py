@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.schema.dialects import DEFAULT, REFERENCES
 from fsm_guide.schema.documents import (
     Documents,
@@ -108,13 +108,13 @@ class Terms:
         self,
         schema: object,
         registry: Mapping[str, Any] | None,
-        allowance: Allowance,
+        quota: Quota,
         *,
         share_leaves: bool,
     ) -> None:
         self._leaf = _ONLY_TYPE if share_leaves else None
-        self._allowance = allowance
-        self._max_depth = allowance.limits.max_depth
+        self._quota = quota
+        self._max_depth = quota.limits.max_depth
         self._documents = Documents(schema, registry)
         self._scopes: dict[tuple[Resource, ...], Scope] = {}
         self._negations: dict[Term, Term] = {}
@@ -211,7 +211,7 @@ class Terms:
                 break
             if "$ref" not in raw or not (dialect.ref_hides_siblings or keywords == _ONLY_REF):
                 if depth > self._max_depth:
-                    raise self._allowance.exceeded("max_depth", "The nesting", pointer_to(path))
+                    raise self._quota.exceeded("max_depth", "The nesting", pointer_to(path))
                 term = scope.subs[key] = Subschema(raw, keywords, path, scope, depth)
                 break
             # A bare reference is its target. Chains are followed here, without recursion.

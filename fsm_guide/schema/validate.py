@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex import formats, substring
 from fsm_guide.regex.memo import remembered
 from fsm_guide.regex.patterns import SEARCHES
@@ -68,9 +68,9 @@ def first_error(
 
 class _Validator:
     def __init__(self, schema: object, registry: Mapping[str, Any] | None) -> None:
-        self._allowance = Allowance()
-        self._terms = Terms(schema, registry, self._allowance, share_leaves=False)
-        self._read = Keywords(self._terms, Scalars(self._allowance), with_quotes=False)
+        self._quota = Quota()
+        self._terms = Terms(schema, registry, self._quota, share_leaves=False)
+        self._read = Keywords(self._terms, Scalars(self._quota), with_quotes=False)
         self._members: dict[tuple[Subschema, str], set[object]] = {}
         self._patterns: dict[tuple[str, str], Callable[[str], object]] = {}
 
@@ -160,7 +160,7 @@ class _Validator:
 
     def _search(self, pattern: str, text: str, sub: Subschema, syntax: str = "ecma") -> bool:
         if (pattern, syntax) not in self._patterns:
-            self._patterns[pattern, syntax] = matcher(pattern, syntax, self._allowance, sub.path)
+            self._patterns[pattern, syntax] = matcher(pattern, syntax, self._quota, sub.path)
         return bool(self._patterns[pattern, syntax](text))
 
     def _object(self, sub: Subschema, value: dict[str, Any], evaluated: _Steps) -> _Check:
@@ -284,11 +284,11 @@ def _number_faults(
 
 
 def matcher(
-    pattern: str, syntax: str, allowance: Allowance, path: PointerPath = ()
+    pattern: str, syntax: str, quota: Quota, path: PointerPath = ()
 ) -> Callable[[str], object]:
     """Return a test of whether a text matches a pattern, as the compiler reads it."""
     try:
-        language, least, most = remembered(SEARCHES[syntax], (pattern,), allowance)
+        language, least, most = remembered(SEARCHES[syntax], (pattern,), quota)
     except (UnsupportedError, LimitError):
         search = _backtracker(pattern, syntax, path)
         return lambda text: search(text.encode(errors="replace").decode())

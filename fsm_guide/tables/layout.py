@@ -1,4 +1,4 @@
-"""The layout of *code*: a linked automaton in one int32 array.
+"""The layout of the bytecode, `code` for short: a linked automaton in one int32 array.
 
     header | states | actions | bitsets | shapes
 
@@ -31,7 +31,7 @@ FLAGS = 0  # The flags below, and the state's ordinal above FLAG_BITS.
 # COUNTED: the highest count that can still finish. INDENT: the longest indent. In any other state,
 # a *cap* on the tokens that end in its module, or 0. A thread that has had so many takes the
 # byte SPENT, which no token holds.
-ROOM = 1
+LIMIT = 1
 RECORD = 2  # A reference to its mask; see `pools.py`.
 SHAPE = 3
 ENTRIES = 4
@@ -41,7 +41,7 @@ COUNTED = 2  # Inside a string whose characters are counted.
 INDENT = 4  # In an indent, whose width is counted.
 HASHED = 8  # Inside a key or an item whose bytes are hashed, since no tracker can follow it.
 BOUNDARY = 16  # COUNTED, and between characters: the next byte starts one.
-METERED = 32  # COUNTED, with a maximum.
+LIMITED = 32  # COUNTED, with a maximum.
 NO_REST = 64  # No token may end here, since the vocabulary could not finish the text.
 CLOSED = 128  # Refuses every byte.
 FLAG_BITS = 8
@@ -153,7 +153,7 @@ def has_flag(code: Words, state: State, flags: int) -> bool:
 @inline
 def cap_of(code: Words, state: State) -> int:
     """Return the state's cap on tokens, or 0."""
-    return 0 if has_flag(code, state, COUNTED | INDENT) else code[state + ROOM]
+    return 0 if has_flag(code, state, COUNTED | INDENT) else code[state + LIMIT]
 
 
 def actions_of(code: Any) -> Any:

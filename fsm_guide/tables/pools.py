@@ -1,11 +1,11 @@
-"""The layout of the pools that hold masks, and the directory through which kernels find them.
+"""The layout of the pools that hold masks, and the tables through which kernels find them.
 
 A *pool* is an int32 array of blobs. A blob starts with a word that holds its kind and its length.
 A *reference* names a blob by its offset and, above that, the number of a shared pool. There, 0
 means the pool that the reference stands in, or for a reference in the code the index's own.
 """
 
-from fsm_guide.native.kernel import Bytes, Directory, Longs, Words, inline, words_at
+from fsm_guide.native.kernel import Bytes, KernelArgs, Longs, Words, inline, words_at
 
 Blob = int  # The offset of a blob in its pool.
 Reference = int
@@ -16,16 +16,16 @@ MAX_POOLS = 32
 
 # Kinds of blob.
 ROW = 0  # One bit for each token.
-FLIPS = 1  # Tokens.
+DELTA = 1  # The tokens in which a mask differs from its row.
 PROBE = 2  # The tokens that depend on more than the state, as a trie; see below.
 MASK = 3  # What a state allows: a probe's offset (0: none), then parts. One with neither is at 0.
 KIND_BITS = 2
 
-# A part of a mask: a row (a reference; 0: no tokens) with flips (an offset; 0: none). In a state
-# with a meter, a token of the part is allowed if its size plus DELTA fits in the room left. If
-# DELTA is near SIZELESS, its size does not count, and the excess over SIZELESS has to fit.
+# A part of a mask: a row (a reference; 0: no tokens) with a delta (an offset; 0: none). In a state
+# with a LIMIT, a token of the part is allowed if its size plus SIZE_OFFSET fits in what is left. If
+# SIZE_OFFSET is near SIZELESS, its size does not count, and the excess over SIZELESS has to fit.
 MASK_PROBE, MASK_PARTS = 1, 2
-DELTA, PART_ROW, PART_FLIPS = range(3)
+SIZE_OFFSET, PART_ROW, PART_DELTA = range(3)
 PART_SIZE = 3
 SIZELESS = 2**29
 
@@ -38,7 +38,7 @@ N_TOKENS = 2
 TOKENS = 3
 
 
-class Tables(Directory):
+class Tables(KernelArgs):
     """All that a guide reads. The vocabulary's tables are as in `TokenTables`."""
 
     code: Words
@@ -70,9 +70,9 @@ def blob_end(pool: Words, blob: Blob) -> int:
 
 
 @inline
-def flips_end(pool: Words, flips: Blob) -> int:
-    """Like `blob_end`, but 0 if there are no flips."""
-    return blob_end(pool, flips) if flips else 0
+def delta_end(pool: Words, delta: Blob) -> int:
+    """Like `blob_end`, but 0 if there is no delta."""
+    return blob_end(pool, delta) if delta else 0
 
 
 @inline

@@ -6,7 +6,7 @@ A first pass over a table marks where its records start; a second checks what th
 from fsm_guide.native.bits import lowest_bit
 from fsm_guide.native.kernel import (
     Bytes,
-    Directory,
+    KernelArgs,
     Longs,
     Words,
     bytes_at,
@@ -23,7 +23,7 @@ _STATE, _BITSET, _SHAPE = 1, 2, 3  # Marks in code. In a pool, a mark is 1 more 
 _MAX_MEMBERS = 2**24
 
 
-class Inspection(Directory):
+class Inspection(KernelArgs):
     """Tables, each with a mark for each of its words. Their marks start as zeros."""
 
     code: Words
@@ -91,9 +91,9 @@ def _check_mask(work: Inspection, mask: int, end: int) -> bool:
     probe = pool[mask + pools.MASK_PROBE]
     good = not probe or _marked(work.pool_marks, probe, pools.PROBE + 1)
     for part in range(mask + MASK_PARTS, end, pools.PART_SIZE):
-        row, flips = pool[part + pools.PART_ROW], pool[part + pools.PART_FLIPS]
+        row, delta = pool[part + pools.PART_ROW], pool[part + pools.PART_DELTA]
         good &= not row or _refers(work, row, pools.ROW)
-        good &= not flips or _marked(work.pool_marks, flips, pools.FLIPS + 1)
+        good &= not delta or _marked(work.pool_marks, delta, pools.DELTA + 1)
     return good
 
 
@@ -109,7 +109,7 @@ def _check_pool(work: Inspection) -> bool:
         if kind == pools.ROW:
             good = end - blob == 1 + (n_tokens + 31) // 32
             good = good and not (n_tokens & 31 and (pool[end - 1] & 0xFFFFFFFF) >> (n_tokens & 31))
-        elif kind == pools.FLIPS:
+        elif kind == pools.DELTA:
             good = _are_tokens(pool, blob + 1, end, n_tokens)
         elif kind == pools.PROBE:
             good = _check_probe(pool, blob, end, n_tokens)

@@ -31,7 +31,7 @@ class TokenTables:
 
     @property
     def by_name(self) -> dict[str, Any]:
-        """The tables and `n_words`, as the arguments of a kernel's directory."""
+        """The tables and `n_words`, as the fields of a `KernelArgs`."""
         return {**vars(self), "n_words": self.n_words}
 
     @property

@@ -26,7 +26,7 @@ from fsm_guide.workers import tasks
 from fsm_guide.workers.pool import Pool
 
 _Memory = cachetools.LRUCache[str, Contents]  # Indexes by their source.
-_OBJECT_BYTES = 4096  # An allowance for the Python objects around an index's tables.
+_OBJECT_BYTES = 4096  # About the size of the Python objects around an index's tables.
 
 
 class IndexFuture(concurrent.futures.Future[Index]):

@@ -67,9 +67,9 @@ def always(monkeypatch):
     monkeypatch.setattr("fsm_guide.regex.memo._MAX_ENTRY_BYTES", 0)
 
 
-def has_meter(index):
+def has_length_limit(index):
     code = program_of(index).code.tolist()
-    return any(layout.has_flag(code, state, layout.METERED) for state in layout.states_of(code))
+    return any(layout.has_flag(code, state, layout.LIMITED) for state in layout.states_of(code))
 
 
 def walk(index, rng, **options):
@@ -95,7 +95,7 @@ def texts_for(pattern, rng):
 @pytest.mark.parametrize("pattern", COUNTED + UNROLLED)
 def test_a_regex_with_registers_is_the_same_regex(pattern, always):
     rng, index = random.Random(0), fg.compile(fg.Regex(pattern), SMALL, cache=None)
-    assert has_meter(index) == (pattern in COUNTED)
+    assert has_length_limit(index) == (pattern in COUNTED)
     tagged = fg.StructuralTag(
         {
             "type": "structural_tag",
@@ -124,7 +124,7 @@ def test_a_regex_with_registers_is_the_same_regex(pattern, always):
 def test_a_schemas_pattern_with_registers(pattern, always):
     rng, schema = random.Random(0), {"type": "string", "pattern": f"^(?:{pattern})$"}
     index = fg.compile(fg.JsonSchema(schema), TOY, cache=None)
-    assert has_meter(index) == (pattern in COUNTED)
+    assert has_length_limit(index) == (pattern in COUNTED)
     for text in texts_for(pattern, rng):
         for spelt in (json.dumps(text), json.dumps(text, ensure_ascii=False)):
             assert accepts(index, spelt) == bool(re.fullmatch(pattern, text))
@@ -189,7 +189,7 @@ def test_random_repeats_of_words_allow_what_re_does(always, monkeypatch):
         head, tail, *unit = rng.choices(atoms, k=rng.randint(3, 5))
         pattern = f"{head}(?:{''.join(unit)}){{{rng.randint(0, 2)},3}}{tail}"
         index = fg.compile(fg.Regex(pattern), SMALL, cache=None)
-        if not has_meter(index):
+        if not has_length_limit(index):
             continue
         n_counted += 1
         for text in [*rng.sample(texts, 60), *texts_for(pattern, rng)[:60]]:
@@ -268,7 +268,7 @@ def test_random_repeats_allow_what_re_does_wherever_they_stand(always, monkeypat
             (fg.Grammar(f'start: "n" start "8" | /{pattern}/ "0"'), "n{}08".format),
         ]:
             index = fg.compile(constraint, SMALL, cache=None)
-            n_counted += has_meter(index)
+            n_counted += has_length_limit(index)
             for text in samples:
                 expected = bool(re.fullmatch(pattern, text))
                 assert accepts(index, wrap(text)) == expected, (constraint, text)

@@ -193,7 +193,7 @@ def test_logits_wider_than_the_tokenizer(backend):
 def test_a_limit_met_while_decoding_aborts_one_request(backend, monkeypatch):
     grammar = backend.dispatch_ebnf('root ::= "a" root "b" | "a" root "c" | "a" root | "a" "x"')
     assert not isinstance(grammar, InvalidGrammarObject)
-    monkeypatch.setattr("fsm_guide.runtime.guide.MAX_HEAP_BYTES", 0)
+    monkeypatch.setattr("fsm_guide.runtime.guide.MAX_ARENA_BYTES", 0)
     a = VOCABULARY.encode("a")[0]
     with pytest.raises(ValueError, match="EOS|MiB"):
         for _ in range(10_000):

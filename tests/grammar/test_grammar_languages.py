@@ -142,10 +142,10 @@ def test_llguidance_takes_the_examples(example):
     assert not LLMatcher.validate_grammar(example[0])
 
 
-def heap_words(index, text):
+def arena_words(index, text):
     guide = after(index, text)
     assert guide.is_accepting
-    return guide._heap[TOP]
+    return guide._arena[TOP]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def heap_words(index, text):
 )
 def test_ambiguity_costs_polynomial_work(source, power):
     index = compiled(source, CODE)
-    half, whole = (heap_words(index, "-".join("x" * n)) for n in (100, 200))
+    half, whole = (arena_words(index, "-".join("x" * n)) for n in (100, 200))
     assert whole <= 1.1 * 2**power * half
 
 

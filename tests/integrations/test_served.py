@@ -8,7 +8,7 @@ import pytest
 
 import fsm_guide as fg
 from fsm_guide.integrations.served import ServedGuide
-from fsm_guide.runtime.guide import heap_of
+from fsm_guide.runtime.guide import arena_of
 
 VOCABULARY = fg.Vocabulary([None, None, b"a", b"b", b"ab", b"7", *[None] * 60], [0, 1])
 EOS, OTHER_EOS, A, B, AB, SEVEN = range(6)
@@ -67,7 +67,7 @@ def test_a_text_that_needs_a_stop_id_is_refused_and_not_cut_short():
 @pytest.mark.parametrize("fills", [True, False])
 def test_after_a_failure_even_a_complete_text_is_refused(monkeypatch, caplog, fills):
     request = served(fg.Regex("a*"))
-    monkeypatch.setattr("fsm_guide.runtime.guide.MAX_HEAP_BYTES", 0)
+    monkeypatch.setattr("fsm_guide.runtime.guide.MAX_ARENA_BYTES", 0)
     if fills:
         request.fill_chain(fg.allocate_bitmask(5001, 96), [A] * 5000)
     else:
@@ -77,13 +77,13 @@ def test_after_a_failure_even_a_complete_text_is_refused(monkeypatch, caplog, fi
 
 
 @pytest.mark.parametrize("stops", [None, [EOS, SEVEN]])
-def test_the_direct_way_agrees_with_the_long_one_while_the_heap_grows(stops):
+def test_the_direct_way_agrees_with_the_long_one_while_the_arena_grows(stops):
     torch = pytest.importorskip("torch")
     direct, long = (served(fg.Regex("(ab|7)+"), stops) for _ in range(2))
-    bitmask, first_heap = torch.zeros((2, 3), dtype=torch.int32), heap_of(direct.guide)
+    bitmask, first_arena = torch.zeros((2, 3), dtype=torch.int32), arena_of(direct.guide)
     for step, token in enumerate([A, A, B, AB] * 1500 + [SEVEN, EOS, A]):
         direct.fill_tensor(bitmask, 1)
         assert step % 97 or allowed(bitmask[1].numpy()) == mask_of(long)
         assert direct.take_all([token]) == long.take(token)
         assert direct.is_finished == long.is_finished
-    assert direct.guide.tokens == long.guide.tokens and heap_of(direct.guide) is not first_heap
+    assert direct.guide.tokens == long.guide.tokens and arena_of(direct.guide) is not first_arena

@@ -21,7 +21,7 @@ CASES = {
     "classes of plain subsets": (fg.Regex("".join(f'[^"]*"{n}' for n in range(40))), 6),
     "classes of subsets with frames": (fg.Grammar(CALLS), 1.5),
     "short repeats": (fg.Regex('[^"]{0,6}"' * 10), 18),
-    "lookalikes and derived meters": (
+    "lookalikes and derived length limits": (
         fg.JsonSchema({"pattern": r"^(\w+ ){9}\w+$", "maxLength": 500}),
         12,
     ),

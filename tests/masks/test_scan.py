@@ -65,7 +65,7 @@ def test_masks_equal_the_walk(name):
     [
         ({"memos": 300, "memo_slots": 16, "misses": 8, "queue": 2}, False),
         ({"subset_keys": 2**13 + 100}, True),
-        ({"subset_heap": 150}, True),
+        ({"subset_arena": 150}, True),
         ({"listed": 2}, True),
     ],
 )

@@ -12,7 +12,7 @@ import re
 import sys
 
 from fsm_guide.native import build, files, processors
-from fsm_guide.native.kernel import Bytes, Directory, Longs, Words, entry
+from fsm_guide.native.kernel import Bytes, KernelArgs, Longs, Words, entry
 from fsm_guide.native.library import PREFIX
 
 TARGETS = {
@@ -23,7 +23,7 @@ TARGETS = {
 }
 
 
-class Work(Directory):
+class Work(KernelArgs):
     data: Bytes
     words: Words
     longs: Longs

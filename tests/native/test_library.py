@@ -17,10 +17,10 @@ from fsm_guide.native import files, library, processors
 
 TESTS = Path(__file__).parents[1]
 KERNELS = """
-from fsm_guide.native.kernel import Directory, Words, entry
+from fsm_guide.native.kernel import KernelArgs, Words, entry
 from toy.constant import N
 
-class Work(Directory):
+class Work(KernelArgs):
     words: Words
 
 @entry

@@ -9,7 +9,7 @@ import pytest
 from interegular.fsm import FSM, Alphabet
 
 from fsm_guide.errors import ConstraintError, LimitError, UsageError
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.regex import algebra, analysis
 from fsm_guide.regex.patterns import python_regex
 
@@ -17,7 +17,7 @@ TEXTS = ["".join(chars) for n in range(6) for chars in itertools.product("abc", 
 
 
 def regex(pattern):
-    return python_regex(pattern, Allowance())
+    return python_regex(pattern, Quota())
 
 
 def language(dfa):
@@ -37,7 +37,7 @@ def random_table(rng):
 
 
 def random_dfa(rng):
-    return algebra.from_table(*random_table(rng), Allowance())
+    return algebra.from_table(*random_table(rng), Quota())
 
 
 def reachable(dfa, state):
@@ -72,7 +72,7 @@ def test_from_table_keeps_the_language():
     rng = random.Random(0)
     for _ in range(200):
         starts, classes, targets, accepting = random_table(rng)
-        dfa = algebra.from_table(starts, classes, targets, accepting, Allowance())
+        dfa = algebra.from_table(starts, classes, targets, accepting, Quota())
         check_normal(dfa)
         for text in TEXTS[:121]:
             state = 1
@@ -88,7 +88,7 @@ def test_from_table_checks_its_arrays(part, value):
     parts = [[0, 5], [0, 0], [[0], [1]], [False, True]]
     parts[part] = value
     with pytest.raises(UsageError):
-        algebra.from_table(*map(np.array, parts), Allowance())
+        algebra.from_table(*map(np.array, parts), Quota())
 
 
 def test_set_operations():
@@ -100,22 +100,22 @@ def test_set_operations():
         fitting = {text for text in in_a if low <= len(text) <= (9 if high is None else high)}
         joined = {t for t in TEXTS if any(t[:i] in in_a and t[i:] in in_b for i in range(6))}
         for result, expected in [
-            (algebra.concatenate(a, b, Allowance()), joined),
-            (algebra.intersect(a, b, Allowance()), in_a & in_b),
-            (algebra.union(a, b, Allowance()), in_a | in_b),
-            (algebra.subtract(a, b, Allowance()), in_a - in_b),
-            (algebra.complement(a, Allowance()), set(TEXTS) - in_a),
-            (algebra.with_length(a, low, high, Allowance()), fitting),
+            (algebra.concatenate(a, b, Quota()), joined),
+            (algebra.intersect(a, b, Quota()), in_a & in_b),
+            (algebra.union(a, b, Quota()), in_a | in_b),
+            (algebra.subtract(a, b, Quota()), in_a - in_b),
+            (algebra.complement(a, Quota()), set(TEXTS) - in_a),
+            (algebra.with_length(a, low, high, Quota()), fitting),
         ]:
             check_normal(result)
             assert language(result) == expected
 
 
 def test_huge_lengths():
-    assert analysis.strings(algebra.with_length(regex("ab?"), 2, 10**30, Allowance()), 9) == ["ab"]
-    assert algebra.with_length(regex("ab?"), 10**30, None, Allowance()).is_empty
+    assert analysis.strings(algebra.with_length(regex("ab?"), 2, 10**30, Quota()), 9) == ["ab"]
+    assert algebra.with_length(regex("ab?"), 10**30, None, Quota()).is_empty
     with pytest.raises(LimitError, match="max_states"):
-        algebra.with_length(regex("a*"), 0, 10**30, Allowance())
+        algebra.with_length(regex("a*"), 0, 10**30, Quota())
 
 
 def test_from_strings():
@@ -125,7 +125,7 @@ def test_from_strings():
             "".join(rng.choices("ab\0é\ud800\U0010ffff", k=rng.randrange(4)))
             for _ in range(rng.randrange(8))
         ]
-        dfa = algebra.from_strings(texts, Allowance())
+        dfa = algebra.from_strings(texts, Quota())
         check_normal(dfa)
         expected = sorted({text for text in texts if "\ud800" not in text})
         assert analysis.strings(dfa, len(expected)) == expected
@@ -135,15 +135,15 @@ def test_from_strings():
 def test_many_strings():
     rng = random.Random(3)
     texts = [f"item-{rng.getrandbits(24):x}" for _ in range(20_000)]
-    assert analysis.strings(algebra.from_strings(texts, Allowance()), 20_000) == sorted(set(texts))
+    assert analysis.strings(algebra.from_strings(texts, Quota()), 20_000) == sorted(set(texts))
     with pytest.raises(LimitError, match="max_states"):
-        algebra.from_strings(texts, Allowance(Limits(max_states=1000)))
+        algebra.from_strings(texts, Quota(Limits(max_states=1000)))
 
 
 def test_from_interegular():
     some, other = (interegular.parse_pattern(p).to_fsm() for p in ("[^a]+b?", ".c*"))
     for fsm in (some, some & other, some | other, some - other, some - some):
-        dfa = algebra.from_interegular(fsm, Allowance())
+        dfa = algebra.from_interegular(fsm, Quota())
         check_normal(dfa)
         for text in [*TEXTS, "é", "😀c", "\n"]:
             assert dfa.accepts(text) == fsm.accepts(text)
@@ -151,10 +151,10 @@ def test_from_interegular():
 
 def test_from_interegular_refuses_other_input():
     with pytest.raises(UsageError, match="not str"):
-        algebra.from_interegular("a+", Allowance())
+        algebra.from_interegular("a+", Quota())
     words = FSM(Alphabet({"ab": 0}), {0, 1}, 0, {1}, {0: {0: 1}})
     with pytest.raises(ConstraintError, match="'ab'"):
-        algebra.from_interegular(words, Allowance())
+        algebra.from_interegular(words, Quota())
 
 
 def test_lengths_against_a_walk():
@@ -194,6 +194,6 @@ def test_fixed_languages():
     check_normal(algebra.any_text())
     check_normal(algebra.no_text())
     assert analysis.is_universal(algebra.any_text())
-    assert algebra.complement(algebra.any_text(), Allowance()).is_empty
+    assert algebra.complement(algebra.any_text(), Quota()).is_empty
     assert analysis.strings(regex("a*"), 10**9) is None
     assert analysis.strings(regex(".{50}"), 1000) is None

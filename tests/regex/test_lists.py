@@ -7,7 +7,7 @@ import pytest
 from naive import accepts, check_every_configuration, toy_vocabulary
 
 import fsm_guide as fg
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.regex.algebra import from_strings
 from fsm_guide.regex.analysis import strings
 from fsm_guide.regex.lists import list_edges
@@ -20,15 +20,15 @@ def test_the_automaton_is_minimal_and_exact():
     rng = random.Random(0)
     for n in [*range(1, 30)] * 5:
         texts = ["".join(rng.choices("abé", k=rng.randint(0, 5))) for _ in range(n)]
-        assert strings(from_strings(texts, Allowance()), 99) == sorted(set(texts))
-        n_states = len(python_regex("|".join(texts), Allowance()).accepting) - 1
-        assert len(list_edges(texts, Allowance())[1]) == n_states
+        assert strings(from_strings(texts, Quota()), 99) == sorted(set(texts))
+        n_states = len(python_regex("|".join(texts), Quota()).accepting) - 1
+        assert len(list_edges(texts, Quota())[1]) == n_states
 
 
 def test_too_many_states_are_a_limit():
     for most in range(1, 9):
         with pytest.raises(fg.LimitError, match="max_states"):
-            list_edges([b"abcdefgh", b"ax"], Allowance(Limits(max_states=most)))
+            list_edges([b"abcdefgh", b"ax"], Quota(Limits(max_states=most)))
 
 
 def test_a_long_enum_is_as_small_as_its_choice():

@@ -11,13 +11,13 @@ import pytest
 from char_walks import random_texts
 
 from fsm_guide.errors import ConstraintError, LimitError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import from_table
 from fsm_guide.regex.numbers import Bound, number_spellings, shared_name
 
 
 def spellings(**conditions):
-    return number_spellings(Allowance(), **conditions)
+    return number_spellings(Quota(), **conditions)
 
 
 def written(number):
@@ -151,7 +151,7 @@ def test_ranges_are_trimmed_and_minimal():
     for _ in range(150):
         dfa = spellings(kind=rng.choice(["number", "integer"]), **some_bounds(rng)[0])
         if not dfa.is_empty:
-            least = from_table(dfa.starts, dfa.classes, dfa.targets, dfa.accepting, Allowance())
+            least = from_table(dfa.starts, dfa.classes, dfa.targets, dfa.accepting, Quota())
             assert len(least.accepting) == len(dfa.accepting)
 
 

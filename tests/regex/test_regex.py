@@ -11,7 +11,7 @@ import pytest
 import regress
 from random_patterns import all_texts, random_ecma, random_pattern, random_python
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import from_interegular, with_length
 from fsm_guide.regex.analysis import is_universal, strings
 from fsm_guide.regex.patterns import ecma_bounded, ecma_search, python_regex
@@ -23,7 +23,7 @@ TEXTS = [*all_texts("ab \n", 3), *all_texts("ab", 7)[15:], "A", "aB", "ab a", "a
 
 
 def check_python(pattern, texts, spelt_out=None):
-    dfa, oracle = python_regex(pattern, Allowance()), re.compile(spelt_out or pattern)
+    dfa, oracle = python_regex(pattern, Quota()), re.compile(spelt_out or pattern)
     wrong = [text for text in texts if dfa.accepts(text) != bool(oracle.fullmatch(text))]
     assert not wrong, pattern
 
@@ -36,7 +36,7 @@ def regress_has_modifiers():
 def check_ecma(pattern, texts, flags="u"):
     if re.search(r"\(\?[ims-]+:", pattern) and not regress_has_modifiers():
         return  # An early release of the oracle cannot read this pattern.
-    dfa, oracle = ecma_search(pattern, Allowance()), regress.Regex(pattern, flags)
+    dfa, oracle = ecma_search(pattern, Quota()), regress.Regex(pattern, flags)
     wrong = [text for text in texts if dfa.accepts(text) != (oracle.find(text) is not None)]
     assert not wrong, pattern
 
@@ -76,8 +76,8 @@ def test_agrees_with_interegular():
     rng = random.Random(0)
     for _ in range(100):
         pattern = random_pattern(rng, 3, [], [""], None)
-        theirs = from_interegular(interegular.parse_pattern(pattern).to_fsm(), Allowance())
-        assert tables(python_regex(pattern, Allowance())) == tables(theirs), pattern
+        theirs = from_interegular(interegular.parse_pattern(pattern).to_fsm(), Quota())
+        assert tables(python_regex(pattern, Quota())) == tables(theirs), pattern
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_python_shorthands_are_ascii(pattern):
     ],
 )
 def test_rusts_spellings(pattern, ecma):
-    dfa, oracle = python_regex(pattern, Allowance()), regress.Regex(ecma, "u")
+    dfa, oracle = python_regex(pattern, Quota()), regress.Regex(ecma, "u")
     assert list(filter(dfa.accepts, ODD_CHARS)) == list(filter(oracle.find, ODD_CHARS))
 
 
@@ -145,7 +145,7 @@ def test_case_folding_is_that_of_re():
     patterns = [*"iIİıſßẞµΐΐςϴǅﬅ\u212a\u0345𐐀", *rng.sample(cased, 200), "[a-z]", "[İ-ſ]", "[𐐀-𐐄]"]
     for pattern in patterns:
         expected = re.findall("(?i)" + pattern, cased)
-        found = strings(python_regex("(?i)" + pattern, Allowance()), 999)
+        found = strings(python_regex("(?i)" + pattern, Quota()), 999)
         assert [char for char in found if char in cased] == expected, pattern
 
 
@@ -172,12 +172,12 @@ def test_annex_b(pattern):
 
 
 def test_spellings_from_other_dialects_that_have_one_reading():
-    assert strings(ecma_search("(?i)^(?P<x>a)$", Allowance()), 9) == ["A", "a"]
+    assert strings(ecma_search("(?i)^(?P<x>a)$", Quota()), 9) == ["A", "a"]
 
 
 def test_surrogates_never_match():
-    assert python_regex(r"\ud800", Allowance()).is_empty
-    assert not ecma_search("", Allowance()).accepts("\ud800")
+    assert python_regex(r"\ud800", Quota()).is_empty
+    assert not ecma_search("", Quota()).accepts("\ud800")
 
 
 @pytest.mark.parametrize(
@@ -191,20 +191,20 @@ def test_surrogates_never_match():
     ],
 )
 def test_searches_stay_small(pattern, most_states):
-    assert len(ecma_search(pattern, Allowance()).accepting) <= most_states
+    assert len(ecma_search(pattern, Quota()).accepting) <= most_states
 
 
 def test_a_search_that_can_match_nothing_is_universal():
-    assert is_universal(ecma_search("[a-z]{0,1000000000}", Allowance()))
+    assert is_universal(ecma_search("[a-z]{0,1000000000}", Quota()))
 
 
 def test_many_optional_repeats_on_which_backtracking_hangs():
-    dfa = python_regex("(a){0,5}" * 200, Allowance())
+    dfa = python_regex("(a){0,5}" * 200, Quota())
     assert [dfa.accepts("a" * n) for n in (0, 1000, 1001)] == [True, True, False]
 
 
 def test_long_chain():
-    assert strings(python_regex("a{5000}", Allowance()), 1) == ["a" * 5000]
+    assert strings(python_regex("a{5000}", Quota()), 1) == ["a" * 5000]
 
 
 @pytest.mark.parametrize(
@@ -223,32 +223,32 @@ def test_long_chain():
     ],
 )
 def test_lifted_maximum_keeps_the_language(pattern, maximum):
-    dfa, low, high = ecma_bounded(pattern, Allowance())
+    dfa, low, high = ecma_bounded(pattern, Quota())
     assert high == maximum
-    whole = with_length(dfa, low, high, Allowance())
-    assert tables(whole) == tables(ecma_search(pattern, Allowance()))
+    whole = with_length(dfa, low, high, Quota())
+    assert tables(whole) == tables(ecma_search(pattern, Quota()))
 
 
 @pytest.mark.parametrize(
     ("pattern", "minimum"), [("^x[ab]{200,}$", 201), (r"^(?=.*a)(?=.*\d).{8,20}$", 8), ("^a+$", 0)]
 )
 def test_lifted_minimum_keeps_the_language(pattern, minimum):
-    dfa, low, high = ecma_bounded(pattern, Allowance())
+    dfa, low, high = ecma_bounded(pattern, Quota())
     assert (low, len(dfa.accepting) < 9) == (minimum, True)
-    whole = with_length(dfa, low, high, Allowance())
-    assert tables(whole) == tables(ecma_search(pattern, Allowance()))
+    whole = with_length(dfa, low, high, Quota())
+    assert tables(whole) == tables(ecma_search(pattern, Quota()))
 
 
 def test_lifted_maximum_is_not_unrolled():
-    dfa, _, high = ecma_bounded(f"^.{{1,{sys.maxsize // 100}}}$", Allowance())
+    dfa, _, high = ecma_bounded(f"^.{{1,{sys.maxsize // 100}}}$", Quota())
     assert (len(dfa.accepting), high) == (3, sys.maxsize // 100)
 
 
 def test_trees_can_be_built_without_a_pattern():
-    letter = parse_python("x", Allowance(), flags="i")
+    letter = parse_python("x", Quota(), flags="i")
     tree = concat([either([literal("ab"), literal("")]), Repeat(letter, 1, 1)])
-    assert strings(tree_to_dfa(tree, Allowance()), 9) == ["X", "abX", "abx", "x"]
-    assert tree_to_dfa(either([]), Allowance()).is_empty
+    assert strings(tree_to_dfa(tree, Quota()), 9) == ["X", "abX", "abx", "x"]
+    assert tree_to_dfa(either([]), Quota()).is_empty
 
 
 @pytest.mark.parametrize(
@@ -260,7 +260,7 @@ def test_trees_can_be_built_without_a_pattern():
     ],
 )
 def test_a_leading_lookahead_gives_its_bounds(pattern):
-    dfa, low, high = ecma_bounded(pattern, Allowance())
+    dfa, low, high = ecma_bounded(pattern, Quota())
     assert high == 9
     texts = ("".join(chars) for n in range(12) for chars in itertools.product("ab", repeat=n))
     for text in [*texts, "ba\na", "bac"]:

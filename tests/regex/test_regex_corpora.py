@@ -10,7 +10,7 @@ import regress
 from char_walks import random_texts
 
 from fsm_guide.errors import LimitError, UnsupportedError
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.regex.patterns import ecma_bounded, ecma_search
 
 DATA = Path(__file__).parents[3] / "shared/data"
@@ -41,7 +41,7 @@ def test_the_suites_ecmascript_cases():
     for text in files("json-schema-test-suite.tar.xz", "optional/ecmascript-regex.json"):
         for group in json.loads(text):
             if "pattern" in group["schema"]:
-                dfa = ecma_search(group["schema"]["pattern"], Allowance())
+                dfa = ecma_search(group["schema"]["pattern"], Quota())
                 for case in group["tests"]:
                     assert dfa.accepts(case["data"]) == case["valid"], (group["schema"], case)
                     n_cases += 1
@@ -54,7 +54,7 @@ def test_maskbench_patterns_compile_or_are_refused_with_a_reason():
     rng, refused = random.Random(0), []
     for pattern in patterns:
         try:
-            dfa, shortest, longest = ecma_bounded(pattern, Allowance(Limits(max_states=200_000)))
+            dfa, shortest, longest = ecma_bounded(pattern, Quota(Limits(max_states=200_000)))
         except (LimitError, UnsupportedError) as error:
             refused.append(str(error))
             continue

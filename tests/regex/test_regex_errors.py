@@ -9,7 +9,7 @@ import regress
 from random_patterns import RUST_SPELLING, scrambled
 
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.regex.patterns import ecma_bounded, ecma_search, python_regex
 
 TEXTS = ["", "a", "A", "b", "aa", "ab", "1", "-", ",", " ", "]", "{", "é", "a1", "a-", "\\", "a\n"]
@@ -17,7 +17,7 @@ TEXTS = ["", "a", "A", "b", "aa", "ab", "1", "-", ",", " ", "]", "{", "é", "a1"
 
 def outcome(compile_pattern, pattern):
     try:
-        return compile_pattern(pattern, Allowance())
+        return compile_pattern(pattern, Quota())
     except ConstraintError as error:
         return error
 
@@ -84,7 +84,7 @@ def test_scrambled_patterns_are_read_as_the_reference_engines_read_them():
 )
 def test_malformed(compile_pattern, pattern, position):
     with pytest.raises(ConstraintError, match=f"Malformed pattern at position {position} "):
-        compile_pattern(pattern, Allowance())
+        compile_pattern(pattern, Quota())
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_malformed(compile_pattern, pattern, position):
 )
 def test_unsupported_python(pattern):
     with pytest.raises(UnsupportedError, match="at position"):
-        python_regex(pattern, Allowance())
+        python_regex(pattern, Quota())
 
 
 @pytest.mark.parametrize(
@@ -101,13 +101,13 @@ def test_unsupported_python(pattern):
 )
 def test_unsupported_or_ambiguous_ecma(pattern):
     with pytest.raises(UnsupportedError, match="at position"):
-        ecma_search(pattern, Allowance())
+        ecma_search(pattern, Quota())
 
 
 @pytest.mark.parametrize("compile_pattern", [python_regex, ecma_search])
 def test_pattern_must_be_text(compile_pattern):
     with pytest.raises(ConstraintError, match="not bytes"):
-        compile_pattern(b"a", Allowance())
+        compile_pattern(b"a", Quota())
 
 
 @pytest.mark.parametrize("compile_pattern", [python_regex, ecma_bounded])
@@ -127,4 +127,4 @@ def test_pattern_must_be_text(compile_pattern):
 )
 def test_limits(compile_pattern, pattern, limits, named):
     with pytest.raises(LimitError, match=named):
-        compile_pattern(pattern, Allowance(limits))
+        compile_pattern(pattern, Quota(limits))

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.regex.analysis import strings
 from fsm_guide.regex.substring import substring_language
 
@@ -20,10 +20,10 @@ def test_language_is_every_run_of_chunks(pool, allow_empty):
         runs = {run for run in runs if run and "\ud800" not in run} | (
             {""} if allow_empty else set()
         )
-        language = substring_language(chunks, Allowance(), allow_empty=allow_empty)
+        language = substring_language(chunks, Quota(), allow_empty=allow_empty)
         assert strings(language, 1000) == sorted(runs), chunks
 
 
 def test_a_long_document_passes_a_limit():
     with pytest.raises(LimitError, match="max_states"):
-        substring_language(["ab"] * 60, Allowance(Limits(max_states=100)), allow_empty=False)
+        substring_language(["ab"] * 60, Quota(Limits(max_states=100)), allow_empty=False)

@@ -9,7 +9,7 @@ from naive import after, toy_vocabulary
 
 import fsm_guide as fg
 from fsm_guide.runtime import guide as guide_module
-from fsm_guide.runtime.guide import heap_of
+from fsm_guide.runtime.guide import arena_of
 from fsm_guide.runtime.kernels.records import CLAIMED, TOP
 
 TOY = toy_vocabulary("ab", '{"', '":', "],", "[[", "]]", '","', "</t>", "aaaaaaaa")
@@ -61,14 +61,14 @@ def test_trees(case):
         guide = index.guide(budget)
         for _ in range(4):
             tokens, parents, guides = random_draft(guide, rng, n_nodes)
-            before = guide.tokens, guide.allowed_tokens().tolist(), heap_of(guide)[TOP]
+            before = guide.tokens, guide.allowed_tokens().tolist(), arena_of(guide)[TOP]
             bitmask = fg.allocate_bitmask(n_nodes + 4, len(TOY) + 40)
             is_legal = guide.fill_draft(bitmask, tokens, parents, row=2)
             assert is_legal.tolist() == [each is not None for each in guides[1:]]
             expected = [each.allowed_tokens().tolist() if each else [EOS] for each in guides]
             assert [allowed(words) for words in bitmask[2:-1]] == expected
             assert (bitmask[[0, 1, -1]] == -1).all()
-            assert (guide.tokens, guide.allowed_tokens().tolist(), heap_of(guide)[TOP]) == before
+            assert (guide.tokens, guide.allowed_tokens().tolist(), arena_of(guide)[TOP]) == before
             guide.advance(rng.choice(before[1]))
 
 
@@ -80,11 +80,11 @@ def test_a_chain_in_tensors():
     assert [allowed(words) for words in bitmask.numpy()[1:]] == [[EOS, B], [EOS], [EOS], [EOS]]
 
 
-def test_a_heap_grows_for_a_draft_and_a_limit_leaves_the_guide_as_it_was(monkeypatch):
+def test_a_arena_grows_for_a_draft_and_a_limit_leaves_the_guide_as_it_was(monkeypatch):
     guide, draft = after(index_of(fg.Regex("a*")), "a"), [A] * 5000
     bitmask = fg.allocate_bitmask(5001, len(TOY))
     with monkeypatch.context() as patch, pytest.raises(fg.LimitError):
-        patch.setattr(guide_module, "MAX_HEAP_BYTES", 0)
+        patch.setattr(guide_module, "MAX_ARENA_BYTES", 0)
         guide.fill_draft(bitmask, draft)
     assert guide.fill_draft(bitmask, draft).all()
     assert guide.tokens == [A] and allowed(bitmask[-1]) == guide.allowed_tokens().tolist()
@@ -92,7 +92,7 @@ def test_a_heap_grows_for_a_draft_and_a_limit_leaves_the_guide_as_it_was(monkeyp
 
 def test_other_threads_run_meanwhile_but_cannot_use_the_guide():
     guide, bitmask = index_of(fg.Regex("a*")).guide(), fg.allocate_bitmask(20_001, len(TOY))
-    guide.fill_draft(bitmask, draft := [A] * 20_000)  # Now its heap is large enough.
+    guide.fill_draft(bitmask, draft := [A] * 20_000)  # Now its arena is large enough.
     is_refused = threading.Event()
 
     def fill():
@@ -107,7 +107,7 @@ def test_other_threads_run_meanwhile_but_cannot_use_the_guide():
             guide.rollback(0)
         except fg.UsageError:
             is_refused.set()
-    assert is_refused.is_set() and not heap_of(guide)[CLAIMED] and guide.tokens == []
+    assert is_refused.is_set() and not arena_of(guide)[CLAIMED] and guide.tokens == []
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_rollback_fork_and_validation_equal_a_replay(seed):
         assert view(guide) == view(replayed(index, guide.tokens))
 
 
-def test_a_deep_text_outgrows_the_first_heap_and_rolls_back():
+def test_a_deep_text_outgrows_the_first_arena_and_rolls_back():
     guide = index_of(fg.JsonSchema({})).guide()
     start = view(guide)
     for token in TOY.encode("[" * 20_000 + "]" * 20_000):

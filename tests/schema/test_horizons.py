@@ -9,7 +9,7 @@ import pytest
 from naive import after, assert_mask_is_walk, toy_vocabulary
 
 import fsm_guide as fg
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.regex.patterns import python_regex
 from fsm_guide.schema import horizons
 from fsm_guide.tables.layout import NO_HORIZON
@@ -26,8 +26,8 @@ COMPACT = {"whitespace": "compact"}
 def test_every_prefix_within_the_horizon_starts_plenty(monkeypatch, pattern, least, most):
     monkeypatch.setattr(horizons, "PLENTY", 5)
     monkeypatch.setattr(horizons, "remembered", lambda build, args, last: build(*args, last))
-    allowance = Allowance(Limits())
-    horizon = horizons.string_horizon(python_regex(pattern, allowance), least, most, allowance)
+    quota = Quota(Limits())
+    horizon = horizons.string_horizon(python_regex(pattern, quota), least, most, quota)
     texts = ("".join(t) for n in range(least, most + 1) for t in itertools.product("abc", repeat=n))
     strings = [text for text in texts if re.fullmatch(pattern, text)]
     for prefix in {text[:n] for text in strings for n in range(horizon + 1)} if horizon else ():
@@ -36,14 +36,14 @@ def test_every_prefix_within_the_horizon_starts_plenty(monkeypatch, pattern, lea
 
 
 def test_only_endless_strings_have_no_horizon():
-    allowance = Allowance(Limits())
+    quota = Quota(Limits())
     for pattern, is_endless in {
         "a+": True,
         "[a-z]+": True,
         "[a-z]+!": False,
         "a{9}": False,
     }.items():
-        horizon = horizons.string_horizon(python_regex(pattern, allowance), 0, None, allowance)
+        horizon = horizons.string_horizon(python_regex(pattern, quota), 0, None, quota)
         assert (horizon == NO_HORIZON) == is_endless
 
 

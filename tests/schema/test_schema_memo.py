@@ -5,7 +5,7 @@ import pytest
 from naive import accepts, assert_mask_is_walk, toy_vocabulary
 
 import fsm_guide as fg
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex import memo
 
 VOCABULARY = toy_vocabulary('{"', '":', '": 1', '-a":', "x-", 'é"', '1":"', "12", "\\n")
@@ -53,11 +53,11 @@ def test_limits_hold_for_what_was_built_under_wider_ones():
 
 
 def test_its_size_is_capped():
-    def table(size, _number, _allowance):
+    def table(size, _number, _quota):
         return np.zeros(size, np.uint8)
 
     for number in range(100):
-        memo.remembered(table, (200_000, number), Allowance())
-    memo.remembered(table, (2**20, 0), Allowance())
+        memo.remembered(table, (200_000, number), Quota())
+    memo.remembered(table, (2**20, 0), Quota())
     sizes = [result.nbytes for result, _ in memo._MEMO.values()]
     assert set(sizes) == {200_000} and sum(sizes) < 8 * 2**20

@@ -7,7 +7,7 @@ byte states and leaves pieces over the remaining digits. Equal byte states are m
 
 from fsm_guide.automaton.kernels.nodes import EDGE_SIZE, FIRST_BYTE, SOURCE
 from fsm_guide.native.bits import find_equal
-from fsm_guide.native.kernel import Directory, Words, inline, long_entry, subroutine
+from fsm_guide.native.kernel import KernelArgs, Words, inline, long_entry, subroutine
 
 # How characters are spelt.
 UTF8 = 0
@@ -26,7 +26,7 @@ _SHORT_ESCAPES = ((34, 34), (47, 47), (92, 92), (98, 8), (102, 12), (110, 10), (
 _UNNAMED_CONTROLS = ((0, 7), (11, 11), (14, 31))
 
 
-class Encoding(Directory):
+class Encoding(KernelArgs):
     starts: Words  # These three are as in `CharDfa`.
     classes: Words
     targets: Words

@@ -15,7 +15,7 @@ OVERLAY = 1 << 9  # Comes from `Builder.text`.
 LEXICAL = 1 << 10  # Comes from a character automaton, so it may resemble its neighbours.
 CLONE = 1 << 11  # Its base is a called state that takes the same texts, up to its exit.
 RESTING = 1 << 12  # A thread can stand here, so it needs a mask.
-UNSIZED = 1 << 13  # METERED, with a count that has nothing to do with the lengths of tokens.
+UNSIZED = 1 << 13  # LIMITED, with a count that has nothing to do with the lengths of tokens.
 ONE_MORE = 1 << 14  # COUNTED, in a loop whose action takes one more unit, and then exits.
 
 FOLLOW_SIZE = 8  # The words of a module's row in `Automaton.follow`: a bit for each byte.

@@ -136,7 +136,7 @@ def emit(work: Linking, start: int, text_start: int) -> None:
         state, hints = nodes[node + fields.OFFSET], nodes[node + FLAGS]
         closed = 0 if nodes[node + fields.N_LIVE] else layout.CLOSED
         code[state + layout.FLAGS] = hints & 0xFF | closed | i << layout.FLAG_BITS
-        code[state + layout.ROOM], code[state + layout.RECORD] = nodes[node + fields.ROOM], 0
+        code[state + layout.LIMIT], code[state + layout.RECORD] = nodes[node + fields.LIMIT], 0
         code[state + layout.SHAPE] = _shape(work, node)
         for rank in range(nodes[node + N_RANGES]):
             code[state + layout.ENTRIES + rank] = _moved(work, range_of(work, node, rank)[1])

@@ -1,7 +1,7 @@
 """The linker's tables. A *node* is what it knows of one of the builder's states."""
 
 from fsm_guide.automaton.kernels.facts import CHAINED, OVERLAY
-from fsm_guide.native.kernel import Bytes, Directory, Words, inline
+from fsm_guide.native.kernel import Bytes, KernelArgs, Words, inline
 
 # The records of the builder's lists. Its states are numbers from 1.
 LISTED_STATE, LISTED_FIELDS, LISTED_SIZE = 0, 1, 5  # The fields are a node's first four.
@@ -12,7 +12,7 @@ _N_STATES, _N_EDGES, _FRAGMENT_SIZE = range(4, 7)  # After a state and a node's 
 _CLONE, _ORIGINAL, _CLONE_SIZE = range(3)
 
 # A node.
-MODULE, FLAGS, ROOM, FALLBACK = range(4)
+MODULE, FLAGS, LIMIT, FALLBACK = range(4)
 FIRST_EDGE, FIRST_LINK = 4, 5  # Heads of linked lists, which count records from 1.
 BYTE, BYTE_TARGET = 6, 7  # The one edge of an overlay state.
 RANGES_AT, N_RANGES = 8, 9
@@ -26,7 +26,7 @@ LAST, ENTRY, RANGE_SIZE = range(3)  # A range of bytes: its last, and where they
 DRAFT_HALF = 520  # The draft has two halves, each with room for 256 ranges.
 
 
-class Linking(Directory):
+class Linking(KernelArgs):
     states: Words  # These eight are the builder's lists.
     edges: Words
     links: Words

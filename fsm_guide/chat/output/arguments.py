@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsm_guide._util.pointers import escaped
-from fsm_guide.chat.output.cursor import Cursor, MalformedError, Reading
+from fsm_guide.chat.output.cursor import Cursor, MalformedError, Waiting
 from fsm_guide.chat.output.values import Either, Value, from_json
 from fsm_guide.chat.styles.descriptions import GAP, Layout, Style
 from fsm_guide.runtime.scanner import Kind, Scanner
@@ -26,7 +26,7 @@ class Argument:
     end: int | None = None  # None while it is open.
 
 
-def skip_json(cursor: Cursor) -> Reading[None]:
+def skip_json(cursor: Cursor) -> Waiting[None]:
     """Take one string, array or object."""
     start, scanner = cursor.at, Scanner()
     if not (yield from cursor.peek('"[{')):
@@ -45,10 +45,10 @@ class StyleReader:
     def __init__(self, cursor: Cursor, style: Style, tail: str, found: list[Argument]) -> None:
         self._cursor, self._style, self._tail, self._found = cursor, style, tail, found
 
-    def arguments(self) -> Reading[dict[str, Value]]:
+    def arguments(self) -> Waiting[dict[str, Value]]:
         return _object((yield from self._members(self._style.arguments, is_outermost=True)))
 
-    def _members(self, layout: Layout, is_outermost: bool = False) -> Reading[list[Any]]:
+    def _members(self, layout: Layout, is_outermost: bool = False) -> Waiting[list[Any]]:
         cursor, members = self._cursor, list[tuple[str, Value]]()
         yield from self._template(layout.opening)
         start = layout.member.partition("$value")[0]
@@ -69,7 +69,7 @@ class StyleReader:
         yield from self._template(layout.closing)
         return members
 
-    def _goes_on(self, layout: Layout, start: str) -> Reading[bool]:
+    def _goes_on(self, layout: Layout, start: str) -> Waiting[bool]:
         """Return whether a further member comes, which would start as this template does."""
         if start.startswith(GAP):
             yield from self._cursor.match(r"\s*")
@@ -81,7 +81,7 @@ class StyleReader:
         end = layout.closing or self._tail
         return (yield from self._cursor.has_more()) and not (yield from self._cursor.peek([end]))
 
-    def _template(self, template: str) -> Reading[dict[str, str]]:
+    def _template(self, template: str) -> Waiting[dict[str, str]]:
         """Take the text of a template, and return what fills its holes."""
         cursor, holes = self._cursor, {}
         first, *rest = _HOLES.split(template)
@@ -91,7 +91,7 @@ class StyleReader:
             yield from cursor.expect(text)
         return holes
 
-    def _bracketed(self) -> Reading[Value]:
+    def _bracketed(self) -> Waiting[Value]:
         cursor, style = self._cursor, self._style
         if not (opener := (yield from cursor.peek([style.quote, "[", "{"]))):
             word = yield from cursor.match(_WORD)
@@ -111,7 +111,7 @@ class StyleReader:
         yield from cursor.expect(style.quote)
         return string
 
-    def _marked_up(self, layout: Layout, mark: str | None) -> Reading[Value]:
+    def _marked_up(self, layout: Layout, mark: str | None) -> Waiting[Value]:
         cursor, style = self._cursor, self._style
         if mark is not None and style.objects and style.arrays:
             if mark == style.types["array"]:

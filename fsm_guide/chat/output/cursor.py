@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable
 from typing import TypeVar
 
 _Found = TypeVar("_Found")
-Reading = Generator[None, None, _Found]  # It yields whenever it needs more text.
+Waiting = Generator[None, None, _Found]  # It yields whenever it needs more text.
 
 
 class MalformedError(Exception):
@@ -21,13 +21,13 @@ class Cursor:
     def since(self, start: int) -> str:
         return self.text[start : self.at].decode(errors="replace")
 
-    def has_more(self, than: int = 0) -> Reading[bool]:
+    def has_more(self, than: int = 0) -> Waiting[bool]:
         """Return whether more than so many bytes are left."""
         while self.at + than >= len(self.text) and not self.has_ended:
             yield
         return self.at + than < len(self.text)
 
-    def peek(self, markers: Iterable[str]) -> Reading[str | None]:
+    def peek(self, markers: Iterable[str]) -> Waiting[str | None]:
         """Return the longest of the markers that comes next, if any does."""
         spellings = {marker.encode(): marker for marker in markers}
         longest = max(map(len, spellings), default=0)
@@ -38,16 +38,16 @@ class Cursor:
                 return max(found, key=len, default=None)
             yield
 
-    def take(self, markers: Iterable[str]) -> Reading[str | None]:
+    def take(self, markers: Iterable[str]) -> Waiting[str | None]:
         if marker := (yield from self.peek(markers)):
             self.at += len(marker.encode())
         return marker
 
-    def expect(self, *markers: str) -> Reading[None]:
+    def expect(self, *markers: str) -> Waiting[None]:
         if (yield from self.take(markers)) is None:
             raise MalformedError
 
-    def until(self, stops: Iterable[str]) -> Reading[str]:
+    def until(self, stops: Iterable[str]) -> Waiting[str]:
         """Take the text up to the first of the `stops`, or else up to the end."""
         start, firsts = self.at, b"|".join({re.escape(stop.encode()[:1]) for stop in stops})
         first = re.compile(firsts or b"(?!)")
@@ -60,7 +60,7 @@ class Cursor:
                 self.at += 1
         return self.since(start)
 
-    def match(self, pattern: str) -> Reading[str]:
+    def match(self, pattern: str) -> Waiting[str]:
         """Take what `pattern` matches, once some other text has followed it."""
         start, matcher = self.at, re.compile(pattern.encode())
         while True:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from fsm_guide.chat import harmony
 from fsm_guide.chat.framing import BLANKS, Framing, Lead
 from fsm_guide.chat.output.arguments import Argument, StyleReader, skip_json
-from fsm_guide.chat.output.cursor import Cursor, MalformedError, Reading
+from fsm_guide.chat.output.cursor import Cursor, MalformedError, Waiting
 from fsm_guide.chat.output.values import Value
 from fsm_guide.chat.styles.descriptions import STYLES
 from fsm_guide.chat.tool_formats import HARMONY, ToolFormat
@@ -66,7 +66,7 @@ class Parts:
         """Let go of the reader, which is a generator and so cannot be copied or pickled."""
         del self._reading
 
-    def _read(self, data: dict[str, Any], pointer: str, last: str = "") -> Reading[None]:
+    def _read(self, data: dict[str, Any], pointer: str, last: str = "") -> Waiting[None]:
         """`last` is a marker that may end the output, and is then no part of it."""
         cursor = self._cursor
         if data["kind"] == "reasoning":
@@ -97,7 +97,7 @@ class Parts:
                 yield from cursor.until([last])
             self._close(part)
 
-    def _turn(self, data: dict[str, Any], pointer: str) -> Reading[None]:
+    def _turn(self, data: dict[str, Any], pointer: str) -> Waiting[None]:
         cursor, form, content = self._cursor, ToolFormat(**data["format"]), f"{pointer}/content"
         kinds = {tool[tool["type"]]["name"]: tool["type"] for tool in data["tools"]}
         framing = Framing(form)
@@ -128,7 +128,7 @@ class Parts:
 
     def _group(
         self, framing: Framing, kinds: dict[str, str], first: dict[str, Lead], pointer: str
-    ) -> Reading[None]:
+    ) -> Waiting[None]:
         cursor, leads, start = self._cursor, first, self._cursor.at
         opening = first[(yield from cursor.peek(first)) or ""].before
         groups = [group for group in framing.groups if group.opening == opening]
@@ -160,7 +160,7 @@ class Parts:
                 Part("answer", f"{pointer}/content", *gap, is_whole=True) for gap in gaps
             ]
 
-    def _arguments(self, part: Part, tail: str) -> Reading[None]:
+    def _arguments(self, part: Part, tail: str) -> Waiting[None]:
         cursor = self._cursor
         if part.style == "json":
             part.scanner = Scanner()
@@ -172,7 +172,7 @@ class Parts:
         # The last gap of a style has taken any blanks that the tail starts with.
         yield from cursor.expect(tail, tail if part.style == "json" else tail.lstrip())
 
-    def _fill(self, kind: PartKind, pointer: str, stops: Iterable[str]) -> Reading[None]:
+    def _fill(self, kind: PartKind, pointer: str, stops: Iterable[str]) -> Waiting[None]:
         """Make a part of all the text up to the first of the `stops`, or else up to the end."""
         part = self._open(kind, pointer)
         yield from self._cursor.until(stops)

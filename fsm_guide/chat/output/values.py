@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from fsm_guide.constraints.json_schema import JsonSchema, documents_of, form_of
 from fsm_guide.errors import ConstraintError, ValidationError
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.schema.finite import identity
 from fsm_guide.schema.form import ArrayRule, Node, ObjectRule, UniqueArrayRule
 from fsm_guide.schema.json.scalars import spell
@@ -67,7 +67,7 @@ def as_json(value: Value, schema: JsonSchema) -> str:
 @functools.lru_cache(maxsize=256)
 def _root_of(schema: JsonSchema) -> Node:
     try:
-        return form_of(schema, documents_of(schema), Allowance(Limits(max_seconds=3600))).root
+        return form_of(schema, documents_of(schema), Quota(Limits(max_seconds=3600))).root
     except ConstraintError:  # Then no guide has written the text either.
         return Node()
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fsm_guide.chat.bounded_text import text_without
 from fsm_guide.errors import UnsupportedError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import intersect, subtract, with_length
 from fsm_guide.regex.analysis import is_extendable, shortest
 from fsm_guide.regex.dfa import CharDfa
@@ -16,9 +16,9 @@ from fsm_guide.schema.form import ExtraKeys, Node, NumberRule, Property, StringR
 class Exclusions:
     """Forms that pass through the same one go on sharing their rules."""
 
-    def __init__(self, parts: Sequence[str], allowance: Allowance) -> None:
-        self._parts, self._allowance = parts, allowance
-        self.free = text_without(parts, allowance)  # What becomes of any string.
+    def __init__(self, parts: Sequence[str], quota: Quota) -> None:
+        self._parts, self._quota = parts, quota
+        self.free = text_without(parts, quota)  # What becomes of any string.
         self._copies: dict[object, Any] = {}
         self._pending: list[Node] = []
 
@@ -27,7 +27,7 @@ class Exclusions:
             return root
         copy: Node = self._copy(root)
         while self._pending:
-            self._allowance.check_time("Leaving out the excluded texts")
+            self._quota.check_time("Leaving out the excluded texts")
             node = self._pending.pop()
             node.literals = tuple(
                 each
@@ -76,8 +76,8 @@ class Exclusions:
         if dfa is None:
             return self.free
         if dfa not in self._copies:
-            is_clean = subtract(dfa, self.free, self._allowance).is_empty
-            self._copies[dfa] = dfa if is_clean else intersect(dfa, self.free, self._allowance)
+            is_clean = subtract(dfa, self.free, self._quota).is_empty
+            self._copies[dfa] = dfa if is_clean else intersect(dfa, self.free, self._quota)
         language: CharDfa = self._copies[dfa]
         return language
 
@@ -86,7 +86,7 @@ class Exclusions:
         if dfa is rule.text:
             return rule
         if least and not is_extendable(dfa):
-            dfa, least = with_length(dfa, least, None, self._allowance), 0
+            dfa, least = with_length(dfa, least, None, self._quota), 0
         if dfa.is_empty or (rule.max_length is not None and shortest(dfa) > rule.max_length):
             return None
         return dataclasses.replace(rule, text=dfa, min_length=least, shared=None)

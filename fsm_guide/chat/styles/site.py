@@ -10,7 +10,7 @@ from fsm_guide.chat.markers import Markers
 from fsm_guide.chat.styles.descriptions import GAP, Layout, Style
 from fsm_guide.constraints.base import Context
 from fsm_guide.errors import UnsupportedError
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import any_text, from_strings, intersect, subtract, with_length
 from fsm_guide.regex.analysis import is_endless, strings
 from fsm_guide.regex.dfa import START, CharDfa
@@ -168,19 +168,19 @@ class StyledSite(Site):
     def _names(self, extra: ExtraKeys) -> CharDfa:
         """Return those of the names that can be written."""
         arguments = extra.names, extra.max_length, self._layout.extra_key
-        return remembered(_matching, arguments, self.builder.allowance)
+        return remembered(_matching, arguments, self.builder.quota)
 
     def extra_keys(
         self, rule: ObjectRule, values: Sequence[int], n_needed: int, last: int
     ) -> tuple[int, int]:
-        allowance, languages = self.builder.allowance, [e.names or any_text() for e in rule.extras]
+        quota, languages = self.builder.quota, [e.names or any_text() for e in rule.extras]
         is_covered = all(self._is_extra(each, rule.extras) for each in rule.properties)
         if len(languages) == 1 and is_covered and not self.may_run_out:
             return self._fresh(languages[0], values[0], n_needed > 1), 0
-        declared = from_strings([each.name for each in rule.properties], allowance)
+        declared = from_strings([each.name for each in rule.properties], quota)
         return 0, self.either(
             *(
-                self._fresh(subtract(names, declared, allowance), value, n_needed > 1, last)
+                self._fresh(subtract(names, declared, quota), value, n_needed > 1, last)
                 for names, value in zip(languages, values, strict=True)
             )
         )
@@ -192,7 +192,7 @@ class StyledSite(Site):
         is always new itself. `is_demanded` says that the container may need several texts.
         """
         builder = self.builder
-        fragment = encode(dfa, UTF8, builder.allowance)
+        fragment = encode(dfa, UTF8, builder.quota)
         shift = builder.fragment(self.module, fragment, HASHED)
         for state in fragment.accepting.tolist():
             if dfa.targets[state].any():
@@ -210,7 +210,7 @@ class StyledSite(Site):
     def distinct_value(self, rule: ArrayRule, node: Node, then: int) -> int:
         writer, texts, style = self._writer, self._texts, self._writer.style
         languages = [
-            with_length(each.text or any_text(), each.min_length, None, self.builder.allowance)
+            with_length(each.text or any_text(), each.min_length, None, self.builder.quota)
             for each in node.strings
         ]
         are_strings = all(each.has_only_strings for each in rule.item_nodes)
@@ -233,8 +233,6 @@ class StyledSite(Site):
         return self.value(node, then)
 
 
-def _matching(
-    names: CharDfa | None, most: int | None, pattern: str, allowance: Allowance
-) -> CharDfa:
-    allowed = python_regex(pattern, allowance) if pattern else from_strings([], allowance)
-    return with_length(intersect(names or any_text(), allowed, allowance), 0, most, allowance)
+def _matching(names: CharDfa | None, most: int | None, pattern: str, quota: Quota) -> CharDfa:
+    allowed = python_regex(pattern, quota) if pattern else from_strings([], quota)
+    return with_length(intersect(names or any_text(), allowed, quota), 0, most, quota)

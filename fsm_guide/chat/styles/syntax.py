@@ -42,9 +42,9 @@ def build_styled(
     def kept(key: Hashable, make: Callable[[], Any]) -> Any:
         return context.memo.get(key) or context.memo.setdefault(key, make())
 
-    plain, allowance = syntax_of(schema, context), context.builder.allowance
+    plain, quota = syntax_of(schema, context), context.builder.quota
     banned = (*excludes, *(STYLES[style].banned if style in STYLES else ()))
-    exclusions: Exclusions = kept((Exclusions, banned), lambda: Exclusions(banned, allowance))
+    exclusions: Exclusions = kept((Exclusions, banned), lambda: Exclusions(banned, quota))
     if style == "json":
         return plain.document(module, exclusions.apply(root), then)
     defer = defers(schema)
@@ -155,7 +155,7 @@ class _Styled(Syntax):
                 ways.append((kind, self._json.document(module, part, after)))
         rules = list(node.strings)
         if literals := [each for each in node.literals if isinstance(each, str)]:
-            rules.append(StringRule(from_strings(literals, builder.allowance)))
+            rules.append(StringRule(from_strings(literals, builder.quota)))
         return [
             *((kind, texts.template(style.padding, state)) for kind, state in ways),
             *nested,
@@ -169,10 +169,10 @@ class _Styled(Syntax):
         def between(opening: str, closing: str, is_bare: bool, then: int) -> int:
             key = dfa, bounds, closing, is_bare
             if key not in self.modules:
-                language, allowance = dfa, builder.allowance
+                language, quota = dfa, builder.quota
                 if is_bare:  # Such a string would lose its first or last character to the frame.
-                    framed = python_regex(f"(?s){style.frame}.*|.*{style.frame}", allowance)
-                    language = subtract(dfa, framed, allowance)
+                    framed = python_regex(f"(?s){style.frame}.*|.*{style.frame}", quota)
+                    language = subtract(dfa, framed, quota)
                 self.modules[key] = closed_text(self._context, language, *bounds, [closing])
             entry = self.modules[key]
             return entry and texts.text(opening, builder.action(module, CALL, entry, then))

@@ -12,7 +12,7 @@ from fsm_guide.cli.files.json_text import parse_json
 from fsm_guide.cli.files.text import FilePath, Malformed, name_of, read_text
 from fsm_guide.cli.files.yaml_text import YamlReader
 from fsm_guide.errors import FsmGuideWarning, LimitError
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 from fsm_guide.schema.dialects import DEFAULT
 from fsm_guide.schema.meanings import keyword_meant
 
@@ -26,7 +26,7 @@ def read_document(path: FilePath, limits: Limits | None = None) -> Any:
         if not text.strip():
             raise Malformed("the file is empty.")
         if suffix in (".yaml", ".yml") or not (".json" in suffix or text.lstrip()[0] in "{[/"):
-            return YamlReader(Allowance(limits)).parse(text)
+            return YamlReader(Quota(limits)).parse(text)
         return parse_json(text)
 
 

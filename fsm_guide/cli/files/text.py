@@ -8,7 +8,7 @@ import sys
 import warnings
 
 from fsm_guide.errors import ConstraintError, FsmGuideWarning
-from fsm_guide.limits import Allowance, Limits
+from fsm_guide.limits import Limits, Quota
 
 FilePath = str | os.PathLike[str]  # "-" is standard input.
 
@@ -27,16 +27,16 @@ class Malformed(Exception):
 
 def read_text(path: FilePath, limits: Limits | None = None) -> str:
     """Return a file's text, from UTF-8, UTF-16 or UTF-32, with no BOM and with "\\n" line ends."""
-    allowance = Allowance(limits)
+    quota = Quota(limits)
     data = bytearray()
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            while len(data) <= allowance.limits.max_input_bytes and (chunk := file.read(2**20)):
+            while len(data) <= quota.limits.max_input_bytes and (chunk := file.read(2**20)):
                 data += chunk
     except OSError as error:
         raise ConstraintError(f"Cannot read {name_of(path)}: {error.strerror}.") from error
-    if len(data) > allowance.limits.max_input_bytes:
-        raise allowance.exceeded("max_input_bytes", name_of(path))
+    if len(data) > quota.limits.max_input_bytes:
+        raise quota.exceeded("max_input_bytes", name_of(path))
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fsm_guide.cli.files.json_text import JSON_HINTS, finite, repeated
 from fsm_guide.cli.files.text import Malformed, line_at
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 
 _PLAIN, _QUOTED = "plain", "tag:yaml.org,2002:str"
 _WORDS = {
@@ -39,18 +39,18 @@ class YamlReader:
     as that: `type: null`, `required: [200]`, `additionalProperties: no`.
     """
 
-    def __init__(self, allowance: Allowance) -> None:
-        self._allowance = allowance
+    def __init__(self, quota: Quota) -> None:
+        self._quota = quota
         self._size = 0
 
     def parse(self, text: str) -> Any:
         import yaml
 
-        allowance = self._allowance
+        quota = self._quota
 
         class Composer(yaml.BaseLoader):
             def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-                allowance.check_time("reading the YAML")
+                quota.check_time("reading the YAML")
                 return _PLAIN if kind is not yaml.ScalarNode or implicit[0] else _QUOTED
 
         try:
@@ -71,9 +71,9 @@ class YamlReader:
         if node is None:
             raise Malformed("the file holds only comments.")
         self._size += 1 + len(node.value)  # Aliases can make a small file stand for a huge one.
-        if self._size > self._allowance.limits.max_input_bytes:
-            raise self._allowance.exceeded("max_input_bytes", "the YAML with its aliases expanded")
-        self._allowance.check_time("expanding the YAML's aliases")
+        if self._size > self._quota.limits.max_input_bytes:
+            raise self._quota.exceeded("max_input_bytes", "the YAML with its aliases expanded")
+        self._quota.check_time("expanding the YAML's aliases")
         if node.tag not in (_PLAIN, _QUOTED):
             raise Malformed(f"the tag {node.tag} has no meaning in JSON.", _line_of(node))
         if node.id == "sequence":

@@ -180,11 +180,11 @@ def _ends(code: list[int], entry: int) -> list[int]:
 
 
 def _note(code: list[int], state: int) -> str:
-    flags, room = code[state + layout.FLAGS], code[state + layout.ROOM]
+    flags, limit = code[state + layout.FLAGS], code[state + layout.LIMIT]
     if flags & layout.INDENT:
-        return f"indent of at most {room}"
+        return f"indent of at most {limit}"
     if flags & layout.BOUNDARY:
         return (
-            f"at most {room} characters so far" if flags & layout.METERED else "counts characters"
+            f"at most {limit} characters so far" if flags & layout.LIMITED else "counts characters"
         )
     return ""

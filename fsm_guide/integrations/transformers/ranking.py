@@ -148,7 +148,7 @@ class _Search:
 
     def __init__(self, network: Network, root: _Node, eos_token_ids: Sequence[int]) -> None:
         self._network, self._eos = network, list(eos_token_ids)
-        self.frontier = [_Prefix(0.0, [], root)]  # A heap.
+        self.frontier = [_Prefix(0.0, [], root)]  # An arena.
         self.scored: list[tuple[float, int]] = []  # Log-probabilities and labels.
 
     def run(self, n_best: int, batch_size: int) -> None:

@@ -4,7 +4,7 @@ from fsm_guide.masks.kernels.workspace import Workspace
 from fsm_guide.native.bits import mix
 from fsm_guide.native.kernel import Words, inline, subroutine
 from fsm_guide.tables import layout
-from fsm_guide.tables.layout import ENTRIES, FLAGS, ROOM, Entry, State, last_byte, rank_of
+from fsm_guide.tables.layout import ENTRIES, FLAGS, LIMIT, Entry, State, last_byte, rank_of
 
 # `pairs` is a hash table. Its records: two states; the longest length up to which they are known
 # to be alike; the shortest at which they are known not to be (0: none is).
@@ -38,8 +38,8 @@ def same_entry(code: Words, a: Entry, b: Entry) -> bool:
 @inline
 def same_limit(code: Words, a: State, b: State) -> bool:
     """Return whether tokens that end in two states fit the same room, and go on counting alike."""
-    telling = layout.METERED | layout.BOUNDARY | layout.NO_REST
-    return not (code[a + FLAGS] ^ code[b + FLAGS]) & telling and code[a + ROOM] == code[b + ROOM]
+    telling = layout.LIMITED | layout.BOUNDARY | layout.NO_REST
+    return not (code[a + FLAGS] ^ code[b + FLAGS]) & telling and code[a + LIMIT] == code[b + LIMIT]
 
 
 @inline
@@ -51,7 +51,7 @@ def _recall(work: Workspace, a: Entry, b: Entry, length: int) -> int:
     either, one = code[a + FLAGS] | code[b + FLAGS], code[a + FLAGS] ^ code[b + FLAGS]
     if either & layout.INDENT or one & layout.NO_REST:
         return _NO
-    if either & layout.METERED and not same_limit(code, a, b):
+    if either & layout.LIMITED and not same_limit(code, a, b):
         return _NO
     if not length:
         return _YES

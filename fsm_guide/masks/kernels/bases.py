@@ -9,7 +9,7 @@ from fsm_guide.masks.kernels.workspace import WAITING, Workspace, fact, set_base
 from fsm_guide.native.bits import mix
 from fsm_guide.native.kernel import inline, subroutine
 from fsm_guide.tables import layout
-from fsm_guide.tables.layout import BOUNDARY, ENTRIES, METERED, SHAPE, State
+from fsm_guide.tables.layout import BOUNDARY, ENTRIES, LIMITED, SHAPE, State
 
 # `lookalikes` is a hash table. Its records: the last limited state that was given a mask with
 # some looks, and a digest of those.
@@ -40,7 +40,7 @@ def _lookalike(work: Workspace, state: State) -> int:
 
 @inline
 def _is_limited_lexical(work: Workspace, state: State) -> bool:
-    return fact(work, state, HINTS) & (LEXICAL | METERED) == LEXICAL | METERED
+    return fact(work, state, HINTS) & (LEXICAL | LIMITED) == LEXICAL | LIMITED
 
 
 @inline
@@ -56,7 +56,7 @@ def _can_serve(work: Workspace, state: State, base: State) -> bool:
         return False  # It is waiting for this state.
     hints, flags = fact(work, state, HINTS), work.code[base + layout.FLAGS]
     if flags & layout.INDENT or (flags ^ hints) & (
-        METERED | BOUNDARY if hints & METERED else METERED
+        LIMITED | BOUNDARY if hints & LIMITED else LIMITED
     ):
         return False
     return (fact(work, base, MODULE) != fact(work, state, MODULE)) == (hints & CLONE != 0)

@@ -1,4 +1,4 @@
-"""Stores rows, flips and masks in the pool, equal ones once."""
+"""Stores rows, deltas and masks in the pool, equal ones once."""
 
 from fsm_guide.masks.kernels.workspace import BLOB_SLOTS, POOL, Workspace, drain, next_touched
 from fsm_guide.native.bits import find_equal, lowest_bit
@@ -39,7 +39,7 @@ def reindex(work: Workspace) -> None:
 
 
 @inline
-def most_flips(work: Workspace) -> int:
+def most_delta(work: Workspace) -> int:
     """More would take longer to flip than the row to copy twice."""
     return work.n_words // 4 + 2
 
@@ -67,15 +67,15 @@ def touch_all(work: Workspace) -> None:
 
 @subroutine
 def store_part(work: Workspace, row: Reference) -> tuple[Reference, Blob]:
-    """Store the row with the static tokens flipped, and empty that set. Return a row and flips."""
+    """Store the row with the static tokens flipped, and empty that set. Return row and delta."""
     pool, static, n_words, n = work.pool, work.static, work.n_words, _count_static(work)
     blob = open_blob(work, n_words + 4) if n else 0
-    if blob and n > most_flips(work):
+    if blob and n > most_delta(work):
         rows, start = pools.look_up(work.shared, pool, row)
         for i in range(n_words if row else 0):
             static[i] ^= rows[start + 1 + i]
         touch_all(work)
-        if _count_static(work) > most_flips(work):
+        if _count_static(work) > most_delta(work):
             copy_words(static, 0, pool, blob + 1, n_words)
             for i in range(len(static)):
                 static[i] = 0
@@ -85,4 +85,4 @@ def store_part(work: Workspace, row: Reference) -> tuple[Reference, Blob]:
     if not blob or not n:
         return row, 0
     copy_words(work.drained, 0, pool, blob + 1, n)
-    return row, close_blob(work, pools.FLIPS, n + 1)
+    return row, close_blob(work, pools.DELTA, n + 1)

@@ -25,41 +25,41 @@ ADD_IF_FEW = 3  # Like ADD, but the walk stops after _FEW nodes.
 _FEW = 48
 
 ANYTHING = -1  # In place of the possible threads.
-# In a level: both lists, the heap's top after them, and whether the module may have ended.
-_SURE, _POSSIBLE, _HEAP_TOP, _AT_EXIT = range(WALKERS_OWN, WALKERS_OWN + 4)
+# In a level: both lists, the arena's top after them, and whether the module may have ended.
+_SURE, _POSSIBLE, _ARENA_TOP, _AT_EXIT = range(WALKERS_OWN, WALKERS_OWN + 4)
 
 
 @inline
-def unknown_thread(heap: Words, state: State, count: int) -> Thread:
-    """Empty the heap, and return a thread whose seen keys and callers are unknown."""
-    heap[TOP] = records.HEADER_SIZE
-    return records.new_thread(heap, state, count, UNKNOWN, UNKNOWN)
+def unknown_thread(arena: Words, state: State, count: int) -> Thread:
+    """Empty the arena, and return a thread whose seen keys and callers are unknown."""
+    arena[TOP] = records.HEADER_SIZE
+    return records.new_thread(arena, state, count, UNKNOWN, UNKNOWN)
 
 
 @subroutine
-def _step_surely(code: Words, heap: Words, threads: Thread, byte: int) -> Thread:
-    heap[GUESS] = 0
-    return step(code, heap, threads, byte, KEEP)
+def _step_surely(code: Words, arena: Words, threads: Thread, byte: int) -> Thread:
+    arena[GUESS] = 0
+    return step(code, arena, threads, byte, KEEP)
 
 
 @inline
 def step_both(
-    code: Words, heap: Words, sure: Thread, possible: Thread, byte: int, leaves: bool
+    code: Words, arena: Words, sure: Thread, possible: Thread, byte: int, leaves: bool
 ) -> tuple[Thread, Thread]:
     """Return both lists after `byte`, which `leaves` the module if it can follow an exit."""
     if possible == ANYTHING or leaves:
         after = ANYTHING
     else:
-        heap[GUESS], heap[GUESSED] = 1, 0
-        after = step(code, heap, possible, byte, KEEP)
-        if not after or (sure == possible and not heap[GUESSED]):
+        arena[GUESS], arena[GUESSED] = 1, 0
+        after = step(code, arena, possible, byte, KEEP)
+        if not after or (sure == possible and not arena[GUESSED]):
             return after, after
-    return _step_surely(code, heap, sure, byte) if sure else 0, after
+    return _step_surely(code, arena, sure, byte) if sure else 0, after
 
 
 @inline
-def _is_at_exit(work: Workspace, code: Words, heap: Words, possible: Thread) -> bool:
-    return work.has_follow != 0 and possible > 0 and has_exit(code, heap, possible, UNKNOWN)
+def _is_at_exit(work: Workspace, code: Words, arena: Words, possible: Thread) -> bool:
+    return work.has_follow != 0 and possible > 0 and has_exit(code, arena, possible, UNKNOWN)
 
 
 @inline
@@ -67,7 +67,7 @@ def _note(
     stack: Words, level: int, sure: Thread, possible: Thread, top: int, at_exit: bool
 ) -> None:
     stack[level + _SURE], stack[level + _POSSIBLE] = sure, possible
-    stack[level + _HEAP_TOP], stack[level + _AT_EXIT] = top, at_exit
+    stack[level + _ARENA_TOP], stack[level + _AT_EXIT] = top, at_exit
 
 
 @subroutine
@@ -77,30 +77,30 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
     The bytes above them have led to `state`; `at_exit` says that they may have left from there.
     Return whether the walk came to its end.
     """
-    code, heap, trie, stack = work.code, work.heap, work.trie, work.stack
+    code, arena, trie, stack = work.code, work.arena, work.trie, work.stack
     static, dynamic, same_bytes, n_words = work.static, work.dynamic, work.same_bytes, work.n_words
-    possible, effort = unknown_thread(heap, state, UNKNOWN), 0
-    _note(stack, 0, 0 if mode == ALL_DYNAMIC else possible, possible, heap[TOP], at_exit)
+    possible, effort = unknown_thread(arena, state, UNKNOWN), 0
+    _note(stack, 0, 0 if mode == ALL_DYNAMIC else possible, possible, arena[TOP], at_exit)
     while nodes.has_next(cursor) and (mode != ADD_IF_FEW or effort < _FEW):
         cursor = nodes.move_on(stack, cursor)
         level, byte = cursor.level, nodes.byte_of(trie, cursor.node)
         possible, at_exit = stack[level + _POSSIBLE], stack[level + _AT_EXIT] != 0
         if possible > 0 and not at_exit:
-            last = refused_through(code, heap, possible, byte)
+            last = refused_through(code, arena, possible, byte)
             if last >= 0:
                 cursor = nodes.skip_through(trie, cursor, last)
                 continue
-        heap[TOP], effort = stack[level + _HEAP_TOP], effort + 1
+        arena[TOP], effort = stack[level + _ARENA_TOP], effort + 1
         leaves = at_exit and follows(work, byte)
-        sure, possible = step_both(code, heap, stack[level + _SURE], possible, byte, leaves)
+        sure, possible = step_both(code, arena, stack[level + _SURE], possible, byte, leaves)
         if not possible:
             continue
         token = trie[cursor.node + nodes.TOKEN]
-        if may_rest(code, heap, sure):
+        if may_rest(code, arena, sure):
             while token != NO_TOKEN:
                 toggle(static, n_words, token)
                 token = same_bytes[token]
-        elif possible == ANYTHING or may_rest(code, heap, possible):
+        elif possible == ANYTHING or may_rest(code, arena, possible):
             while token != NO_TOKEN:
                 include(dynamic, n_words, token)
                 if mode == REMOVE:
@@ -109,9 +109,9 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
         if nodes.height_of(trie, cursor.node):
             cursor, at_exit = (
                 nodes.descend(trie, stack, cursor),
-                _is_at_exit(work, code, heap, possible),
+                _is_at_exit(work, code, arena, possible),
             )
-            _note(stack, cursor.level, sure, possible, heap[TOP], at_exit)
+            _note(stack, cursor.level, sure, possible, arena[TOP], at_exit)
     work.effort += effort
     return not nodes.has_next(cursor)
 
@@ -119,13 +119,13 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
 @subroutine
 def judge(work: Workspace, state: State, token: Token) -> None:
     """Toggle one token in the static set, or in the dynamic one, or in neither."""
-    code, heap, (start, end) = work.code, work.heap, span_of(work.spans, token)
-    sure = possible = unknown_thread(heap, state, UNKNOWN)
+    code, arena, (start, end) = work.code, work.arena, span_of(work.spans, token)
+    sure = possible = unknown_thread(arena, state, UNKNOWN)
     at_exit = False
     for at in range(start, end):
         leaves = at_exit and follows(work, work.data[at])
-        sure, possible = step_both(code, heap, sure, possible, work.data[at], leaves)
+        sure, possible = step_both(code, arena, sure, possible, work.data[at], leaves)
         if not possible:
             return
-        at_exit = _is_at_exit(work, code, heap, possible)
-    toggle(work.static if may_rest(code, heap, sure) else work.dynamic, work.n_words, token)
+        at_exit = _is_at_exit(work, code, arena, possible)
+    toggle(work.static if may_rest(code, arena, sure) else work.dynamic, work.n_words, token)

@@ -55,21 +55,21 @@ def _turn_of(listed: Words, n: int, item: int) -> tuple[int, int]:
 
 
 @inline
-def _name(heap: Words, listed: Words, n: int, frame: int) -> tuple[int, int]:
+def _name(arena: Words, listed: Words, n: int, frame: int) -> tuple[int, int]:
     """Like `_turn_of`, for a frame. It keeps its last turn, negated, in place of a step's stamp."""
     if frame <= 0:
         return frame, n
-    turn = -heap[frame + records.STAMP]
+    turn = -arena[frame + records.STAMP]
     if 0 < turn <= n and listed[turn - 1] == frame:
         return turn, n
-    listed[n], heap[frame + records.STAMP] = frame, -(n + 1)
+    listed[n], arena[frame + records.STAMP] = frame, -(n + 1)
     return n + 1, n + 1
 
 
 @inline
 def _describe(work: Workspace, sure: Thread, possible: Thread, key: int) -> bool:
     """Write the threads and frames of a key. False: they are too many."""
-    heap, keys, listed = work.subset_heap, work.subset_keys, work.listed
+    arena, keys, listed = work.subset_arena, work.subset_keys, work.listed
     at, n, full = key + _KEYS_THREADS, 0, key + _LONGEST_KEY - records.THREAD_SIZE
     keys[key + _HAS_SURE] = -1 if sure == possible else min(sure, 1)
     keys[key + _HAS_POSSIBLE] = min(possible, 1)
@@ -79,9 +79,9 @@ def _describe(work: Workspace, sure: Thread, possible: Thread, key: int) -> bool
             if at > full or n == len(listed):
                 return False
             for field in range(records.THREAD_SIZE):
-                keys[at + field] = heap[thread + field]
-            keys[at + CALLERS], n = _name(heap, listed, n, heap[thread + CALLERS])
-            thread = heap[thread + NEXT]
+                keys[at + field] = arena[thread + field]
+            keys[at + CALLERS], n = _name(arena, listed, n, arena[thread + CALLERS])
+            thread = arena[thread + NEXT]
             keys[at + NEXT], at = min(thread, 1), at + records.THREAD_SIZE
     i = 0
     while i < n:
@@ -89,9 +89,9 @@ def _describe(work: Workspace, sure: Thread, possible: Thread, key: int) -> bool
             return False
         frame, i = listed[i], i + 1
         for field in range(records.FRAME_SIZE):
-            keys[at + field] = 0 if field == records.STAMP else heap[frame + field]
-        keys[at + CALLERS], n = _name(heap, listed, n, heap[frame + CALLERS])
-        keys[at + NEXT], n = _name(heap, listed, n, heap[frame + NEXT])
+            keys[at + field] = 0 if field == records.STAMP else arena[frame + field]
+        keys[at + CALLERS], n = _name(arena, listed, n, arena[frame + CALLERS])
+        keys[at + NEXT], n = _name(arena, listed, n, arena[frame + NEXT])
         at += records.FRAME_SIZE
     keys[key + _LENGTH] = at - key
     return True
@@ -102,7 +102,12 @@ def _subset_of(
     work: Workspace, sure: Thread, possible: Thread, module: int, at_exit: bool
 ) -> Subset:
     """Return the subset of these threads. It keeps them only if it is new."""
-    code, heap, keys, key = work.code, work.subset_heap, work.subset_keys, work.subset_keys_top + 1
+    code, arena, keys, key = (
+        work.code,
+        work.subset_arena,
+        work.subset_keys,
+        work.subset_keys_top + 1,
+    )
     if key + _LONGEST_KEY > len(keys) or not _describe(work, sure, possible, key):
         return NO_SUBSET
     keys[key + _KEYS_MODULE], keys[key + _KEYS_AT_EXIT] = module, at_exit
@@ -114,7 +119,7 @@ def _subset_of(
     if subset == MOST_SUBSETS:
         return NO_SUBSET
     slots[slot], keys[key - 1], work.subset_keys_top = key, subset, key + keys[key + _LENGTH]
-    work.n_subsets, work.subset_heap_top, at = subset, heap[TOP], SUBSET_SIZE * subset
+    work.n_subsets, work.subset_arena_top, at = subset, arena[TOP], SUBSET_SIZE * subset
     subsets[at + _SURE], subsets[at + _POSSIBLE], subsets[at + EQ_CLASS] = sure, possible, 0
     subsets[at + _MODULE], subsets[at + _AT_EXIT], subsets[at + VERDICT] = (
         module,
@@ -122,9 +127,9 @@ def _subset_of(
         FORBIDDEN,
     )
     subsets[at + _SLOT], subsets[at + NEAR], subsets[at + REACH] = slot, 0, 0
-    if may_rest(code, heap, sure):
+    if may_rest(code, arena, sure):
         subsets[at + VERDICT] = STATIC
-    elif possible == ANYTHING or may_rest(code, heap, possible):
+    elif possible == ANYTHING or may_rest(code, arena, possible):
         subsets[at + VERDICT] = DYNAMIC
     for byte in range(256):
         moves[256 * subset + byte] = NO_SUBSET
@@ -136,15 +141,15 @@ def _subset_of(
 def forget_subsets(work: Workspace) -> None:
     for subset in range(1, work.n_subsets + 1):
         work.subset_slots[work.subsets[SUBSET_SIZE * subset + _SLOT]] = 0
-    work.subset_heap_peak = max(work.subset_heap_peak, work.subset_heap_top)
-    work.n_subsets = work.subset_keys_top = work.subset_heap_top = 0
+    work.subset_arena_peak = max(work.subset_arena_peak, work.subset_arena_top)
+    work.n_subsets = work.subset_keys_top = work.subset_arena_top = 0
 
 
 @inline
 def is_plain(work: Workspace, subset: Subset) -> bool:
     """Return whether a subset is one state of the code, with no frames."""
-    heap, sure = work.subset_heap, work.subsets[SUBSET_SIZE * subset + _SURE]
-    return sure > 0 and not heap[sure + NEXT] and heap[sure + CALLERS] == UNKNOWN
+    arena, sure = work.subset_arena, work.subsets[SUBSET_SIZE * subset + _SURE]
+    return sure > 0 and not arena[sure + NEXT] and arena[sure + CALLERS] == UNKNOWN
 
 
 @inline
@@ -154,28 +159,28 @@ def intricacy(work: Workspace) -> int:
 
 
 @inline
-def _free_heap(work: Workspace) -> Words:
-    heap = work.subset_heap
-    heap[TOP], heap[STATUS] = max(work.subset_heap_top, records.HEADER_SIZE), records.OK
-    return heap
+def _free_arena(work: Workspace) -> Words:
+    arena = work.subset_arena
+    arena[TOP], arena[STATUS] = max(work.subset_arena_top, records.HEADER_SIZE), records.OK
+    return arena
 
 
 @inline
 def first_subset(work: Workspace, state: State, module: int) -> Subset:
     """Return the subset before a token's first byte."""
-    thread = records.new_thread(_free_heap(work), state, UNKNOWN, UNKNOWN, UNKNOWN)
+    thread = records.new_thread(_free_arena(work), state, UNKNOWN, UNKNOWN, UNKNOWN)
     return _subset_of(work, thread, thread, module, False)
 
 
 @subroutine
 def _narrow(work: Workspace, threads: Thread, byte: int, first: int, last: int) -> tuple[int, int]:
     """Return the bytes around `byte`, within `first..last`, that the threads take as they do it."""
-    code, heap, listed, n, i = work.code, work.subset_heap, work.listed, 0, 0
+    code, arena, listed, n, i = work.code, work.subset_arena, work.listed, 0, 0
     while threads > 0 or i < n:
         if i < n:
             state, i = listed[i], i + 1
         else:
-            state, threads = heap[threads + STATE], heap[threads + NEXT]
+            state, threads = arena[threads + STATE], arena[threads + NEXT]
         if layout.has_flag(code, state, layout.HASHED):
             return byte, byte
         rank = layout.rank_of(code, state, byte)
@@ -201,7 +206,10 @@ def _highest_count(work: Workspace) -> int:
                 work.highest_count = max(work.highest_count, code[action + layout.A])
         for row in range(0, len(work.facts), N_COLUMNS):
             state = work.facts[row + OFFSET]
-            if layout.has_flag(code, state, layout.METERED) and code[state + layout.ROOM] < longest:
+            if (
+                layout.has_flag(code, state, layout.LIMITED)
+                and code[state + layout.LIMIT] < longest
+            ):
                 work.highest_count = layout.UNBOUNDED
     return work.highest_count
 
@@ -209,11 +217,13 @@ def _highest_count(work: Workspace) -> int:
 @inline
 def _tidied(work: Workspace, threads: Thread) -> Thread:
     """Undo what would tell equal subsets apart: a step reverses its list, and goes on counting."""
-    heap, done = work.subset_heap, min(threads, 0)
+    arena, done = work.subset_arena, min(threads, 0)
     while threads > 0:
-        if heap[threads + COUNT] > 1 and layout.has_flag(work.code, heap[threads + STATE], COUNTED):
-            heap[threads + COUNT] = min(heap[threads + COUNT], _highest_count(work))
-        following, heap[threads + NEXT] = heap[threads + NEXT], done
+        if arena[threads + COUNT] > 1 and layout.has_flag(
+            work.code, arena[threads + STATE], COUNTED
+        ):
+            arena[threads + COUNT] = min(arena[threads + COUNT], _highest_count(work))
+        following, arena[threads + NEXT] = arena[threads + NEXT], done
         done, threads = threads, following
     return done
 
@@ -221,7 +231,7 @@ def _tidied(work: Workspace, threads: Thread) -> Thread:
 @subroutine
 def _find_move(work: Workspace, subset: Subset, byte: int) -> Subset:
     """Return the subset after a byte, and note it for all the bytes around that act alike."""
-    code, heap, subsets, at = work.code, _free_heap(work), work.subsets, SUBSET_SIZE * subset
+    code, arena, subsets, at = work.code, _free_arena(work), work.subsets, SUBSET_SIZE * subset
     sure, possible, module = subsets[at + _SURE], subsets[at + _POSSIBLE], subsets[at + _MODULE]
     first, last = _narrow(work, possible, byte, 0, 255)
     if sure != possible:
@@ -235,12 +245,12 @@ def _find_move(work: Workspace, subset: Subset, byte: int) -> Subset:
         while high < last and get_bit(follow, start, high + 1) == follows:
             high += 1
         first, last, leaves = low, high, follows != 0
-    sure, possible = step_both(code, heap, sure, possible, byte, leaves)
-    after = NO_SUBSET if heap[STATUS] else 0
+    sure, possible = step_both(code, arena, sure, possible, byte, leaves)
+    after = NO_SUBSET if arena[STATUS] else 0
     if possible and not after:
         is_same, possible = sure == possible, _tidied(work, possible)
         sure = possible if is_same else _tidied(work, sure)
-        at_exit = possible > 0 and has_exit(code, heap, possible, UNKNOWN)
+        at_exit = possible > 0 and has_exit(code, arena, possible, UNKNOWN)
         after = _subset_of(work, sure, possible, module, at_exit)
     moves = work.moves
     for each in range(256 * subset + first, 256 * subset + last + 1):

@@ -2,7 +2,7 @@
 
 A token fits if the characters that it starts, and those that must still follow it, stay within
 the limit. With escapes or a pattern, that sum differs from the token's own number of characters.
-The tokens are grouped into parts by that difference, which is the part's delta.
+The tokens are grouped into parts by that difference, which is the part's size offset.
 """
 
 from fsm_guide.automaton.kernels.facts import HINTS, MODULE, ONE_MORE, UNSIZED
@@ -18,36 +18,40 @@ from fsm_guide.masks.kernels.workspace import Workspace, fact, include, toggle
 from fsm_guide.native.bits import get_bit
 from fsm_guide.native.kernel import Words, inline, subroutine
 from fsm_guide.tables import layout, pools
-from fsm_guide.tables.layout import BOUNDARY, METERED, ROOM, Entry, State, has_flag
-from fsm_guide.tables.pools import DELTA, PART_FLIPS, PART_ROW, PART_SIZE
+from fsm_guide.tables.layout import BOUNDARY, LIMIT, LIMITED, Entry, State, has_flag
+from fsm_guide.tables.pools import PART_DELTA, PART_ROW, PART_SIZE, SIZE_OFFSET
 from fsm_guide.vocabulary.kernels import cursor as nodes
 from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN
 from fsm_guide.vocabulary.kernels.tokens import Token
 
 _MOST_CHANGES = 128  # Each lengthens the probe.
-# In a level of `find_parts`: the state reached, and the first state's room plus the characters
-# started since, less the size of the bytes so far. Less a last state's room, that is a delta.
+# In a level of `find_parts`: the state reached, and the first state's limit plus the characters
+# started since, less the size of the bytes so far. Less a last state's limit, that is an offset.
 _STATE, _EXCESS = nodes.WALKERS_OWN, nodes.WALKERS_OWN + 1
 
 
 @inline
-def _part_for(parts: Words, n_parts: int, delta: int) -> int:
-    """Return the part that has `delta`, or else `n_parts`."""
+def _part_for(parts: Words, n_parts: int, offset: int) -> int:
+    """Return the part that has `offset`, or else `n_parts`."""
     part = 0
-    while part < n_parts and parts[PART_SIZE * part + DELTA] != delta:
+    while part < n_parts and parts[PART_SIZE * part + SIZE_OFFSET] != offset:
         part += 1
     return part
 
 
 @inline
-def _file_under(work: Workspace, n_parts: int, delta: int, token: Token) -> int:
-    """Chain the token to the part for `delta`, and return the number of parts."""
-    parts, first_tokens, part = work.parts, work.first_tokens, _part_for(work.parts, n_parts, delta)
+def _file_under(work: Workspace, n_parts: int, offset: int, token: Token) -> int:
+    """Chain the token to the part for `offset`, and return the number of parts."""
+    parts, first_tokens, part = (
+        work.parts,
+        work.first_tokens,
+        _part_for(work.parts, n_parts, offset),
+    )
     if part == len(first_tokens):
         include(work.dynamic, work.n_words, token)
         return n_parts
     if part == n_parts:
-        parts[PART_SIZE * part + DELTA], first_tokens[part] = delta, NO_TOKEN
+        parts[PART_SIZE * part + SIZE_OFFSET], first_tokens[part] = offset, NO_TOKEN
     work.chain[token], first_tokens[part] = first_tokens[part], token
     return max(n_parts, part + 1)
 
@@ -66,13 +70,13 @@ def _store_parts(work: Workspace, n_parts: int, marked: int) -> None:
     for part in range(n_parts):
         token, at, row = work.first_tokens[part], PART_SIZE * part, 0
         if part == marked:
-            row, flips = store_marks(work)
-            for i in range(flips + 1, pools.flips_end(work.pool, flips)):
+            row, delta = store_marks(work)
+            for i in range(delta + 1, pools.delta_end(work.pool, delta)):
                 toggle(work.static, work.n_words, work.pool[i])
         while token != NO_TOKEN:
             toggle(work.static, work.n_words, token)
             token = work.chain[token]
-        work.parts[at + PART_ROW], work.parts[at + PART_FLIPS] = store_part(work, row)
+        work.parts[at + PART_ROW], work.parts[at + PART_DELTA] = store_part(work, row)
 
 
 @subroutine
@@ -83,7 +87,7 @@ def find_parts(work: Workspace, state: State) -> int:
     # An action that takes the last unit allows the same tokens as a limit that is higher by one.
     one_more = fact(work, state, HINTS) & ONE_MORE != 0
     stack[_STATE] = state
-    stack[_EXCESS] = code[state + ROOM] - one_more + (0 if is_sized else pools.SIZELESS)
+    stack[_EXCESS] = code[state + LIMIT] - one_more + (0 if is_sized else pools.SIZELESS)
     looping, loops, marked = 0, 0, -1
     while nodes.has_next(cursor):
         cursor = nodes.move_on(stack, cursor)
@@ -102,13 +106,13 @@ def find_parts(work: Workspace, state: State) -> int:
             continue
         is_boundary = has_flag(code, state, BOUNDARY)
         excess = stack[cursor.level + _EXCESS] + is_boundary - (is_sized and byte & 0xC0 != 0x80)
-        delta = excess - code[entry + ROOM]
-        is_steady = entry == state and is_boundary == is_sized  # The delta stays the same.
+        offset = excess - code[entry + LIMIT]
+        is_steady = entry == state and is_boundary == is_sized  # The offset stays the same.
         if is_steady and state != looping and nodes.height_of(trie, cursor.node) > 3:
             looping, loops = state, _loops_of(work, state, byte)
         pos = work.positions[cursor.node // nodes.NODE_SIZE] if state == looping else -1
         if pos >= 0 and not work.byte_sets[pos // POS_SIZE] & ~loops:
-            part = _part_for(work.parts, n_parts, delta)
+            part = _part_for(work.parts, n_parts, offset)
             if part < n_parts and (marked < 0 or marked == part):
                 mark_subtree(work, pos)
                 marked = part
@@ -116,7 +120,7 @@ def find_parts(work: Workspace, state: State) -> int:
         cursor = nodes.descend(trie, stack, cursor)
         stack[cursor.level + _STATE], stack[cursor.level + _EXCESS] = entry, excess
         while token != NO_TOKEN and not has_flag(code, entry, layout.NO_REST):
-            n_parts, token = _file_under(work, n_parts, delta, token), work.same_bytes[token]
+            n_parts, token = _file_under(work, n_parts, offset, token), work.same_bytes[token]
     _store_parts(work, n_parts, marked)
     return n_parts
 
@@ -124,7 +128,7 @@ def find_parts(work: Workspace, state: State) -> int:
 @inline
 def _inside(code: Words, entry: Entry) -> State:
     """Return the state that an entry leads to if that is still in the string; else 0."""
-    return entry if entry > 0 and has_flag(code, entry, METERED) else 0
+    return entry if entry > 0 and has_flag(code, entry, LIMITED) else 0
 
 
 @inline
@@ -181,14 +185,16 @@ def derive_parts(work: Workspace, state: State, base: State) -> int:
         include(work.dynamic, work.n_words, changes[i])
     mask, at = code[base + layout.RECORD], 0
     for part in range(mask + pools.MASK_PARTS, pools.blob_end(pool, mask), PART_SIZE):
-        row, flips = pool[part + PART_ROW], pool[part + PART_FLIPS]
-        for i in range(flips + 1, pools.flips_end(pool, flips)):
+        row, delta = pool[part + PART_ROW], pool[part + PART_DELTA]
+        for i in range(delta + 1, pools.delta_end(pool, delta)):
             toggle(static, work.n_words, pool[i])
         for i in range(n_changes):
             if get_bit(static, 0, changes[i]) != (get_bit(pool, row + 1, changes[i]) if row else 0):
                 toggle(static, work.n_words, changes[i])
-        row, flips = store_part(work, row)
-        if row or flips:
-            parts[at + DELTA] = pool[part + DELTA] + code[state + ROOM] - code[base + ROOM]
-            parts[at + PART_ROW], parts[at + PART_FLIPS], at = row, flips, at + PART_SIZE
+        row, delta = store_part(work, row)
+        if row or delta:
+            parts[at + SIZE_OFFSET] = (
+                pool[part + SIZE_OFFSET] + code[state + LIMIT] - code[base + LIMIT]
+            )
+            parts[at + PART_ROW], parts[at + PART_DELTA], at = row, delta, at + PART_SIZE
     return at // PART_SIZE

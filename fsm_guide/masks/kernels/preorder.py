@@ -4,7 +4,7 @@ Nearly all of a trie is the ends of words, so results are cached for the larger 
 only letters. Each node also has the set of byte classes that occur in its subtree.
 """
 
-from fsm_guide.native.kernel import Directory, Longs, Words, inline, long_entry
+from fsm_guide.native.kernel import KernelArgs, Longs, Words, inline, long_entry
 from fsm_guide.vocabulary.kernels import cursor as nodes
 
 Position = (
@@ -32,7 +32,7 @@ _DEPTH, _LOW, _HIGH, _LACKING = range(nodes.WALKERS_OWN, nodes.WALKERS_OWN + 4)
 _BROKEN = 1 << 62  # In a byte set: bytes that are not the beginning of any UTF-8 text.
 
 
-class PreorderTables(Directory):
+class PreorderTables(KernelArgs):
     trie: Words
     stack: Words
     preorder: Words

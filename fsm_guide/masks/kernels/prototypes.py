@@ -5,7 +5,7 @@ and only the tokens that differ from the nearest prototype are translated. Nearn
 histogram: the number of marks in each block of 1024.
 """
 
-from fsm_guide.masks.kernels.blobs import most_flips, store_part, touch_all
+from fsm_guide.masks.kernels.blobs import most_delta, store_part, touch_all
 from fsm_guide.masks.kernels.workspace import Workspace, toggle
 from fsm_guide.native.bits import lowest_bit
 from fsm_guide.native.kernel import Words, copy_words, inline, popcount, subroutine
@@ -30,13 +30,13 @@ def _nearest_prototype(work: Workspace) -> int:
     least = min(total, len(work.ranked) - total)
     best = _NO_TOKENS if least == total else _ALL_TOKENS
     for prototype in range(
-        min(work.n_prototypes, MOST_PROTOTYPES) if total > most_flips(work) else 0
+        min(work.n_prototypes, MOST_PROTOTYPES) if total > most_delta(work) else 0
     ):
         distance = 0
         for block in range(n_blocks):
             distance += abs(histograms[prototype * n_blocks + block] - histograms[ours + block])
-        # A stored row that flips can turn into this one saves room as well.
-        if distance <= least or (best < 0 and distance <= most_flips(work)):
+        # A stored row that a delta can turn into this one saves room as well.
+        if distance <= least or (best < 0 and distance <= most_delta(work)):
             best, least = prototype, distance
     return best
 
@@ -53,7 +53,7 @@ def _toggle_ranks(work: Workspace, tokens: Words, word: int, bits: int) -> None:
 
 @subroutine
 def store_marks(work: Workspace) -> tuple[Reference, Blob]:
-    """Empty `marks`: store the static ones as a row and flips, and put the rest in `dynamic`.
+    """Empty `marks`: store the static ones as a row and a delta; put the rest in `dynamic`.
 
     The set of static tokens must be empty.
     """
@@ -76,7 +76,7 @@ def store_marks(work: Workspace) -> tuple[Reference, Blob]:
             if bits:
                 _toggle_ranks(work, work.static, word, bits & 0xFFFFFFFF)
     old_row = 0 if prototype < 0 else work.prototype_rows[prototype]
-    row, flips = store_part(work, old_row)
+    row, delta = store_part(work, old_row)
     if row and row != old_row:
         prototype, work.n_prototypes = work.n_prototypes % MOST_PROTOTYPES, work.n_prototypes + 1
         work.prototype_rows[prototype] = row
@@ -95,4 +95,4 @@ def store_marks(work: Workspace) -> tuple[Reference, Blob]:
             for i in range(32):
                 marks[32 * block + i] = 0
             marks[touched_at + block] = 0
-    return row, flips
+    return row, delta

@@ -13,45 +13,45 @@ from fsm_guide.runtime.kernels.records import CALLERS, GUESS, NEXT, STAMP, STATE
 from fsm_guide.runtime.kernels.step import KEEP
 from fsm_guide.runtime.kernels.walk import carry, follow
 from fsm_guide.tables import layout
-from fsm_guide.tables.layout import EXIT, FLAGS, METERED, NO_REST, OP, ROOM, State, has_flag
+from fsm_guide.tables.layout import EXIT, FLAGS, LIMIT, LIMITED, NO_REST, OP, State, has_flag
 from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN, TOKEN, at_root, descend
 from fsm_guide.vocabulary.kernels.tokens import SPENT
 
 
 @inline
-def _any_safe(code: Words, heap: Words, threads: Thread) -> bool:
+def _any_safe(code: Words, arena: Words, threads: Thread) -> bool:
     """Search the graph of frames, which has cycles under left recursion, for one safe stack."""
-    heap[records.LAST_STAMP] = stamp = heap[records.LAST_STAMP] % KEEP + 1
+    arena[records.LAST_STAMP] = stamp = arena[records.LAST_STAMP] % KEEP + 1
     pending = 0  # Cells, each with a list of frames.
-    while threads and not records.is_full(heap, 0):
-        if not has_flag(code, heap[threads + STATE], NO_REST):
-            pending = records.new_cell(heap, heap[threads + CALLERS], pending)
-        threads = heap[threads + NEXT]
+    while threads and not records.is_full(arena, 0):
+        if not has_flag(code, arena[threads + STATE], NO_REST):
+            pending = records.new_cell(arena, arena[threads + CALLERS], pending)
+        threads = arena[threads + NEXT]
     while pending:
-        frame, pending = heap[pending + records.VALUE], heap[pending + records.NEXT_CELL]
+        frame, pending = arena[pending + records.VALUE], arena[pending + records.NEXT_CELL]
         if frame == UNKNOWN:
             return True
-        while frame and heap[frame + STAMP] != stamp and not records.is_full(heap, 0):
-            heap[frame + STAMP], state = stamp, heap[frame + STATE]
+        while frame and arena[frame + STAMP] != stamp and not records.is_full(arena, 0):
+            arena[frame + STAMP], state = stamp, arena[frame + STATE]
             if not (state and has_flag(code, state, NO_REST)):
-                pending = records.new_cell(heap, heap[frame + CALLERS], pending)
-            frame = heap[frame + NEXT]
+                pending = records.new_cell(arena, arena[frame + CALLERS], pending)
+            frame = arena[frame + NEXT]
     return False
 
 
 @subroutine
 def _reaches_safety(work: Workspace, state: State, count: int, long_tokens: bool) -> bool:
-    code, heap, trie, stack = work.code, work.heap, work.trie, work.stack
-    threads = unknown_thread(heap, state, count)
-    cursor, heap[GUESS] = carry(heap, stack, at_root(trie), threads), 1
+    code, arena, trie, stack = work.code, work.arena, work.trie, work.stack
+    threads = unknown_thread(arena, state, count)
+    cursor, arena[GUESS] = carry(arena, stack, at_root(trie), threads), 1
     while True:
-        cursor, threads = follow(code, heap, trie, stack, cursor)
+        cursor, threads = follow(code, arena, trie, stack, cursor)
         if not threads or (
-            trie[cursor.node + TOKEN] != NO_TOKEN and _any_safe(code, heap, threads)
+            trie[cursor.node + TOKEN] != NO_TOKEN and _any_safe(code, arena, threads)
         ):
             return threads != 0
         if long_tokens:
-            cursor = carry(heap, stack, descend(trie, stack, cursor), threads)
+            cursor = carry(arena, stack, descend(trie, stack, cursor), threads)
 
 
 @inline
@@ -70,8 +70,8 @@ def _flag(work: Workspace) -> int:
             state = facts[row + OFFSET]
             if has_flag(code, state, NO_REST):
                 # In a bounded string, the way out must work at the highest count.
-                is_bounded = has_flag(code, state, METERED) and code[state + ROOM] >= 0
-                count = code[state + ROOM] if is_bounded else UNKNOWN
+                is_bounded = has_flag(code, state, LIMITED) and code[state + LIMIT] >= 0
+                count = code[state + LIMIT] if is_bounded else UNKNOWN
                 if _reaches_safety(work, state, count, long_tokens):
                     code[state + FLAGS] ^= NO_REST
                     grew = True

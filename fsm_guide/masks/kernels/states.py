@@ -13,7 +13,7 @@ from fsm_guide.native.kernel import inline, long_entry, subroutine
 from fsm_guide.runtime.kernels.records import STATUS
 from fsm_guide.tables import layout, pools
 from fsm_guide.tables.layout import RECORD, State
-from fsm_guide.tables.pools import MASK_PARTS, MASK_PROBE, PART_FLIPS, PART_ROW, Reference, look_up
+from fsm_guide.tables.pools import MASK_PARTS, MASK_PROBE, PART_DELTA, PART_ROW, Reference, look_up
 from fsm_guide.vocabulary.kernels.cursor import at_root
 
 _EFFORT_PER_CALL = 2_000_000
@@ -51,16 +51,16 @@ def _store_mask(work: Workspace, state: State, n_parts: int) -> Reference:
 
 
 @inline
-def _store_one_part(work: Workspace, state: State, row: Reference, flips: pools.Blob) -> Reference:
-    work.parts[pools.DELTA], work.parts[PART_ROW], work.parts[PART_FLIPS] = 0, row, flips
-    return _store_mask(work, state, 1 if row or flips else 0)
+def _store_one_part(work: Workspace, state: State, row: Reference, delta: pools.Blob) -> Reference:
+    work.parts[pools.SIZE_OFFSET], work.parts[PART_ROW], work.parts[PART_DELTA] = 0, row, delta
+    return _store_mask(work, state, 1 if row or delta else 0)
 
 
 @subroutine
 def _store_plain(work: Workspace, state: State, row: Reference) -> Reference:
     """Store a mask of one part: a row, with the static tokens flipped."""
-    row, flips = blobs.store_part(work, row)
-    return _store_one_part(work, state, row, flips)
+    row, delta = blobs.store_part(work, row)
+    return _store_one_part(work, state, row, delta)
 
 
 @subroutine
@@ -69,10 +69,10 @@ def _store_over(work: Workspace, state: State, base: State) -> Reference:
     reference, row = work.code[base + RECORD], 0
     pool, mask = look_up(work.shared, work.pool, reference)
     if pools.blob_end(pool, mask) > mask + MASK_PARTS:
-        row, flips = pool[mask + MASK_PARTS + PART_ROW], pool[mask + MASK_PARTS + PART_FLIPS]
+        row, delta = pool[mask + MASK_PARTS + PART_ROW], pool[mask + MASK_PARTS + PART_DELTA]
         if row and not row >> pools.OFFSET_BITS:
             row |= reference & ~pools.OFFSET_MASK
-        for i in range(flips + 1, pools.flips_end(pool, flips)):
+        for i in range(delta + 1, pools.delta_end(pool, delta)):
             toggle(work.static, work.n_words, pool[i])
     return _store_plain(work, state, row)
 
@@ -95,8 +95,8 @@ def _by_scan(work: Workspace, state: State) -> Reference:
     drain(work, work.dynamic)
     if not scan(work, state):
         return _by_full_walk(work, state)
-    row, flips = store_marks(work)
-    return _store_one_part(work, state, row, flips)
+    row, delta = store_marks(work)
+    return _store_one_part(work, state, row, delta)
 
 
 @inline
@@ -149,7 +149,7 @@ def _compute(work: Workspace, state: State, base: State) -> Reference:
     work.follow_at, work.has_follow, work.effort = follow_at, 0, work.effort + _EFFORT_PER_STATE
     for i in range(facts.FOLLOW_SIZE):
         work.has_follow |= work.follow[follow_at + i] != 0
-    if hints & layout.METERED:
+    if hints & layout.LIMITED:
         return _by_length(work, state, base)
     if not base and hints & (LEXICAL | layout.HASHED):
         return _by_scan(work, state)
@@ -192,7 +192,7 @@ def compute_masks(work: Workspace) -> bool:
                 if base and _begin(work, layout.ordinal(work.code, base)):
                     continue
                 mask = _compute(work, state, base)
-            if work.shortage or work.heap[STATUS]:
+            if work.shortage or work.arena[STATUS]:
                 break
             work.code[state + RECORD] = mask
             bases.offer(work, state)

@@ -47,7 +47,7 @@ class Workspace(Tables):
     n_mark_words: int  # A multiple of 32.
 
     # Scratch, which needs no clearing.
-    heap: Words
+    arena: Words
     stack: Words  # For `explore` and `scan`.
     outer_stack: Words  # For the walks that call `explore`.
     alike_stack: Words
@@ -81,9 +81,9 @@ class Workspace(Tables):
     n_subsets: int
     moves: Halves  # [subset, byte] -> subset
     loops: Longs  # [subset] -> the byte classes that are known to lead back to it
-    subset_heap: Words
-    subset_heap_top: int
-    subset_heap_peak: int  # The highest top at which subsets were ever forgotten.
+    subset_arena: Words
+    subset_arena_top: int
+    subset_arena_peak: int  # The highest top at which subsets were ever forgotten.
     subset_keys: Words
     subset_keys_top: int
     subset_slots: Words

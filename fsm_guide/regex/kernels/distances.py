@@ -1,13 +1,13 @@
 """How far each state of an automaton is from acceptance."""
 
-from fsm_guide.native.kernel import Bytes, Directory, Words, long_entry
+from fsm_guide.native.kernel import Bytes, KernelArgs, Words, long_entry
 from fsm_guide.regex.kernels.subsets import NONE, fill
 
 NEVER = 2**30  # The distance of the dead state: above any real one, yet safe to add to.
 UNBOUNDED = -1
 
 
-class Distances(Directory):
+class Distances(KernelArgs):
     targets: Words  # These two are as in `CharDfa`, whose dead state is 0.
     accepting: Bytes
     nearest: Words  # [state] -> the length of its shortest way to acceptance

@@ -5,14 +5,14 @@ edge can be added to it, so it is closed: replaced by an equal state, or else ke
 """
 
 from fsm_guide.native.bits import find_equal
-from fsm_guide.native.kernel import Bytes, Directory, Words, long_entry, subroutine
+from fsm_guide.native.kernel import Bytes, KernelArgs, Words, long_entry, subroutine
 from fsm_guide.regex.kernels.subsets import EDGE_SIZE
 
 # A record of `closed`: a state, and a copy of what it had in `path`.
 _STATE, _LENGTH, _COPY = range(3)
 
 
-class Listing(Directory):
+class Listing(KernelArgs):
     symbols: Words  # The strings, end to end.
     ends: Words  # [string] -> where it ends
     edges: Words  # The result: source, symbol, target. The last state is the start.

@@ -1,10 +1,10 @@
 """Hopcroft's minimisation, and the merging of equal character classes."""
 
-from fsm_guide.native.kernel import Bytes, Directory, Words, inline, long_entry
+from fsm_guide.native.kernel import Bytes, KernelArgs, Words, inline, long_entry
 from fsm_guide.regex.kernels.subsets import EDGE_SIZE, LABEL, NONE, SOURCE, TARGET, fill
 
 
-class Partition(Directory):
+class Partition(KernelArgs):
     """States in blocks. Block b is `order[low[b]:high[b]]`. The tables start as zeros."""
 
     edges: Words
@@ -130,7 +130,7 @@ def write_table(work: Partition) -> None:
             work.out_targets[source * len(work.first_edge) + work.symbols[edge]] = row
 
 
-class Merging(Directory):
+class Merging(KernelArgs):
     starts: Words  # As in `CharDfa`. These two are rewritten in place.
     classes: Words
     n_intervals: int

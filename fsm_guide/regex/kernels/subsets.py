@@ -4,7 +4,7 @@ A subset holds *items*: a state times 4, plus the bits MOVED and ENDED, which is
 anchors need to know.
 """
 
-from fsm_guide.native.kernel import Bytes, Directory, Words, inline, long_entry
+from fsm_guide.native.kernel import Bytes, KernelArgs, Words, inline, long_entry
 
 SOURCE, LABEL, TARGET, EDGE_SIZE = range(4)  # An edge. In a result, its label is a symbol.
 NONE = -1  # The end of a linked list.
@@ -23,7 +23,7 @@ _ENDED = 2  # No character may follow.
 _ITEM, _NEXT_MOVE, _MOVE_SIZE = range(3)
 
 
-class Subsets(Directory):
+class Subsets(KernelArgs):
     edges: Words  # These five are as in `Nfa`.
     members: Bytes
     flags: Bytes

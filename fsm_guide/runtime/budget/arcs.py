@@ -72,7 +72,7 @@ class Arcs:
         self.byte_costs = np.where(usable, 1, _RARE).astype(np.int64)
         sizes = self.byte_costs[table[:, fields.BYTE]]
         # In a bounded string the fewest characters always fit, and the fewest bytes may not.
-        is_free = flags[table[:, fields.REACHED]] & layout.METERED > 0
+        is_free = flags[table[:, fields.REACHED]] & layout.LIMITED > 0
         is_free &= flags[table[:, fields.TAKER]] & layout.BOUNDARY == 0
         self.weights = (sizes - is_free << SIZE_BITS) + sizes
         self.weights[table[:, fields.REACHED] == NONE] = FAR
@@ -187,17 +187,17 @@ def bits_of(words: memoryview, start: int, n: int) -> int:
 
 
 def _settle(code: Int32s, action: int, marked: int) -> int:
-    """Return a set after a SETTLE, which the kernel carries out on a heap with only that set."""
+    """Return a set after a SETTLE, which the kernel carries out on an arena with only that set."""
     group = code[layout.BITSETS_AT] + code[action + layout.A] + layout.BITSET_WORDS
     n = layout.N_ROWS * code.item(group + layout.ROW_WORDS)
     start = records.HEADER_SIZE + records.SET_WORDS
-    heap = np.zeros(start + 2 * (n + records.SLACK), np.int32)
-    heap[records.TOP], heap[records.HEADER_SIZE + records.N_SET_WORDS] = start + n, n
-    heap[start : start + n] = np.frombuffer(
+    arena = np.zeros(start + 2 * (n + records.SLACK), np.int32)
+    arena[records.TOP], arena[records.HEADER_SIZE + records.N_SET_WORDS] = start + n, n
+    arena[start : start + n] = np.frombuffer(
         (marked % 2 ** (32 * n)).to_bytes(4 * n, "little"), "<i4"
     )
-    settled = conditions.settle_set(code, heap, action, records.HEADER_SIZE)
-    return bits_of(heap.data, settled + records.SET_WORDS, n)
+    settled = conditions.settle_set(code, arena, action, records.HEADER_SIZE)
+    return bits_of(arena.data, settled + records.SET_WORDS, n)
 
 
 def _graph_of(code: Int32s, turns: Int32s) -> Graph:

@@ -175,8 +175,8 @@ class Completions:
         """Go round a loop that adds one to the count, until that is just below the floor."""
         bounds = self.arcs.bounds_of(config.state)
         last = min(bounds.floor - 1, bounds.ceiling)
-        if self.arcs.code[config.state + layout.FLAGS] & layout.METERED:
-            last = min(last, self.arcs.code[config.state + layout.ROOM] - 1)
+        if self.arcs.code[config.state + layout.FLAGS] & layout.LIMITED:
+            last = min(last, self.arcs.code[config.state + layout.LIMIT] - 1)
         n = max(last - config.count, 0)
         if way is NO_COMPLETION or len(way.text) * (n + 1) > MAX_COMPLETION:
             return NO_COMPLETION, Config(config.state, bounds.floor)

@@ -44,7 +44,7 @@ def lists_below(words: memoryview, first: int, known: Container[int]) -> dict[in
 def config_at(
     code: memoryview, words: memoryview, record: int, is_thread: bool, with_hashes: bool
 ) -> Config:
-    """Read a thread or a frame from a heap."""
+    """Read a thread or a frame from an arena."""
     state, count, seen = words[record : record + records.CALLERS]
     used_keys, cell = [], words[seen + records.HASHES] if seen and with_hashes else 0
     while cell:
@@ -98,7 +98,7 @@ def after(arcs: Arcs, config: Config, arc: Arc) -> tuple[Config, ...] | None:
             return None
     flags, targets = code[arc.source + layout.FLAGS], code[arc.target + layout.FLAGS]
     count += bool(flags & layout.BOUNDARY and targets & layout.COUNTED)
-    if targets & layout.METERED and count > code[arc.target + layout.ROOM]:
+    if targets & layout.LIMITED and count > code[arc.target + layout.LIMIT]:
         return None
     key_hash = hash_on(key_hash, arc.byte) if flags & layout.HASHED else 0
     count = bounds_of(arc.target).clip(count)

@@ -11,7 +11,7 @@ import numpy as np
 from fsm_guide.runtime.budget.arcs import Arcs, Costs
 from fsm_guide.runtime.budget.completions import Completions
 from fsm_guide.runtime.budget.configs import Config, lists_below
-from fsm_guide.runtime.guide import Guide, heap_of
+from fsm_guide.runtime.guide import Guide, arena_of
 from fsm_guide.runtime.kernels.arcs import CALLEE, MEMBER, NONE, REACHED, SOURCE
 from fsm_guide.runtime.kernels.distances import FAR, MAX_COMPLETION, SIZE_MASK, Reach, find_reach
 from fsm_guide.runtime.kernels.records import CURRENT, NEXT, THREADS
@@ -44,7 +44,7 @@ class Estimates:
 
         `known` is by list of frames. It is added to, and is good until the guide rolls back.
         """
-        words, most = heap_of(guide).data, 0
+        words, most = arena_of(guide).data, 0
         thread = words[words[CURRENT] + THREADS]
         while thread:
             state, count, _, callers, thread = words[thread : thread + NEXT + 1]

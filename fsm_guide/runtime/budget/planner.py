@@ -20,7 +20,7 @@ from fsm_guide.runtime.budget.configs import (
 from fsm_guide.runtime.budget.estimates import Estimates, Needs
 from fsm_guide.runtime.budget.repeats import Repeats
 from fsm_guide.runtime.budget.splitting import Plan, Splitter
-from fsm_guide.runtime.guide import Guide, heap_of, now_of, run_kernel, take_legal
+from fsm_guide.runtime.guide import Guide, arena_of, now_of, run_kernel, take_legal
 from fsm_guide.runtime.kernels import groups, records
 from fsm_guide.runtime.kernels.distances import MAX_COMPLETION
 from fsm_guide.runtime.kernels.records import CALLERS, THREADS
@@ -90,7 +90,7 @@ class Planner:
         self._has_token_sets = program.tables.has_token_sets
         self._margin = _REPEAT_MARGIN if self.repeats.are_possible or self._has_hashes else 0
         is_counted = arcs.flags & (layout.COUNTED | layout.INDENT) > 0
-        has_caps = program.code[arcs.states[~is_counted] + layout.ROOM].any()
+        has_caps = program.code[arcs.states[~is_counted] + layout.LIMIT].any()
         # Whether the guide takes every completion, however it is split, unless it tracks repeats.
         self._is_sure = not (
             flags & (layout.NO_REST | layout.HASHED) or has_caps or self._is_demanding
@@ -132,7 +132,7 @@ class Planner:
     def holds_for_group(self, scout: Scout, plan: Plan) -> bool:
         """Return whether a plan is as good after any other token of the last one's group."""
         if self._has_hashes:
-            words = heap_of(scout.guide).data
+            words = arena_of(scout.guide).data
             lists = lists_below(words, now_of(scout.guide, THREADS), {0}).values()
             sets = [words[record + records.SEEN] for each in lists for record in each]
             if self._is_demanding or any(seen and words[seen + records.HASHES] for seen in sets):
@@ -198,7 +198,7 @@ class Planner:
         Without their hashes, threads are in configurations that recur, and so are known.
         """
         words, code, first = (
-            heap_of(guide).data,
+            arena_of(guide).data,
             self._completions.arcs.code,
             now_of(guide, THREADS),
         )
@@ -224,7 +224,7 @@ class Planner:
 
     def situation(self, guide: Guide) -> object:
         """Return a value that stays the same while no token gains a way on or changes its cost."""
-        arcs, words, thread = self._completions.arcs, heap_of(guide).data, now_of(guide, THREADS)
+        arcs, words, thread = self._completions.arcs, arena_of(guide).data, now_of(guide, THREADS)
         threads, near = [], self._trie.height + groups.NEAR
         while thread:
             state, count, seen, callers, thread, *run = words[thread : thread + records.THREAD_SIZE]
@@ -239,10 +239,10 @@ class Planner:
         work = groups.Grouping(trie=trie.nodes, same_bytes=trie.same_bytes, stack=trie.new_stack())
         work.floors, work.n_groups = self._completions.arcs.floors, -1
 
-        def attempt(heap: Int32s) -> int:
+        def attempt(arena: Int32s) -> int:
             work.zeros(groups=len(trie.same_bytes), slots=2 * capacity)
             work.scratch(pending=capacity, keys=32 * capacity)
-            return groups.group_tokens(heap, work)
+            return groups.group_tokens(arena, work)
 
         while work.n_groups < 0:
             capacity *= 4

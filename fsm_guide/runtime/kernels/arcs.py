@@ -4,7 +4,7 @@ In these tables a state is named by its ordinal. A TOKEN_IN is left out: beside 
 one of its tokens.
 """
 
-from fsm_guide.native.kernel import Directory, Words, inline, long_entry, subroutine
+from fsm_guide.native.kernel import KernelArgs, Words, inline, long_entry, subroutine
 from fsm_guide.tables import layout
 from fsm_guide.tables.layout import CALL, ENTRIES, OP, OTHER, TARGET, State, ordinal
 from fsm_guide.vocabulary.kernels.tokens import SPENT
@@ -27,7 +27,7 @@ ACTION, BEFORE, _PATH_SIZE = range(3)  # A path. The empty one is 0.
 _STATE, _FIRST, _LAST, _PATH, _TASK_SIZE = range(5)  # Bytes that a state is still to be offered.
 
 
-class Graph(Directory):
+class Graph(KernelArgs):
     code: Words
     turns: Words  # [byte] -> lower for those that a completion prefers
     states: Words  # [ordinal] -> the offset in the code

@@ -1,6 +1,6 @@
 """How far each state is from the exit of its module, and how much further one token can lead."""
 
-from fsm_guide.native.kernel import Directory, Longs, Object, Words, entry, inline, long_entry
+from fsm_guide.native.kernel import KernelArgs, Longs, Object, Words, entry, inline, long_entry
 from fsm_guide.native.objects import words_of
 from fsm_guide.runtime.kernels.arcs import (
     ACTION,
@@ -23,7 +23,7 @@ MAX_COMPLETION = 2**20  # Bytes. A longer completion counts as none.
 FAR = 2**56 + MAX_COMPLETION + 1
 
 
-class Distances(Directory):
+class Distances(KernelArgs):
     weights: Longs  # [arc]
     best: Words  # [ordinal] -> the first arc of a shortest way
     costs: Longs  # [ordinal]
@@ -31,7 +31,7 @@ class Distances(Directory):
     spans: Longs  # [arc] -> its cost as far as ONWARD
 
 
-class Reach(Directory):
+class Reach(KernelArgs):
     """Sizes, by ordinal."""
 
     needs: Longs  # Of a completion, if no count is below its floor.

@@ -2,9 +2,9 @@
 
 from fsm_guide.native import objects
 from fsm_guide.native.bits import find_equal
-from fsm_guide.native.kernel import Directory, Object, Words, entry, inline, subroutine
+from fsm_guide.native.kernel import KernelArgs, Object, Words, entry, inline, subroutine
 from fsm_guide.runtime.kernels import records
-from fsm_guide.runtime.kernels.heap import tables_of
+from fsm_guide.runtime.kernels.arena import tables_of
 from fsm_guide.runtime.kernels.records import CLAIMED, STATUS, TOP, Thread
 from fsm_guide.runtime.kernels.step import may_rest
 from fsm_guide.runtime.kernels.walk import carry, follow
@@ -17,7 +17,7 @@ _STATE, _COUNT, _SEEN, _CALLERS, _NEXT, _FIELDS = range(6)
 NEAR = 16  # A closing marker, which is text until it ends, is no longer than this.
 
 
-class Grouping(Directory):
+class Grouping(KernelArgs):
     trie: Words
     same_bytes: Words
     stack: Words
@@ -45,8 +45,8 @@ def _name(pending: Words, n: int, record: int, fresh: int) -> tuple[int, int]:
 def telling_count(code: Words, floors: Words, state: int, count: int, near: int) -> int:
     """Return one count for all that are past the state's floor, and not `near` its maximum."""
     has_cap = layout.cap_of(code, state) != 0
-    has_maximum = has_cap or layout.has_flag(code, state, layout.METERED)
-    if has_maximum and count + near > code[state + layout.ROOM]:
+    has_maximum = has_cap or layout.has_flag(code, state, layout.LIMITED)
+    if has_maximum and count + near > code[state + layout.LIMIT]:
         return count
     if has_cap or layout.has_flag(code, state, layout.COUNTED):
         return min(count, floors[layout.ordinal(code, state)])
@@ -54,41 +54,46 @@ def telling_count(code: Words, floors: Words, state: int, count: int, near: int)
 
 
 @subroutine
-def _describe(work: Grouping, heap: Words, threads: Thread, fresh: int, key: int) -> bool:
+def _describe(work: Grouping, arena: Words, threads: Thread, fresh: int, key: int) -> bool:
     """Write at `key` all that the threads' completions depend on, but for the hashes of keys."""
-    code, keys, pending = tables_of(heap).code, work.keys, work.pending
+    code, keys, pending = tables_of(arena).code, work.keys, work.pending
     pending[0], n, i, at = threads, 1, 0, key + 1
     while i < n:
         record, i = pending[i], i + 1
-        state, count = heap[record + records.STATE], heap[record + records.COUNT]
-        seen = heap[record + records.SEEN]
-        n_words = heap[seen + records.N_SET_WORDS] if seen >= fresh else 0
+        state, count = arena[record + records.STATE], arena[record + records.COUNT]
+        seen = arena[record + records.SEEN]
+        n_words = arena[seen + records.N_SET_WORDS] if seen >= fresh else 0
         if at + n_words + 8 > len(keys) or n + 2 > len(pending):
             return False
         if state:
             count = telling_count(code, work.floors, state, count, NEAR)
         keys[at + _STATE], keys[at + _COUNT] = state, count
         keys[at + _SEEN] = -1 - n_words if seen >= fresh else seen
-        keys[at + _CALLERS], n = _name(pending, n, heap[record + records.CALLERS], fresh)
-        keys[at + _NEXT], n = _name(pending, n, heap[record + records.NEXT], fresh)
+        keys[at + _CALLERS], n = _name(pending, n, arena[record + records.CALLERS], fresh)
+        keys[at + _NEXT], n = _name(pending, n, arena[record + records.NEXT], fresh)
         for word in range(n_words):
-            keys[at + _FIELDS + word] = heap[seen + records.SET_WORDS + word]
+            keys[at + _FIELDS + word] = arena[seen + records.SET_WORDS + word]
         at += _FIELDS + n_words
     keys[key] = at - key
     return True
 
 
 @inline
-def _group(work: Grouping, heap: Words) -> int:
-    code, trie, stack = tables_of(heap).code, work.trie, work.stack
+def _group(work: Grouping, arena: Words) -> int:
+    code, trie, stack = tables_of(arena).code, work.trie, work.stack
     keys, slots = work.keys, work.slots
-    threads, fresh, n_groups, key = heap[heap[records.CURRENT] + records.THREADS], heap[TOP], 0, 1
-    cursor = carry(heap, stack, at_root(trie), threads)
+    threads, fresh, n_groups, key = (
+        arena[arena[records.CURRENT] + records.THREADS],
+        arena[TOP],
+        0,
+        1,
+    )
+    cursor = carry(arena, stack, at_root(trie), threads)
     while threads:
-        cursor, threads = follow(code, heap, trie, stack, cursor)
-        token = trie[cursor.node + TOKEN] if may_rest(code, heap, threads) else NO_TOKEN
+        cursor, threads = follow(code, arena, trie, stack, cursor)
+        token = trie[cursor.node + TOKEN] if may_rest(code, arena, threads) else NO_TOKEN
         if token != NO_TOKEN:
-            if 2 * n_groups == len(slots) or not _describe(work, heap, threads, fresh, key):
+            if 2 * n_groups == len(slots) or not _describe(work, arena, threads, fresh, key):
                 return -1
             slot = find_equal(slots, keys, key, keys[key])
             if not slots[slot]:
@@ -97,19 +102,19 @@ def _group(work: Grouping, heap: Words) -> int:
             while token != NO_TOKEN:
                 work.groups[token], token = keys[slots[slot] - 1], work.same_bytes[token]
         if threads:
-            cursor = carry(heap, stack, descend(trie, stack, cursor), threads)
+            cursor = carry(arena, stack, descend(trie, stack, cursor), threads)
     return n_groups
 
 
 @entry
 def group_tokens(array: Object, work: Grouping) -> int:
     """Group the allowed tokens by their completions, and return a status."""
-    heap = objects.words_of(array)
-    if heap[CLAIMED]:
+    arena = objects.words_of(array)
+    if arena[CLAIMED]:
         return records.BUSY
-    top, heap[STATUS], heap[CLAIMED] = heap[TOP], records.OK, 1
+    top, arena[STATUS], arena[CLAIMED] = arena[TOP], records.OK, 1
     python_thread = objects.PyEval_SaveThread()
-    work.n_groups = _group(work, heap)
+    work.n_groups = _group(work, arena)
     objects.PyEval_RestoreThread(python_thread)
-    heap[TOP], heap[CLAIMED] = top, 0
-    return heap[STATUS]
+    arena[TOP], arena[CLAIMED] = top, 0
+    return arena[STATUS]

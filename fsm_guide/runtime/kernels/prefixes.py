@@ -25,64 +25,68 @@ ROOM = 33 * _NODE_SIZE + (_LONGEST_CHAIN + 1) * DIGEST_SIZE + _LINK_SIZE  # For 
 
 
 @inline
-def load(heap: Words, at: int) -> int:
-    return heap[at + 1] << 32 | heap[at] & 0xFFFFFFFF
+def load(arena: Words, at: int) -> int:
+    return arena[at + 1] << 32 | arena[at] & 0xFFFFFFFF
 
 
 @inline
-def store(heap: Words, at: int, digest: int) -> None:
-    heap[at], heap[at + 1] = digest, digest >> 32
+def store(arena: Words, at: int, digest: int) -> None:
+    arena[at], arena[at + 1] = digest, digest >> 32
 
 
 @inline
-def find_prefix(heap: Words, memory: Memory, digest: int) -> int:
+def find_prefix(arena: Words, memory: Memory, digest: int) -> int:
     """Return where a successor of the latest prefix lies in a chain, or 0."""
-    ahead = heap[memory + _AHEAD]
-    if ahead and load(heap, ahead) == digest:
+    ahead = arena[memory + _AHEAD]
+    if ahead and load(arena, ahead) == digest:
         return ahead
-    node, way = heap[memory + _TREE], digest
-    while node and load(heap, node) != digest:
-        node, way = heap[node + _CHILDREN + (way & 3)], way >> 2
-    return heap[node + _CHAIN] if node else 0
+    node, way = arena[memory + _TREE], digest
+    while node and load(arena, node) != digest:
+        node, way = arena[node + _CHILDREN + (way & 3)], way >> 2
+    return arena[node + _CHAIN] if node else 0
 
 
 @subroutine
-def end_chain(heap: Words, memory: Memory) -> None:
+def end_chain(arena: Words, memory: Memory) -> None:
     """Store the new prefixes. This must come before any prefix that does not follow the latest."""
-    link, n = heap[memory + _NEW], 0
-    heap[memory + _AHEAD] = 0
+    link, n = arena[memory + _NEW], 0
+    arena[memory + _AHEAD] = 0
     while link:
-        link, n = heap[link + _EARLIER], n + 1
+        link, n = arena[link + _EARLIER], n + 1
     if not n:
         return
-    chain, link, heap[memory + _NEW] = allocate(heap, (n + 1) * DIGEST_SIZE), heap[memory + _NEW], 0
-    store(heap, chain + n * DIGEST_SIZE, 0)
+    chain, link, arena[memory + _NEW] = (
+        allocate(arena, (n + 1) * DIGEST_SIZE),
+        arena[memory + _NEW],
+        0,
+    )
+    store(arena, chain + n * DIGEST_SIZE, 0)
     for i in range(n - 1, -1, -1):
-        store(heap, chain + i * DIGEST_SIZE, load(heap, link))
-        link = heap[link + _EARLIER]
-    branch, way = memory + _TREE, load(heap, chain)
-    while heap[branch]:
-        node = copy_record(heap, heap[branch], _NODE_SIZE)
-        heap[branch] = node
+        store(arena, chain + i * DIGEST_SIZE, load(arena, link))
+        link = arena[link + _EARLIER]
+    branch, way = memory + _TREE, load(arena, chain)
+    while arena[branch]:
+        node = copy_record(arena, arena[branch], _NODE_SIZE)
+        arena[branch] = node
         branch, way = node + _CHILDREN + (way & 3), way >> 2
-    leaf = allocate(heap, _NODE_SIZE)
-    store(heap, leaf, load(heap, chain))
+    leaf = allocate(arena, _NODE_SIZE)
+    store(arena, leaf, load(arena, chain))
     for field in range(_CHILDREN, _NODE_SIZE):
-        heap[leaf + field] = 0
-    heap[leaf + _CHAIN], heap[branch] = chain, leaf
+        arena[leaf + field] = 0
+    arena[leaf + _CHAIN], arena[branch] = chain, leaf
 
 
 @inline
-def add_prefix(heap: Words, memory: Memory, digest: int) -> bool:
+def add_prefix(arena: Words, memory: Memory, digest: int) -> bool:
     """Make a successor of the latest prefix the latest, and return whether it is new."""
-    found = 0 if heap[memory + _NEW] else find_prefix(heap, memory, digest)
-    heap[memory + _AHEAD] = found + DIGEST_SIZE if found else 0
+    found = 0 if arena[memory + _NEW] else find_prefix(arena, memory, digest)
+    arena[memory + _AHEAD] = found + DIGEST_SIZE if found else 0
     if found:
         return False
-    link = allocate(heap, _LINK_SIZE)
-    store(heap, link, digest)
-    heap[link + _EARLIER], heap[memory + _NEW] = heap[memory + _NEW], link
-    heap[memory + N_PREFIXES] += 1
-    if not heap[memory + N_PREFIXES] % _LONGEST_CHAIN:
-        end_chain(heap, memory)
+    link = allocate(arena, _LINK_SIZE)
+    store(arena, link, digest)
+    arena[link + _EARLIER], arena[memory + _NEW] = arena[memory + _NEW], link
+    arena[memory + N_PREFIXES] += 1
+    if not arena[memory + N_PREFIXES] % _LONGEST_CHAIN:
+        end_chain(arena, memory)
     return True

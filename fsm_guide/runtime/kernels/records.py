@@ -1,4 +1,4 @@
-"""The layout of a guide's *heap*: an int32 array of records, each named by its offset.
+"""The layout of a guide's *arena*: an int32 array of records, each named by its offset.
 
 It only grows at its top, so a saved offset is a saved past. Offset 0 stands for no record.
 """
@@ -10,12 +10,12 @@ Frame = int  # A frame, and with it the rest of its list. One return resumes the
 
 # The header.
 TOP = 0
-CURRENT = 1  # The latest moment.
+CURRENT = 1  # The latest checkpoint.
 LAST_STAMP = 2  # Tells the frames that this step has returned through.
 STATUS = 3  # Why a step gave up; see below.
 GUESS = 4  # How a test of an UNKNOWN register comes out.
 GUESSED = 5  # Set by such a test.
-CLAIMED = 6  # Set while a kernel works on the heap without the GIL, and once it has been replaced.
+CLAIMED = 6  # Set while a kernel works on the arena without the GIL, and once it has been replaced.
 TABLES_LOW, TABLES_HIGH = 7, 8  # The address of its program's tables.
 REPEATED = 9  # Set while a byte is stepped that, as a tracker has found, ends a repeat.
 REFUSED = 10  # Set when a thread is lost to that.
@@ -55,7 +55,7 @@ SET_WORDS = 2  # A bit for each member that has been marked.
 # A cell of a list of numbers.
 VALUE, NEXT_CELL, CELL_SIZE = range(3)
 
-# A moment: where a guide stood after a token. It is the last thing that the token allocated.
+# A checkpoint: where a guide stood after a token. It is the last thing that the token allocated.
 THREADS = 0  # 0 after EOS.
 ACCEPTING = 1  # 0, or which EOS tokens may come:
 EVERY_EOS, NAMED_EOS = 1, 2
@@ -64,60 +64,65 @@ LAST_TOKEN = 3
 N_TAKEN = 4
 TRACKERS = 5  # See `tracker.py`.
 CAP_REACHED = 6  # The cap that its token has used up, or 0.
-MOMENT_SIZE = 7
+CHECKPOINT_SIZE = 7
 
 
 @inline
-def is_full(heap: Words, n: int) -> bool:
+def is_full(arena: Words, n: int) -> bool:
     """Return whether `n` more words would not fit, and note it in the status."""
-    if heap[TOP] + n + SLACK > len(heap):
-        heap[STATUS] = FULL
+    if arena[TOP] + n + SLACK > len(arena):
+        arena[STATUS] = FULL
         return True
     return False
 
 
 @inline
-def allocate(heap: Words, n: int) -> int:
-    at = heap[TOP]
-    heap[TOP] = at + n
+def allocate(arena: Words, n: int) -> int:
+    at = arena[TOP]
+    arena[TOP] = at + n
     return at
 
 
 @inline
-def copy_record(heap: Words, record: int, size: int) -> int:
-    at = allocate(heap, size)
+def copy_record(arena: Words, record: int, size: int) -> int:
+    at = allocate(arena, size)
     for field in range(size):
-        heap[at + field] = heap[record + field]
+        arena[at + field] = arena[record + field]
     return at
 
 
 @inline
-def new_thread(heap: Words, state: int, count: int, seen: int, callers: Frame) -> Thread:
+def new_thread(arena: Words, state: int, count: int, seen: int, callers: Frame) -> Thread:
     """Return a lone thread that is in no indent and in no key."""
-    at = allocate(heap, THREAD_SIZE)
-    heap[at + STATE], heap[at + COUNT], heap[at + SEEN] = state, count, seen
-    heap[at + CALLERS], heap[at + NEXT], heap[at + WIDTH], heap[at + KEY_HASH] = callers, 0, 0, 0
+    at = allocate(arena, THREAD_SIZE)
+    arena[at + STATE], arena[at + COUNT], arena[at + SEEN] = state, count, seen
+    arena[at + CALLERS], arena[at + NEXT], arena[at + WIDTH], arena[at + KEY_HASH] = (
+        callers,
+        0,
+        0,
+        0,
+    )
     return at
 
 
 @inline
-def copy_thread(heap: Words, thread: Thread) -> Thread:
+def copy_thread(arena: Words, thread: Thread) -> Thread:
     """Return a copy that is alone in its list."""
-    at = copy_record(heap, thread, THREAD_SIZE)
-    heap[at + NEXT] = 0
+    at = copy_record(arena, thread, THREAD_SIZE)
+    arena[at + NEXT] = 0
     return at
 
 
 @inline
-def new_frame(heap: Words, state: int, count: int, seen: int, callers: Frame) -> Frame:
-    at = allocate(heap, FRAME_SIZE)
-    heap[at + STATE], heap[at + COUNT], heap[at + SEEN] = state, count, seen
-    heap[at + CALLERS], heap[at + NEXT], heap[at + STAMP] = callers, 0, 0
+def new_frame(arena: Words, state: int, count: int, seen: int, callers: Frame) -> Frame:
+    at = allocate(arena, FRAME_SIZE)
+    arena[at + STATE], arena[at + COUNT], arena[at + SEEN] = state, count, seen
+    arena[at + CALLERS], arena[at + NEXT], arena[at + STAMP] = callers, 0, 0
     return at
 
 
 @inline
-def new_cell(heap: Words, value: int, following: int) -> int:
-    at = allocate(heap, CELL_SIZE)
-    heap[at + VALUE], heap[at + NEXT_CELL] = value, following
+def new_cell(arena: Words, value: int, following: int) -> int:
+    at = allocate(arena, CELL_SIZE)
+    arena[at + VALUE], arena[at + NEXT_CELL] = value, following
     return at

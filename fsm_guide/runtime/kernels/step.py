@@ -48,14 +48,14 @@ class _Counters(NamedTuple):
 
 
 @inline
-def _counters_of(heap: Words, thread: Thread) -> _Counters:
-    return _Counters(heap[thread + COUNT], heap[thread + WIDTH], heap[thread + KEY_HASH])
+def _counters_of(arena: Words, thread: Thread) -> _Counters:
+    return _Counters(arena[thread + COUNT], arena[thread + WIDTH], arena[thread + KEY_HASH])
 
 
 @inline
-def _place(heap: Words, thread: Thread, state: State, counters: _Counters) -> Thread:
-    heap[thread + STATE] = state
-    heap[thread + COUNT], heap[thread + WIDTH], heap[thread + KEY_HASH] = counters
+def _place(arena: Words, thread: Thread, state: State, counters: _Counters) -> Thread:
+    arena[thread + STATE] = state
+    arena[thread + COUNT], arena[thread + WIDTH], arena[thread + KEY_HASH] = counters
     return thread
 
 
@@ -73,100 +73,100 @@ def _consume(
     count, width, key_hash = counters
     if has_flag(code, target, layout.INDENT):
         width = width + 1 if source == target else 0
-        return width <= code[target + layout.ROOM], _Counters(count, width, 0)
+        return width <= code[target + layout.LIMIT], _Counters(count, width, 0)
     # Where the count is unknown, so are the earlier hashes, and this one would never be compared.
     is_hashed = has_flag(code, source, layout.HASHED) and count != UNKNOWN
     key_hash, fits = hash_on(key_hash, byte) if is_hashed else 0, True
     if has_flag(code, target, layout.COUNTED) and count != UNKNOWN:
         count += has_flag(code, source, layout.BOUNDARY)
-        fits = not has_flag(code, target, layout.METERED) or count <= code[target + layout.ROOM]
+        fits = not has_flag(code, target, layout.LIMITED) or count <= code[target + layout.LIMIT]
     return fits, _Counters(count, 0, key_hash)
 
 
 @inline
-def _marks(heap: Words, seen: int, word: int) -> int:
+def _marks(arena: Words, seen: int, word: int) -> int:
     """Return one word of a set's members."""
-    is_held = seen and word < heap[seen + records.N_SET_WORDS]
-    return heap[seen + records.SET_WORDS + word] if is_held else 0
+    is_held = seen and word < arena[seen + records.N_SET_WORDS]
+    return arena[seen + records.SET_WORDS + word] if is_held else 0
 
 
 @inline
-def _waiting(heap: Words, seen: int, word: int, n_in_turn: int) -> int:
+def _waiting(arena: Words, seen: int, word: int, n_in_turn: int) -> int:
     """Return one word of the members whose turn has not come."""
     if n_in_turn <= 32 * word:
         return 0
-    is_first_due = not word or _marks(heap, seen, word - 1) < 0
-    due = _marks(heap, seen, word) << 1 | int(is_first_due)
+    is_first_due = not word or _marks(arena, seen, word - 1) < 0
+    due = _marks(arena, seen, word) << 1 | int(is_first_due)
     return ~due & (1 << min(n_in_turn - 32 * word, 32)) - 1
 
 
 @subroutine
 def _act_on_set(
-    code: Words, heap: Words, action: int, seen: int, key_hash: int
+    code: Words, arena: Words, action: int, seen: int, key_hash: int
 ) -> tuple[bool, int]:
     """Return whether the action passes, and the new set."""
     op, operand = code[action + layout.OP], code[action + layout.A]
     if op == layout.SETTLE:
-        return True, seen if seen == UNKNOWN else settle(code, heap, action, seen)
+        return True, seen if seen == UNKNOWN else settle(code, arena, action, seen)
     if seen == UNKNOWN:
-        heap[records.GUESSED] |= op != layout.MARK
-        return op == layout.MARK or heap[records.GUESS] != 0, seen
+        arena[records.GUESSED] |= op != layout.MARK
+        return op == layout.MARK or arena[records.GUESS] != 0, seen
     if op == layout.ANY_UNSEEN or op == layout.ALL_SEEN:
         for i in range(code[operand + layout.N_BITSET_WORDS]):
             word = code[operand + layout.FIRST_WORD] + i
-            waiting = _waiting(heap, seen, word, code[action + layout.B])
+            waiting = _waiting(arena, seen, word, code[action + layout.B])
             if (
                 code[operand + layout.BITSET_WORDS + i]
-                & ~(_marks(heap, seen, word) | waiting)
+                & ~(_marks(arena, seen, word) | waiting)
                 & _WORD
             ):
                 return op == layout.ANY_UNSEEN, seen
         return op == layout.ALL_SEEN, seen
-    cell = hashes = heap[seen + records.HASHES] if seen else 0
+    cell = hashes = arena[seen + records.HASHES] if seen else 0
     while cell and op == layout.FRESH_KEY:
-        if heap[cell + records.VALUE] == key_hash:
+        if arena[cell + records.VALUE] == key_hash:
             return False, seen
-        cell = heap[cell + records.NEXT_CELL]
-    n_words = heap[seen + records.N_SET_WORDS] if seen else 0
+        cell = arena[cell + records.NEXT_CELL]
+    n_words = arena[seen + records.N_SET_WORDS] if seen else 0
     n_words = max(n_words, (operand >> 5) + 1) if op == layout.MARK else n_words
-    if is_full(heap, n_words):
+    if is_full(arena, n_words):
         return False, 0
-    copy = allocate(heap, records.SET_WORDS + n_words)
+    copy = allocate(arena, records.SET_WORDS + n_words)
     for word in range(n_words):
-        heap[copy + records.SET_WORDS + word] = _marks(heap, seen, word)
+        arena[copy + records.SET_WORDS + word] = _marks(arena, seen, word)
     if op == layout.MARK:
-        set_bit(heap, copy + records.SET_WORDS, operand)
+        set_bit(arena, copy + records.SET_WORDS, operand)
     else:
-        hashes = new_cell(heap, key_hash, hashes)
-    heap[copy + records.N_SET_WORDS], heap[copy + records.HASHES] = n_words, hashes
+        hashes = new_cell(arena, key_hash, hashes)
+    arena[copy + records.N_SET_WORDS], arena[copy + records.HASHES] = n_words, hashes
     return True, copy
 
 
 @subroutine
-def _act_on_trackers(code: Words, heap: Words, action: int) -> bool:
+def _act_on_trackers(code: Words, arena: Words, action: int) -> bool:
     """Return whether the action passes. `readings.py` starts the tracker that it may ask for."""
     op, supply = code[action + layout.OP], code[action + layout.A]
-    if heap[records.REPEATED] and op != layout.WATCH_ITEMS:
-        heap[records.REFUSED] = 1
+    if arena[records.REPEATED] and op != layout.WATCH_ITEMS:
+        arena[records.REFUSED] = 1
         return False
     if op != layout.NEW_ITEM:
         grade = code[action + layout.B] & layout.GRADE_MASK
         horizon = code[action + layout.B] >> layout.HORIZON_SHIFT
-        if heap[records.WANTED]:
-            supply = min(supply, heap[records.WANTED_SUPPLY])
-            grade = min(grade, heap[records.WANTED_GRADE])
-            horizon = min(horizon, heap[records.WANTED_HORIZON])
-        heap[records.WANTED], heap[records.WANTED_SUPPLY] = op, supply
-        heap[records.WANTED_GRADE], heap[records.WANTED_HORIZON] = grade, horizon
+        if arena[records.WANTED]:
+            supply = min(supply, arena[records.WANTED_SUPPLY])
+            grade = min(grade, arena[records.WANTED_GRADE])
+            horizon = min(horizon, arena[records.WANTED_HORIZON])
+        arena[records.WANTED], arena[records.WANTED_SUPPLY] = op, supply
+        arena[records.WANTED_GRADE], arena[records.WANTED_HORIZON] = grade, horizon
     return True
 
 
 @subroutine
-def _is_token_in(code: Words, heap: Words, bitset: int) -> bool:
-    if heap[records.TOKEN] == records.ANY_TOKEN:
-        heap[records.TOKEN_SETS] = new_cell(heap, bitset, heap[records.TOKEN_SETS])
+def _is_token_in(code: Words, arena: Words, bitset: int) -> bool:
+    if arena[records.TOKEN] == records.ANY_TOKEN:
+        arena[records.TOKEN_SETS] = new_cell(arena, bitset, arena[records.TOKEN_SETS])
         return True
-    bit = heap[records.TOKEN] - 1 - 32 * code[bitset + layout.FIRST_WORD]
+    bit = arena[records.TOKEN] - 1 - 32 * code[bitset + layout.FIRST_WORD]
     is_inside = 0 <= bit < 32 * code[bitset + layout.N_BITSET_WORDS]
     return is_inside and get_bit(code, bitset + layout.BITSET_WORDS, bit) != 0
 
@@ -174,7 +174,7 @@ def _is_token_in(code: Words, heap: Words, bitset: int) -> bool:
 @inline
 def _add(
     code: Words,
-    heap: Words,
+    arena: Words,
     out: Thread,
     state: State,
     counters: _Counters,
@@ -186,144 +186,146 @@ def _add(
         return out
     thread, n = out, 0
     while thread:
-        if heap[thread + STATE] == state and heap[thread + SEEN] == seen:
-            if _counters_of(heap, thread) == counters:
-                others = heap[thread + CALLERS]
+        if arena[thread + STATE] == state and arena[thread + SEEN] == seen:
+            if _counters_of(arena, thread) == counters:
+                others = arena[thread + CALLERS]
                 if others == callers:
                     return out
                 if others > 0 and callers > 0:
-                    heap[thread + CALLERS] = both = records.new_frame(heap, 0, 0, 0, callers)
-                    heap[both + NEXT] = others
+                    arena[thread + CALLERS] = both = records.new_frame(arena, 0, 0, 0, callers)
+                    arena[both + NEXT] = others
                     return out
-        thread, n = heap[thread + NEXT], n + 1
+        thread, n = arena[thread + NEXT], n + 1
     if n >= records.MAX_THREADS:
-        heap[STATUS] = records.CROWDED
-    thread = records.new_thread(heap, 0, 0, seen, callers)
-    heap[thread + NEXT] = out
-    return _place(heap, thread, state, counters)
+        arena[STATUS] = records.CROWDED
+    thread = records.new_thread(arena, 0, 0, seen, callers)
+    arena[thread + NEXT] = out
+    return _place(arena, thread, state, counters)
 
 
 @inline
-def _return(code: Words, heap: Words, out: Thread, exits: int) -> Thread:
+def _return(code: Words, arena: Words, out: Thread, exits: int) -> Thread:
     """Resume the frames that the cells `exits` list, each once."""
-    heap[records.LAST_STAMP] = stamp = heap[records.LAST_STAMP] % KEEP + 1
+    arena[records.LAST_STAMP] = stamp = arena[records.LAST_STAMP] % KEEP + 1
     while exits:
-        frame, exits = heap[exits + records.VALUE], heap[exits + records.NEXT_CELL]
-        while frame and heap[frame + records.STAMP] != stamp:
-            if is_full(heap, 0) or heap[STATUS]:
+        frame, exits = arena[exits + records.VALUE], arena[exits + records.NEXT_CELL]
+        while frame and arena[frame + records.STAMP] != stamp:
+            if is_full(arena, 0) or arena[STATUS]:
                 return 0
-            heap[frame + records.STAMP] = stamp
-            state, callers = heap[frame + STATE], heap[frame + CALLERS]
+            arena[frame + records.STAMP] = stamp
+            state, callers = arena[frame + STATE], arena[frame + CALLERS]
             if state:
-                counters = _Counters(heap[frame + COUNT], 0, 0)
-                out = _add(code, heap, out, state, counters, heap[frame + SEEN], callers)
+                counters = _Counters(arena[frame + COUNT], 0, 0)
+                out = _add(code, arena, out, state, counters, arena[frame + SEEN], callers)
             if callers > 0 and (not state or has_flag(code, state, EXIT)):
-                exits = new_cell(heap, callers, exits)
-            frame = heap[frame + NEXT]
+                exits = new_cell(arena, callers, exits)
+            frame = arena[frame + NEXT]
     return out
 
 
 @subroutine
-def _step_all(code: Words, heap: Words, threads: Thread, byte: int) -> Thread:
+def _step_all(code: Words, arena: Words, threads: Thread, byte: int) -> Thread:
     out = exits = forks = calls = 0
     while threads or forks:
         if forks:
-            thread, forks = forks, heap[forks + NEXT]
-            entry = heap[thread + _FORKS_ENTRY]
+            thread, forks = forks, arena[forks + NEXT]
+            entry = arena[thread + _FORKS_ENTRY]
         else:
-            thread, threads = threads, heap[threads + NEXT]
-            entry = entry_of(code, heap[thread + STATE], byte)
-        source, seen, callers = heap[thread + STATE], heap[thread + SEEN], heap[thread + CALLERS]
-        count, width, key_hash = _counters_of(heap, thread)
+            thread, threads = threads, arena[threads + NEXT]
+            entry = entry_of(code, arena[thread + STATE], byte)
+        source, seen, callers = arena[thread + STATE], arena[thread + SEEN], arena[thread + CALLERS]
+        count, width, key_hash = _counters_of(arena, thread)
         while entry < 0:
             action = -entry
-            allocate(heap, 1)  # So that even a cycle in a forged file ends.
-            if is_full(heap, 0):
+            allocate(arena, 1)  # So that even a cycle in a forged file ends.
+            if is_full(arena, 0):
                 return 0
             if code[action + layout.OTHER]:
-                fork = records.new_thread(heap, 0, 0, seen, callers)
-                heap[allocate(heap, 1)], heap[fork + NEXT] = code[action + layout.OTHER], forks
-                forks = _place(heap, fork, source, _Counters(count, width, key_hash))
+                fork = records.new_thread(arena, 0, 0, seen, callers)
+                arena[allocate(arena, 1)], arena[fork + NEXT] = code[action + layout.OTHER], forks
+                forks = _place(arena, fork, source, _Counters(count, width, key_hash))
             op, source, passes = code[action + layout.OP], code[action + layout.TARGET], True
             if op == layout.CALL:
-                callers = records.new_frame(heap, code[action + layout.A], count, seen, callers)
+                callers = records.new_frame(arena, code[action + layout.A], count, seen, callers)
                 call = calls
-                while call and heap[call + _CALLEE] != source:
-                    call = heap[call + _NEXT_CALL]
+                while call and arena[call + _CALLEE] != source:
+                    call = arena[call + _NEXT_CALL]
                 if call:
-                    heap[callers + NEXT], heap[call + NEXT] = heap[call + NEXT], callers
+                    arena[callers + NEXT], arena[call + NEXT] = arena[call + NEXT], callers
                     passes = False
                 else:
-                    new_cell(heap, source, calls)
+                    new_cell(arena, source, calls)
                     calls, count, width, key_hash, seen = callers, 0, 0, 0, 0
             elif op == layout.TALLY:
                 count += count != UNKNOWN
             elif op == layout.COUNT_IN and count == UNKNOWN:
-                heap[records.GUESSED], passes = 1, heap[records.GUESS] != 0
+                arena[records.GUESSED], passes = 1, arena[records.GUESS] != 0
             elif op == layout.COUNT_IN:
                 passes = code[action + layout.A] <= count <= code[action + layout.B]
             elif layout.NEVER <= op <= layout.NEW_KEY:
-                passes = op != layout.NEVER and _act_on_trackers(code, heap, action)
+                passes = op != layout.NEVER and _act_on_trackers(code, arena, action)
             elif op == layout.TOKEN_IN:
-                passes = _is_token_in(code, heap, code[layout.BITSETS_AT] + code[action + layout.A])
+                passes = _is_token_in(
+                    code, arena, code[layout.BITSETS_AT] + code[action + layout.A]
+                )
             elif op != layout.JUMP:
-                passes, seen = _act_on_set(code, heap, action, seen, key_hash)
+                passes, seen = _act_on_set(code, arena, action, seen, key_hash)
             entry = entry_of(code, source, byte) if passes else 0
         if entry:
-            if is_full(heap, 0) or heap[STATUS]:
+            if is_full(arena, 0) or arena[STATUS]:
                 return 0
             fits, counters = _consume(code, source, entry, _Counters(count, width, key_hash), byte)
             if fits:
-                out = _add(code, heap, out, entry, counters, seen, callers)
+                out = _add(code, arena, out, entry, counters, seen, callers)
                 if has_flag(code, entry, EXIT) and callers > 0:
-                    exits = new_cell(heap, callers, exits)
+                    exits = new_cell(arena, callers, exits)
     if exits:
-        out = _return(code, heap, out, exits)
-    return 0 if heap[STATUS] else out
+        out = _return(code, arena, out, exits)
+    return 0 if arena[STATUS] else out
 
 
 @inline
-def step(code: Words, heap: Words, threads: Thread, byte: int, fresh: int) -> Thread:
+def step(code: Words, arena: Words, threads: Thread, byte: int, fresh: int) -> Thread:
     """Return the threads after `byte`; 0 if there are none, or if the status says why not.
 
     A thread at an offset from `fresh` on may be overwritten.
     """
-    if not heap[threads + NEXT]:
-        source, callers = heap[threads + STATE], heap[threads + CALLERS]
+    if not arena[threads + NEXT]:
+        source, callers = arena[threads + STATE], arena[threads + CALLERS]
         entry = entry_of(code, source, byte)
         if not entry:
             return 0
         if entry > 0 and not (has_flag(code, entry, EXIT) and callers > 0):
-            fits, counters = _consume(code, source, entry, _counters_of(heap, threads), byte)
-            if not fits or is_full(heap, 0):
+            fits, counters = _consume(code, source, entry, _counters_of(arena, threads), byte)
+            if not fits or is_full(arena, 0):
                 return 0
             if threads < fresh:
-                threads = records.new_thread(heap, 0, 0, heap[threads + SEEN], callers)
-            return _place(heap, threads, entry, counters)
-    return _step_all(code, heap, threads, byte)
+                threads = records.new_thread(arena, 0, 0, arena[threads + SEEN], callers)
+            return _place(arena, threads, entry, counters)
+    return _step_all(code, arena, threads, byte)
 
 
 @inline
-def may_take(code: Words, heap: Words, threads: Thread, byte: int) -> bool:
+def may_take(code: Words, arena: Words, threads: Thread, byte: int) -> bool:
     """Return whether any of the threads has an entry for `byte`."""
-    while threads and not entry_of(code, heap[threads + STATE], byte):
-        threads = heap[threads + NEXT]
+    while threads and not entry_of(code, arena[threads + STATE], byte):
+        threads = arena[threads + NEXT]
     return threads != 0
 
 
 @inline
-def may_rest(code: Words, heap: Words, threads: Thread) -> bool:
+def may_rest(code: Words, arena: Words, threads: Thread) -> bool:
     """Return whether a token may end with these threads."""
-    while threads and has_flag(code, heap[threads + STATE], layout.NO_REST):
-        threads = heap[threads + NEXT]
+    while threads and has_flag(code, arena[threads + STATE], layout.NO_REST):
+        threads = arena[threads + NEXT]
     return threads != 0
 
 
 @inline
-def has_exit(code: Words, heap: Words, threads: Thread, callers: Frame) -> bool:
+def has_exit(code: Words, arena: Words, threads: Thread, callers: Frame) -> bool:
     """Return whether one of the threads is at the end of the module that `callers` wait for."""
     while threads:
-        if heap[threads + CALLERS] == callers and has_flag(code, heap[threads + STATE], EXIT):
+        if arena[threads + CALLERS] == callers and has_flag(code, arena[threads + STATE], EXIT):
             return True
-        threads = heap[threads + NEXT]
+        threads = arena[threads + NEXT]
     return False

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fsm_guide.automaton.encode import Fragment
 from fsm_guide.automaton.kernels.encode import JSON_PLAIN_ASCII
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import any_text, from_strings, subtract
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.schema.form import ObjectRule, StringRule
@@ -43,7 +43,7 @@ def extra_keys(
             taken = list(filter(extra.names.accepts, taken))
         key = (extra.names, *taken)
         if key not in memo:
-            fragment = _keys(extra.names, taken, builder.allowance)
+            fragment = _keys(extra.names, taken, builder.quota)
             callee = builder.module()
             end = builder.state(callee, EXIT)
             memo[key] = quoted(builder, callee, fragment, builder.fragment(callee, fragment), end)
@@ -51,8 +51,8 @@ def extra_keys(
     return 0, builder.either(module, keys)
 
 
-def _keys(names: CharDfa | None, taken: list[str], allowance: Allowance) -> Fragment:
+def _keys(names: CharDfa | None, taken: list[str], quota: Quota) -> Fragment:
     names = names or any_text()
     if taken:
-        names = subtract(names, from_strings(taken, allowance), allowance)
-    return fragment_of(names, None, JSON_PLAIN_ASCII, allowance)
+        names = subtract(names, from_strings(taken, quota), quota)
+    return fragment_of(names, None, JSON_PLAIN_ASCII, quota)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import CODE_POINTS, SURROGATES
 from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.regex.memo import remembered
@@ -49,7 +49,7 @@ def open_keys(
     if languages[0] is not None:
         if len(languages) == 1:
             return 0
-        states = remembered(_sorted_names, (tuple(languages),), builder.allowance)
+        states = remembered(_sorted_names, (tuple(languages),), builder.quota)
         if not states:
             return 0
     body = syntax.modules.get(key_body_module) or syntax.modules.setdefault(
@@ -66,7 +66,7 @@ def open_keys(
     return builder.text(module, b'"', start)
 
 
-def _sorted_names(languages: tuple[CharDfa, ...], _allowance: Allowance) -> tuple[_State, ...]:
+def _sorted_names(languages: tuple[CharDfa, ...], _quota: Quota) -> tuple[_State, ...]:
     """Run the disjoint `languages` side by side over plain ASCII; () where that is not enough."""
     rows = [dfa.targets[:, _classes(dfa, _PLAIN)].tolist() for dfa in languages]
     captures = list(map(_captures, languages))

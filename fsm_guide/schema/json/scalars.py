@@ -13,14 +13,14 @@ from fsm_guide.automaton.encode import Fragment, encode
 from fsm_guide.automaton.kernels.encode import JSON_ANY, JSON_PLAIN_ASCII, UTF8
 from fsm_guide.automaton.lists import list_fragment
 from fsm_guide.automaton.loops import call_loops
-from fsm_guide.limits import Allowance
+from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import any_text
 from fsm_guide.regex.analysis import distances
 from fsm_guide.regex.counting import CountingDfa, UnrolledDfa
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.memo import remembered
 from fsm_guide.schema.form import NumberRule, Scalar, StringRule
-from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, METERED, UNBOUNDED
+from fsm_guide.tables.layout import BOUNDARY, COUNT_IN, COUNTED, EXIT, LIMITED, UNBOUNDED
 
 QUOTE = 34
 WORDS = ("null", "true", "false")
@@ -39,11 +39,11 @@ def spell(value: Scalar, words: tuple[str, str, str] = WORDS) -> bytes:
 def literal_module(builder: Builder, texts: tuple[bytes, ...]) -> int:
     if sum(map(len, texts)) < _LONG_LIST:
         return builder.choice(builder.module(), texts)
-    return builder.language(builder.module(), list_fragment(texts, builder.allowance))
+    return builder.language(builder.module(), list_fragment(texts, builder.quota))
 
 
 def number_module(builder: Builder, rule: NumberRule) -> int:
-    fragment = fragment_of(rule.spellings, rule.shared, UTF8, builder.allowance)
+    fragment = fragment_of(rule.spellings, rule.shared, UTF8, builder.quota)
     key = rule.shared and ("number", rule.shared)
     return _share(builder, key, lambda target: target.language(target.module(), fragment))
 
@@ -54,7 +54,7 @@ def string_module(builder: Builder, rule: StringRule, spelling: int = JSON_ANY) 
     name = "any" if rule.text is None else rule.shared
     least = min(rule.min_length, UNBOUNDED)  # No guide can hold a text as long as that.
     most = rule.max_length if (rule.max_length or 0) < UNBOUNDED else None
-    fragment = fragment_of(rule.text, name, spelling, builder.allowance, most is not None)
+    fragment = fragment_of(rule.text, name, spelling, builder.quota, most is not None)
     key = name and ("string", name, spelling, least > 0, most is not None)
     make = functools.partial(_string, fragment=fragment)
     # The masks do not depend on the bounds, so any will do for computing them.
@@ -64,7 +64,7 @@ def string_module(builder: Builder, rule: StringRule, spelling: int = JSON_ANY) 
 
 def key_body_module(builder: Builder) -> int:
     """Return the inside of any string in which printable ASCII is never escaped."""
-    fragment = fragment_of(None, "any", JSON_PLAIN_ASCII, builder.allowance)
+    fragment = fragment_of(None, "any", JSON_PLAIN_ASCII, builder.quota)
 
     def make(target: Builder) -> int:
         module = target.module()
@@ -97,30 +97,30 @@ def counted(builder: Builder, module: int, fragment: Fragment, least: int, most:
     """Like `builder.fragment`. Under bounds, its characters are counted, and at most `most` fit."""
     if not least and most is None:
         return builder.fragment(module, fragment)
-    flags = np.full(fragment.n_states, COUNTED if most is None else COUNTED | METERED, np.int32)
+    flags = np.full(fragment.n_states, COUNTED if most is None else COUNTED | LIMITED, np.int32)
     flags[: fragment.n_boundaries] |= BOUNDARY
     return builder.fragment(module, fragment, flags, 0 if most is None else most - fragment.needs)
 
 
 def _counting_string(builder: Builder, counting: CountingDfa, spelling: int) -> int:
-    module, fragment = builder.module(), encode(counting.dfa, spelling, builder.allowance)
+    module, fragment = builder.module(), encode(counting.dfa, spelling, builder.quota)
     after, shift = builder.state(module, EXIT), builder.fragment(module, fragment)
     call_loops(builder, counting, shift, spelling, b'"', after)
     return quoted(builder, module, fragment, shift, after)
 
 
 def fragment_of(
-    dfa: CharDfa | None, name: str | None, spelling: int, allowance: Allowance, needs: bool = False
+    dfa: CharDfa | None, name: str | None, spelling: int, quota: Quota, needs: bool = False
 ) -> Fragment:
     if name is not None and (name, spelling) in _named_fragments:
         return _named_fragments[name, spelling]
     arguments = (dfa or any_text(), spelling, needs or name is not None)
-    fragment = remembered(_encoded, arguments, allowance)
+    fragment = remembered(_encoded, arguments, quota)
     return fragment if name is None else _named_fragments.setdefault((name, spelling), fragment)
 
 
-def _encoded(dfa: CharDfa, spelling: int, needs: bool, allowance: Allowance) -> Fragment:
-    fragment = encode(dfa, spelling, allowance, distances(dfa) if needs else None)
+def _encoded(dfa: CharDfa, spelling: int, needs: bool, quota: Quota) -> Fragment:
+    fragment = encode(dfa, spelling, quota, distances(dfa) if needs else None)
     # Copies, since the originals are views that keep much spare room alive.
     return dataclasses.replace(fragment, edges=fragment.edges.copy(), needs=fragment.needs.copy())
 

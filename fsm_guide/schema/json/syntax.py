@@ -100,7 +100,7 @@ class _Site(Site):
         self, rule: ObjectRule, values: Sequence[int], n_needed: int, last: int
     ) -> tuple[int, int]:
         builder, module = self.builder, self.module
-        operands = key_operands(rule, n_needed, builder.allowance)
+        operands = key_operands(rule, n_needed, builder.quota)
         gaps = [self._gaps.after_colon(module, value) for value in values]
         colons = [self.act(NEW_KEY, builder.text(module, b":", gap), *operands) for gap in gaps]
         return extra_keys(self._syntax, module, rule, colons)

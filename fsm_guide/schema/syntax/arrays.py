@@ -35,7 +35,7 @@ def build_array(site: Site, rule: ArrayRule) -> int:
             builder.check_limits()
     opener = site.opener(site.either(*first), rule.states[0].final and not rule.min_items)
     if is_tracked:
-        return site.act(WATCH_ITEMS, opener, *item_operands(rule, builder.allowance))
+        return site.act(WATCH_ITEMS, opener, *item_operands(rule, builder.quota))
     return opener
 
 

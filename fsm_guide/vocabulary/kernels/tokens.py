@@ -5,7 +5,7 @@ from fsm_guide.native.kernel import Words, inline
 Token = int  # A token's id.
 
 SPECIAL = 0xFF  # No UTF-8 text holds this byte, so it can start the spelling of a special token.
-SPENT = 0xFE  # Nor this one, which no token is offered as; see ROOM in `tables/layout.py`.
+SPENT = 0xFE  # Nor this one, which no token is offered as; see LIMIT in `tables/layout.py`.
 
 # A size table lets a mask be cut down to the tokens whose size is at most k. After its header
 # come: the sizes; the largest tokens, largest first; for each k below N_ROWS, a row of the tokens

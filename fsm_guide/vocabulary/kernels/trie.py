@@ -1,6 +1,6 @@
 """Kernels that build the vocabulary's trie, and split a text by it."""
 
-from fsm_guide.native.kernel import Bytes, Directory, Words, entry, inline, long_entry
+from fsm_guide.native.kernel import Bytes, KernelArgs, Words, entry, inline, long_entry
 from fsm_guide.vocabulary.kernels import cursor as nodes
 from fsm_guide.vocabulary.kernels.cursor import END_CHILD, FIRST_CHILD, LABEL, NODE_SIZE, TOKEN
 from fsm_guide.vocabulary.kernels.tokens import span_of
@@ -9,7 +9,7 @@ _DEPTH = nodes.WALKERS_OWN
 _FEW = 24  # So many tokens are sorted faster one by one than by counting.
 
 
-class Planting(Directory):
+class Planting(KernelArgs):
     """A trie that is being built. The tokens below a node are a range of `order`."""
 
     data: Bytes
@@ -86,7 +86,7 @@ def plant(work: Planting) -> int:
     return size
 
 
-class Splitting(Directory):
+class Splitting(KernelArgs):
     """A search through a text, breadth first. Its tables have a word for each position."""
 
     trie: Words
