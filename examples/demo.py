@@ -67,8 +67,7 @@ def show_person(model: Any, tokenizer: Any, vocabulary: fg.Vocabulary) -> None:
         return_dict=True,
         return_tensors="pt",
     )
-    rows = model.generate(**inputs, logits_processor=[processor], max_new_tokens=60)
-    for result in filter(None, processor.results(rows)):
+    for result in filter(None, processor.generate(model, **inputs, max_new_tokens=60)):
         print(result.text)
 
 
