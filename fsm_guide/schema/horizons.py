@@ -48,7 +48,7 @@ def _horizon(text: CharDfa, most: int, quota: Quota) -> int:
     states = np.array([START])
     for depth in range(_MOST_ROUNDS):
         depths[states] = depth
-        states = np.unique(targets[states])
+        states = np.flatnonzero(np.bincount(targets[states].ravel()))  # np.unique imports much.
         if not len(states := states[(states != DEAD) & (depths[states] == _MOST_ROUNDS)]):
             break
     return max(int(np.maximum(most - needed, depths - 1)[START:].min(initial=most)), 0)

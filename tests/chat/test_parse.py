@@ -164,3 +164,12 @@ def test_an_answer_may_start_as_a_call_does():
         assert tools.parse(text) == {"role": "assistant", "content": text}
     with pytest.raises(fg.ValidationError, match="cut off"):
         tools.parse('{"name": "f", "arguments": {"a": 1')
+
+
+@pytest.mark.parametrize("form", ["glm_4_7", "gemma_4", "llama4"])
+def test_arrays_nested_hundreds_deep(form):
+    nested = {"type": "array", "items": {"$ref": "#/properties/a"}}
+    deep = "[" * 350 + "]" * 350
+    text = written(form, ("f", {"a": [7]})).replace("[7]", deep)
+    (call,) = tools_of(form, {"properties": {"a": nested}}).parse(text)["tool_calls"]
+    assert call["function"]["arguments"] == f'{{"a": {deep}}}'

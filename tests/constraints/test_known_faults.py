@@ -72,8 +72,8 @@ CASES = {
     ),
     "a required key among optional ones": schema(
         {"properties": {f"k{i}": INT for i in range(40)}, "required": ["k25"]},
-        [{"k25": 0}, {"k1": 0, "k25": 0, "k39": 0}],
-        [{"k1": 0}, {"k25": 0, "k1": 0}, b'{,"k25": 0}'],
+        [{"k25": 0}, {"k1": 0, "k25": 0, "k39": 0}, {"k25": 0, "k1": 0}],
+        [{"k1": 0}, b'{,"k25": 0}'],
     ),
     "a tagged union": schema(
         {"oneOf": PAYMENTS, "discriminator": {"propertyName": "by"}},

@@ -147,3 +147,10 @@ def test_a_comma_is_not_offered_for_extra_keys_that_cannot_be_written(form, extr
     tools = [{"name": "f", "parameters": {"properties": {"a": {"const": 1}}, **extras}}]
     with pytest.raises(fg.VocabularyError):
         fg.compile(fg.ToolCalls(tools, format=form), vocabulary, cache=None)
+
+
+def test_a_marker_may_end_in_an_eos_whose_name_cannot_be_spelt():
+    vocabulary = fg.Vocabulary([None, b"a", b"b"], [0], special_tokens={"</s>": 0})
+    tag = {"type": "tag", "begin": "a", "content": {"type": "const_string", "value": "b"}}
+    index = fg.compile(fg.StructuralTag({"format": tag | {"end": "</s>"}}), vocabulary, cache=None)
+    assert reachable_texts(index, 4) == {"ab"}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
 from fsm_guide.constraints.json_schema import JsonSchema, documents_of, form_of
-from fsm_guide.errors import ConstraintError, ValidationError
+from fsm_guide.errors import ConstraintError
 from fsm_guide.limits import Limits, Quota
 from fsm_guide.schema.finite import identity
 from fsm_guide.schema.form import ArrayRule, Node, ObjectRule, UniqueArrayRule
@@ -60,8 +60,12 @@ def as_json(value: Value, schema: JsonSchema) -> str:
     """Return the likeliest reading that `schema` admits; if there is none, one to complain of."""
     try:
         return _Chooser().nearest(value, _root_of(schema))
-    except RecursionError:
-        raise ValidationError("the values are nested too deeply for Python's stack") from None
+    except RecursionError:  # The encoder needs far less of the stack.
+        return json.dumps(value, ensure_ascii=False, default=_first_reading)
+
+
+def _first_reading(value: Word | Either) -> Any:
+    return json.loads(value.text) if isinstance(value, Word) else value.readings[0]
 
 
 @functools.lru_cache(maxsize=256)

@@ -4,11 +4,12 @@ A state is *safe* if it is an exit, or some token leads from it to a safe state 
 through safe frames.
 """
 
-from fsm_guide.automaton.kernels.facts import N_COLUMNS, OFFSET
+from fsm_guide.automaton.kernels.facts import MODULE, N_COLUMNS, OFFSET
 from fsm_guide.masks.kernels.explore import unknown_thread
 from fsm_guide.masks.kernels.workspace import Workspace
 from fsm_guide.native.kernel import Words, inline, long_entry, subroutine
 from fsm_guide.runtime.kernels import records
+from fsm_guide.runtime.kernels.arena import ends_with
 from fsm_guide.runtime.kernels.records import CALLERS, GUESS, NEXT, STAMP, STATE, UNKNOWN, Thread
 from fsm_guide.runtime.kernels.step import KEEP
 from fsm_guide.runtime.kernels.walk import carry, follow
@@ -54,15 +55,26 @@ def _reaches_safety(work: Workspace, state: State, count: int, long_tokens: bool
             cursor = carry(arena, stack, descend(trie, stack, cursor), threads)
 
 
+@subroutine
+def _takes_named_eos(work: Workspace, state: State) -> bool:
+    """Return whether a state of the outermost module can end the text with an EOS that it names."""
+    for i in range(len(work.eos)):
+        thread = unknown_thread(work.arena, state, UNKNOWN)
+        work.arena[thread + CALLERS] = 0
+        if ends_with(work.code, work.arena, thread, work.eos[i]):
+            return True
+    return False
+
+
 @inline
 def _flag(work: Workspace) -> int:
     code, facts = work.code, work.facts
     for row in range(0, len(facts), N_COLUMNS):
-        spent = layout.entry_of(code, facts[row + OFFSET], SPENT)  # A cap may lead to the exit.
-        if not (
-            has_flag(code, facts[row + OFFSET], EXIT) or (spent > 0 and has_flag(code, spent, EXIT))
-        ):
-            code[facts[row + OFFSET] + FLAGS] |= NO_REST
+        state = facts[row + OFFSET]
+        spent = layout.entry_of(code, state, SPENT)  # A cap may lead to the exit.
+        if not (has_flag(code, state, EXIT) or (spent > 0 and has_flag(code, spent, EXIT))):
+            if facts[row + MODULE] or not _takes_named_eos(work, state):
+                code[state + FLAGS] |= NO_REST
     long_tokens = False  # They are tried only when single bytes get no further.
     while True:
         n_unsafe, grew = 0, False
