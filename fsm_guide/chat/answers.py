@@ -147,9 +147,10 @@ def _response_format(holder: Fields, name: str, options: Options) -> Answer | No
 
 
 def _made(holder: Fields, name: str, kind: str, options: Options) -> Answer:
+    with_any_keys: Options = {**options, "extra_keys": True}
     makers: dict[str, Callable[[Any], Constraint]] = {
         "json": lambda schema: JsonSchema(schema, **options),
-        "json_object": lambda _: JsonSchema(ANY_OBJECT, **dict(options, extra_keys=True)),
+        "json_object": lambda _: JsonSchema(ANY_OBJECT, **with_any_keys),
         "regex": Regex,
         "choice": Choice,
         "grammar": Grammar,
