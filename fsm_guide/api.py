@@ -2,12 +2,13 @@
 
 import warnings
 
-from fsm_guide.bundle import BundleLocation, find_in, open_bundle
+from fsm_guide.bundle import entry_in, index_at
 from fsm_guide.compiler import find_or_build
 from fsm_guide.constraints.base import Constraint, check_constraint
 from fsm_guide.errors import FsmGuideWarning
 from fsm_guide.index import Index
 from fsm_guide.limits import Limits, check_limits
+from fsm_guide.rollout import BundleLocation, latest, open_bundles, watched_by_all
 from fsm_guide.storage.index_file import Contents
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, open_store
 from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
@@ -25,15 +26,16 @@ def compile(
     """Compute every state's mask for `vocabulary`, or find the result in the cache.
 
     `cache` is a folder, by default the user's; with None no index is read or stored. `bundle`, a
-    `Bundle` or its path, is asked first; with `bundle_only`, what it lacks is a `ConstraintError`.
+    `Bundle`, its path or a list of either, is asked first; with `bundle_only`, what it lacks is a
+    `ConstraintError`. A path stands for the last sound bundle that was seen there.
     """
     check_constraint(constraint, "constraint")
     check_vocabulary(vocabulary)
     check_limits(limits)
     store = open_store(cache)
-    bundle = open_bundle(bundle, vocabulary, bundle_only)
-    if index := find_in(bundle, constraint, bundle_only, cache):
-        return index  # Whoever made the bundle has had the warning below.
+    bundles = latest(open_bundles(bundle, vocabulary, bundle_only, watched_by_all))
+    if entry := entry_in(bundles, constraint, bundle_only):
+        return index_at(*entry, constraint, cache)  # Whoever made the bundle has had the warnings.
     contents, found = find_or_build(constraint, vocabulary, store, limits)
     give_warnings(contents)
     return Index(contents, vocabulary, constraint, found)

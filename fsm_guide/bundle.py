@@ -7,9 +7,9 @@ import difflib
 import functools
 import os
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any
 
 from fsm_guide._util.paths import checked_path, file_errors
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
@@ -46,7 +46,7 @@ class Bundle(Mapping[str, Index]):
         self._opened: weakref.WeakValueDictionary[str, Index] = weakref.WeakValueDictionary()
         # An older file's indexes each cost a compile, so all are kept. No lock: forks are safe.
         self._newest = collections.deque[Index](maxlen=None if stored.is_older else _MOST_IDLE)
-        self._upgraded: dict[str, str] | None = None
+        self._aliases = None if stored.is_older else {v: k for k, v in stored.mask_keys.items()}
         self._names = {name: key for name, key in stored.keys.items() if key not in stored.refusals}
 
     @property
@@ -65,9 +65,10 @@ class Bundle(Mapping[str, Index]):
         return len(self._file.data)
 
     def find(self, constraint: Constraint) -> Index | None:
-        """Return the index of an equal constraint, whatever its name, or None."""
+        """Return an index with the constraint's masks, whatever its name, or None."""
         check_constraint(constraint, "constraint")
-        return find_in(self, constraint, False, DEFAULT_CACHE)
+        entry = entry_in([self], constraint, False)
+        return entry and index_at(*entry, constraint, DEFAULT_CACHE)
 
     def _open(self, key: str, cache: CacheLocation = DEFAULT_CACHE) -> Index:
         if (index := self._opened.get(key)) is None:
@@ -88,6 +89,9 @@ class Bundle(Mapping[str, Index]):
         from fsm_guide.migration import readings
 
         return [source_of(constraint) for constraint in readings(self._file.source(key))]
+
+    def _source_named(self, name: str) -> str:
+        return self._sources(self._names[name])[0]
 
     @functools.cached_property
     def _sizes(self) -> dict[str, int]:
@@ -131,64 +135,82 @@ class _Absent(UsageError, KeyError):
     __str__ = Exception.__str__  # KeyError's would quote the message.
 
 
-BundleLocation: TypeAlias = Bundle | str | os.PathLike[str] | None
+class NotBundled(ConstraintError):
+    """Only bundles may serve, and they lack the constraint. The next one may have it."""
 
 
-def find_in(
-    bundle: Bundle | None, constraint: Constraint, only: bool, cache: CacheLocation
-) -> Index | None:
-    """Like `bundle.find`. If `only` the bundle may serve, a miss is a `ConstraintError`."""
-    if bundle is None or (key := _key_in(bundle, constraint, only)) is None:
+def file_of(bundle: Bundle) -> BundleFile:
+    return bundle._file
+
+
+def entry_in(
+    bundles: Sequence[Bundle], constraint: Constraint, only: bool
+) -> tuple[Bundle, str] | None:
+    """Return the first bundle that has an index with the constraint's masks, and its key there.
+
+    If `only` the bundles may serve, a miss is a `ConstraintError`.
+    """
+    if not bundles:
         return None
+    source, by_masks = source_of(constraint), None
+    key = key_of(source)
+    for bundle in bundles:
+        stored = bundle._file
+        # Most older sources are as they were, so a hit need not wait for all others to be read.
+        if key in stored and (
+            not stored.is_older or (bundle._aliases is None and source in bundle._sources(key))
+        ):
+            return bundle, key
+        from fsm_guide.storage.mask_keys import mask_key
+
+        aliases, by_masks = aliases_of(bundle), by_masks or mask_key(constraint)
+        if found := aliases.get(key) or aliases.get(by_masks):
+            return bundle, found
+    if only:
+        raise _miss(bundles, source)
+    return None
+
+
+def index_at(bundle: Bundle, key: str, constraint: Constraint, cache: CacheLocation) -> Index:
+    """Return the index that `entry_in` found, under the caller's own constraint."""
     return with_constraint(bundle._open(key, cache), constraint)
 
 
-def older_source_in(bundle: Bundle, constraint: Constraint, only: bool) -> str | None:
-    """Like `find_in` for an older bundle, but return the stored source and compile nothing."""
-    key = _key_in(bundle, constraint, only)
-    return key and bundle._file.source(key)
+def aliases_of(bundle: Bundle) -> dict[str, str]:
+    """Map the other keys that find an index to its key in the file.
 
-
-def upgraded_keys(bundle: Bundle) -> dict[str, str] | None:
-    """For an older bundle, map each constraint's key in this release to its key in the file.
-
-    The first call reads every source. For a bundle of the current version, return None.
+    For an older bundle, the first call reads every source.
     """
-    if bundle._file.is_older and bundle._upgraded is None:
+    if bundle._aliases is None:
+        from fsm_guide.migration import readings
+        from fsm_guide.storage.mask_keys import mask_key
+
         found: dict[str, str] = {}
         for key in dict.fromkeys(bundle._names.values()):
-            best, *others = map(key_of, bundle._sources(key))
-            found[best] = key
-            for other in others:
-                found.setdefault(other, key)
-        bundle._upgraded = found
-    return bundle._upgraded
+            best, *others = readings(bundle._file.source(key))
+            found[key_of(source_of(best))] = key
+            for alias in (mask_key(best), *(key_of(source_of(other)) for other in others)):
+                found.setdefault(alias, key)
+        bundle._aliases = found
+    return bundle._aliases
 
 
-def _key_in(bundle: Bundle, constraint: Constraint, only: bool) -> str | None:
-    source, stored = source_of(constraint), bundle._file
-    found = key = key_of(source)
-    # Most sources are as they were, so a hit need not wait for all the others to be read.
-    if stored.is_older and (
-        bundle._upgraded or key not in stored or source not in bundle._sources(key)
-    ):
-        found = (upgraded_keys(bundle) or {}).get(key, "")
-    if found in stored:
-        return found
-    if not only:
-        return None
-    if refusal := stored.refusals.get(key):
-        raise ConstraintError(f"the bundle lists this constraint as refused: {refusal.message}")
+def _miss(bundles: Sequence[Bundle], source: str) -> NotBundled:
+    for bundle in bundles:
+        if refusal := bundle._file.refusals.get(key_of(source)):
+            return NotBundled(f"the bundle lists this constraint as refused: {refusal.message}")
     advice = "Add it with `fsm-guide compile`."
-    if stored.is_older:
+    if all(bundle._file.is_older for bundle in bundles):
         advice = (
             "The bundle is from an earlier release, and the defaults have changed since, so a "
             "bundle that is looked up by constraint must be built again with `fsm-guide compile`."
         )
-    hint = "Its options and the order of its keys must match too."
-    if near := nearest(source, bundle._sizes, lambda name: bundle._sources(stored.keys[name])[0]):
-        hint = "The nearest entry is {!r}: {}.".format(*near)
-    raise ConstraintError(
+    hint = "Its options and the order of its properties must match too."
+    for bundle in bundles:
+        if near := nearest(source, bundle._sizes, bundle._source_named):
+            hint = "The nearest entry is {!r}: {}.".format(*near)
+            break
+    return NotBundled(
         f"the constraint is not in the bundle, and compiling is switched off. {advice} {hint}"
     )
 
@@ -207,25 +229,3 @@ def open_file(path: str, mapped: bool = True) -> BundleFile:
         data = OpenFile(path)
     stored = BundleFile(data, path)
     return stored if mapped else BundleFile(data[:], path)
-
-
-def open_bundle(bundle: BundleLocation, vocabulary: Vocabulary, only: bool) -> Bundle | None:
-    """Check the `bundle` and `bundle_only` arguments of a call, and return the bundle."""
-    if type(only) is not bool or (only and bundle is None):
-        raise UsageError(f"bundle_only is {only!r}, but must be False, or True beside a bundle")
-    if bundle is None:
-        return None
-    if isinstance(bundle, Bundle):
-        stored = bundle._file
-        index_file.check_fingerprint(stored.fingerprint, stored.n_tokens, vocabulary, stored.label)
-        return bundle
-    path = checked_path(bundle)
-    with file_errors("read", path):
-        status = os.stat(path)
-    version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-    return _recent(path, version, vocabulary)
-
-
-@functools.lru_cache(maxsize=4)
-def _recent(path: str, _version: tuple[int, ...], vocabulary: Vocabulary) -> Bundle:
-    return Bundle(path, vocabulary)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 from typing import TYPE_CHECKING, Any
@@ -136,11 +137,16 @@ def contents_of(index: Index) -> index_file.Contents:
 
 
 def with_constraint(index: Index, constraint: Constraint) -> Index:
-    """Return the index under an equal constraint, which may know its Python type.
+    """Return the index under a constraint with the same masks, and its own words and type.
 
     The original stays alive meanwhile, so that its bundle need not read it a second time.
     """
-    found = Index(index._contents, index._vocabulary, constraint, index._from_cache)
+    from fsm_guide.constraints.base import source_of
+
+    contents = index._contents
+    if contents.source != source_of(constraint):
+        contents = dataclasses.replace(contents, source=source_of(constraint))
+    found = Index(contents, index._vocabulary, constraint, index._from_cache)
     found._original = index
     return found
 

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fsm_guide._util.pointers import escaped
+from fsm_guide.schema.dialects import ORDER_KEYS
 
 _MOST_COMPARED = 64
 _MOST_LISTED = 3
+_ANNOTATIONS = ("title", "description", "default", "examples", "$comment")  # They cause no miss.
 _WORD = re.compile(r"\w+")
 
 
@@ -38,18 +40,21 @@ def nearest(
     except (ValueError, RecursionError):
         return None
     rest = f"; and {len(found) - _MOST_LISTED:,} more" if len(found) > _MOST_LISTED else ""
-    return name, "; ".join(found[:_MOST_LISTED]) + rest
+    return name, "; ".join(found[:_MOST_LISTED] or ["its data differs"]) + rest
 
 
 def _differences(here: Any, there: Any, pointer: str) -> Iterator[str]:
     place = pointer[1:].replace("/", " at #/", 1)
     if isinstance(here, dict) and isinstance(there, dict):
-        if [key for key in here if key in there] != [key for key in there if key in here]:
+        are_names = pointer.endswith("/properties")
+        ordered = here.keys() & there.keys() & (here.keys() if are_names else ORDER_KEYS)
+        if [key for key in here if key in ordered] != [key for key in there if key in ordered]:
             yield f"{place} has its keys in another order"
         for key in here | there:
-            yield from _differences(
-                here.get(key, ...), there.get(key, ...), f"{pointer}/{escaped(key)}"
-            )
+            if are_names or key not in _ANNOTATIONS:
+                yield from _differences(
+                    here.get(key, ...), there.get(key, ...), f"{pointer}/{escaped(key)}"
+                )
     elif isinstance(here, list) and isinstance(there, list) and len(here) == len(there):
         for number, pair in enumerate(zip(here, there, strict=True)):
             yield from _differences(*pair, f"{pointer}/{number}")

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fsm_guide import (
@@ -93,9 +93,14 @@ def served_vocabulary(tokenizer: Any, width: int, eos_token_ids: Iterable[int]) 
     return Vocabulary(tokens, eos, special_tokens=found.special_tokens)
 
 
-def start_compiler(vocabulary: Vocabulary) -> BackgroundCompiler:
-    """Return a compiler that the environment has configured, once its kernels are loaded."""
-    bundle = os.environ.get("FSM_GUIDE_BUNDLE") or None
+def start_compiler(vocabulary: Vocabulary, bundles: Sequence[str] = ()) -> BackgroundCompiler:
+    """Return a compiler that the environment has configured, once its kernels are loaded.
+
+    `bundles` are paths that the command line gave, which take the place of FSM_GUIDE_BUNDLE.
+    """
+    named = os.environ.get("FSM_GUIDE_BUNDLE", "")
+    paths = [named] if os.path.isfile(named) else named.split(os.pathsep)
+    bundle = list(bundles or filter(None, paths))
     only = os.environ.get("FSM_GUIDE_BUNDLE_ONLY", "")
     if (bundle_only := _SWITCH.get(only.lower())) is None:
         raise UsageError(f"FSM_GUIDE_BUNDLE_ONLY is {only!r}, but must be 1 or 0")
@@ -104,8 +109,9 @@ def start_compiler(vocabulary: Vocabulary) -> BackgroundCompiler:
     try:
         compiler = BackgroundCompiler(vocabulary, bundle=bundle, bundle_only=bundle_only)
     except IndexFileError as error:
+        setting = "--bundle" if bundles else "FSM_GUIDE_BUNDLE"
         raise IndexFileError(
-            f"FSM_GUIDE_BUNDLE: {error} This server's vocabulary is Vocabulary.from_pretrained("
+            f"{setting}: {error} This server's vocabulary is Vocabulary.from_pretrained("
             f"MODEL, eos_token_ids={list(vocabulary.eos_token_ids)}, strips_leading_space=False)."
         ) from None
     if not bundle_only:  # After an install this takes longer than a server lets a request wait.

@@ -15,6 +15,7 @@ from sglang.srt.constrained import base_grammar_backend as base
 from sglang.srt.server_args import add_grammar_backend_choices
 
 from fsm_guide import BackgroundCompiler, Guide, allocate_bitmask, apply_bitmask
+from fsm_guide.bundle import NotBundled
 from fsm_guide.errors import ConstraintError, TokenError, UsageError, VocabularyError
 from fsm_guide.integrations.served import ServedGuide
 from fsm_guide.integrations.servers import constraint_of, served_vocabulary, start_compiler
@@ -157,6 +158,8 @@ class _Backend(_Masks, base.BaseGrammarBackend):  # type: ignore[misc]
         try:
             constraint = constraint_of(kind, spec, self._schema_options)
             index = self._compiler.submit(constraint).result()
+        except NotBundled:
+            raise  # The next bundle may have it.
         except (ConstraintError, VocabularyError) as error:
             # SGLang remembers this. Other failures, such as a lost process, it tries again.
             return base.InvalidGrammarObject(str(error))

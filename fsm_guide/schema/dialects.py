@@ -31,6 +31,7 @@ OBJECT_KEYWORDS = frozenset(
     | {"required", "minProperties", "maxProperties"}
 )
 REFERENCES = frozenset({"$ref", "$dynamicRef", "$recursiveRef"})
+ORDER_KEYS = REFERENCES | {"properties", "allOf"}  # An object's keys come in the order of these.
 IN_WORDS = "x-pattern-in-words"  # An annotation: what a prompt says in place of the `pattern`.
 WAIVER = "x-lint-ignore"  # An annotation: the rules of the lint that do not apply here.
 EXACT_KEYWORDS = "x-exact-keywords"  # At the root: a misspelt keyword is only an annotation.

@@ -344,7 +344,7 @@ class Solver:
 
     def _logic_failures(self, context: Values, sub: Subschema) -> Iterator[Values]:
         sets, read = self._sets, self._keywords
-        for keyword in filter(sub.keywords.__contains__, sub.raw):
+        for keyword in sorted(sub.keywords):  # Not as written, or that would show in the masks.
             if keyword in _MEMBERS:
                 literals, containers = read.members(sub, keyword)
                 others = self._complements.of_literals(literals, context)

@@ -104,6 +104,8 @@ class BundleFile:
             }
             self._shared, end = _spans(fields["shared"], end)
             self._indexes, end = _spans(fields["indexes"], end)
+            listed = [_typed(key, str) for key in fields.get("mask_keys", ())]  # Since version 3.
+            self.mask_keys = dict(zip(self._indexes, listed, strict=False))
             if set(self.keys.values()) != self._indexes.keys() ^ self.refusals.keys():
                 raise ValueError
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
@@ -194,6 +196,7 @@ class BundleWriter:
         self._spooled: dict[str, tuple[int, int]] = {}  # By key: an offset and a size.
         self._shared: dict[str, bytes] = {}
         self.refusals: dict[str, Refusal] = {}
+        self.mask_keys: dict[str, str] = {}  # By key. The caller gives one for each index.
 
     def add(self, key: str, outcome: index_file.Contents | Refusal) -> None:
         if isinstance(outcome, Refusal):
@@ -220,6 +223,7 @@ class BundleWriter:
             "refusals": dict(sorted(self.refusals.items())),
             "shared": {digest: len(data) for digest, data in shared},
             "indexes": {key: size for key, (_, size) in spooled},
+            "mask_keys": [self.mask_keys[key] for key, _ in spooled],
         }
         text = json.dumps(fields, separators=(",", ":")).encode()
         text += _padding(len(text))

@@ -13,14 +13,15 @@ import cachetools
 
 from fsm_guide._util.arguments import whole_number
 from fsm_guide.api import give_warnings
-from fsm_guide.bundle import BundleLocation, find_in, older_source_in, open_bundle, upgraded_keys
+from fsm_guide.bundle import Bundle, aliases_of, entry_in, file_of, index_at
 from fsm_guide.constraints.base import Constraint, check_constraint, source_of
-from fsm_guide.errors import FsmGuideError, UsageError
+from fsm_guide.errors import IndexFileError, UsageError
 from fsm_guide.index import Index
 from fsm_guide.limits import DEFAULT_LIMITS, Limits, check_limits
 from fsm_guide.native import library
+from fsm_guide.rollout import BundleLocation, Watched, are_latest, latest, open_bundles
 from fsm_guide.storage.index_file import Contents
-from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, open_store
+from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, Store, open_store
 from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 from fsm_guide.workers import tasks
 from fsm_guide.workers.pool import Pool
@@ -45,6 +46,9 @@ class BackgroundCompiler:
     The indexes in memory take at most `max_bytes`. The other arguments are those of `compile`;
     with `bundle_only` no process is started. A bundle of an older format gets as many processes of
     its own, which compile its indexes again while other requests go on.
+
+    When a bundle's path comes to name a new file, a thread checks all of it. Meanwhile the old
+    bundle serves what it has, and other requests wait.
     """
 
     def __init__(
@@ -60,21 +64,19 @@ class BackgroundCompiler:
     ) -> None:
         check_vocabulary(vocabulary)
         check_limits(limits)
-        self._bundle, self._bundle_only = open_bundle(bundle, vocabulary, bundle_only), bundle_only
+        self._opened = open_bundles(bundle, vocabulary, bundle_only, Watched)
         memory = _Memory(whole_number(max_bytes, "max_bytes"), _size)
         workers, store = whole_number(workers, "workers", 1), open_store(cache)
-        self._pool = self._migrating = None
-        if self._bundle is not None:
+        self._requests = requests = _Requests(vocabulary, memory)
+        weakref.finalize(self, requests.retire).atexit = False
+        self._start_pool = functools.partial(requests.start_pool, store, workers)
+        self._bundles: list[Bundle] = []
+        self._migrating: Pool | None = None
+        self._checker = concurrent.futures.ThreadPoolExecutor(1, "fsm_guide")
+        if self._opened:
             library.load()  # A request should not have to. Without a bundle, the pool does it.
-            if upgraded_keys(self._bundle) is not None:
-                self._migrating = Pool(tasks.Setting.of(vocabulary, None, store), workers)
-        if not bundle_only:
-            self._pool = Pool(
-                tasks.Setting.of(vocabulary, limits or DEFAULT_LIMITS, store), workers
-            )
-        pools = [pool for pool in (self._pool, self._migrating) if pool]
-        self._requests = _Requests(vocabulary, memory, pools)
-        weakref.finalize(self, self._requests.retire).atexit = False
+            self._take_up()
+        self._pool = None if bundle_only else self._start_pool(limits or DEFAULT_LIMITS)
 
     def submit(self, constraint: Constraint) -> IndexFuture:
         """Return at once a future of the index, which may be awaited.
@@ -84,17 +86,37 @@ class BackgroundCompiler:
         """
         check_constraint(constraint, "constraint")
         self._requests.check()
-        future, older = IndexFuture(), None
-        try:
-            if self._migrating and self._bundle is not None:
-                older = older_source_in(self._bundle, constraint, self._bundle_only)
-            elif index := find_in(self._bundle, constraint, self._bundle_only, None):
-                future.set_result(index)
-        except FsmGuideError as error:
-            future.set_exception(error)
-        if not future.done() and (pool := self._migrating if older else self._pool):
-            self._requests.add(future, constraint, pool, older)
+        future, bundles = IndexFuture(), self._bundles
+        if are_latest(self._opened, bundles):
+            self._look_up(future, constraint, bundles)
+            return future
+        self._checker.submit(self._take_up)
+        with contextlib.suppress(IndexFileError):  # A large file may have been overwritten.
+            if (entry := entry_in(bundles, constraint, False)) and not file_of(entry[0]).is_older:
+                future.set_result(index_at(*entry, constraint, None))
+                return future
+        self._checker.submit(lambda: self._look_up(future, constraint, self._bundles))
         return future
+
+    def _take_up(self) -> None:
+        bundles = latest(self._opened)
+        for bundle in bundles:
+            if file_of(bundle).is_older:
+                aliases_of(bundle)
+                self._migrating = self._migrating or self._start_pool(None)
+        self._bundles = bundles
+
+    def _look_up(self, future: IndexFuture, constraint: Constraint, bundles: list[Bundle]) -> None:
+        with contextlib.suppress(concurrent.futures.InvalidStateError):  # It has been cancelled.
+            try:
+                entry = entry_in(bundles, constraint, self._pool is None)
+                if entry and not file_of(entry[0]).is_older:
+                    future.set_result(index_at(*entry, constraint, None))
+                elif pool := self._migrating if entry else self._pool:
+                    older = entry and file_of(entry[0]).source(entry[1])
+                    self._requests.add(future, constraint, pool, older)
+            except Exception as error:
+                future.set_exception(error)
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -128,10 +150,11 @@ class _Requests:
     Futures refer to this and not to the compiler, so a dropped compiler can end its processes.
     """
 
-    def __init__(self, vocabulary: Vocabulary, memory: _Memory, pools: list[Pool]) -> None:
-        self.vocabulary, self.memory, self._pools = vocabulary, memory, pools
+    def __init__(self, vocabulary: Vocabulary, memory: _Memory) -> None:
+        self.vocabulary, self.memory = vocabulary, memory
         self._pid, self._is_open = os.getpid(), True
         self._lock = threading.RLock()  # Guards the memory, and all that follows.
+        self._pools: list[Pool] = []
         self._compiles: dict[str, concurrent.futures.Future[tasks.Reply]] = {}
         self._waiting: dict[str, list[tuple[IndexFuture, Constraint]]] = {}
 
@@ -140,6 +163,12 @@ class _Requests:
             raise UsageError("a BackgroundCompiler cannot cross a fork. Make one in each process.")
         if not self._is_open:
             raise UsageError("this BackgroundCompiler has been closed")
+
+    def start_pool(self, store: Store | None, workers: int, limits: Limits | None) -> Pool:
+        with self._lock:
+            self.check()
+            self._pools.append(Pool(tasks.Setting.of(self.vocabulary, limits, store), workers))
+            return self._pools[-1]
 
     def add(
         self, future: IndexFuture, constraint: Constraint, pool: Pool, older: str | None

@@ -17,6 +17,7 @@ from fsm_guide.errors import FsmGuideWarning, IndexFileError, UsageError
 from fsm_guide.limits import DEFAULT_LIMITS, Limits, check_limits
 from fsm_guide.storage import cached, index_file
 from fsm_guide.storage.bundle_file import BundleFile, BundleWriter, Refusal, key_of
+from fsm_guide.storage.mask_keys import mask_key
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation, Store, open_store
 from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 from fsm_guide.workers.batches import Outcome, Runner
@@ -131,13 +132,17 @@ class Job:
             names[key].append(name)
         with _spool(path) as spool:
             writer = BundleWriter(self._vocabulary, spool)
-            outcomes = self._outcomes(self._previous(path), store, runner)
+            old = self._previous(path)
+            outcomes = self._outcomes(old, store, runner)
             bar = progress_bar("compiling", len(self._keys), progress)
             with contextlib.closing(outcomes), bar as advance:
                 for key, outcome, origin in outcomes:
                     writer.add(key, outcome)
                     advance(len(names[key]))
-                    if not isinstance(outcome, Refusal):
+                    entry = self._entries[key]
+                    if not isinstance(outcome, Refusal) and not isinstance(entry, Refusal):
+                        known = old.mask_keys.get(key) if old else None
+                        writer.mask_keys[key] = known or mask_key(entry)
                         self.origins[origin] += len(names[key])
                         self._narrowed += names[key] if outcome.narrowed else ()
                         self._ignoring += names[key] if outcome.ignored else ()

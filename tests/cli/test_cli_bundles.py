@@ -237,8 +237,11 @@ def test_a_file_of_tools_as_tool_calls(shape):
     ("schema", "options", "message"),
     [
         ({"type": "string", "maxLength": 5}, {"whitespace": 2}, 'whitespace is 2 here and "flex'),
-        ({"maxLength": 5, "type": "string"}, {}, "schema has its keys in another order"),
-        ({"type": "string", "maxLength": 6}, {}, "schema at #/maxLength is 6 here and 5 there"),
+        (
+            {"maxLength": 6, "type": "string", "title": "A"},
+            {},
+            "schema at #/maxLength is 6 here and 5 there",
+        ),
         ({"type": "string"}, {}, "schema at #/maxLength is absent here and 5 there"),
     ],
 )

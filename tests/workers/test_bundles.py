@@ -341,7 +341,7 @@ def test_failures_to_write_lose_nothing(path, tmp_path):
         (lambda: make(limits={}), "Limits"),
         (lambda: make([]).find({}), "Constraint"),
         (lambda: fg.compile(fg.Regex("a"), VOCABULARY, bundle_only=True), "beside a bundle"),
-        (lambda: fg.compile(fg.Regex("a"), VOCABULARY, bundle="absent"), "cannot read absent"),
+        (lambda: fg.compile(fg.Regex("a"), VOCABULARY, bundle="absent"), "cannot read .*absent"),
         (lambda: fg.Bundle(__file__, VOCABULARY), "not a bundle"),
         (lambda: fg.Bundle(os.devnull, VOCABULARY), "not a bundle"),
     ],

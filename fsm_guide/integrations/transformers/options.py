@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsm_guide._util.arguments import whole_number
-from fsm_guide.bundle import BundleLocation
 from fsm_guide.errors import UsageError
 from fsm_guide.integrations.local import token_limit
 from fsm_guide.limits import Limits
 from fsm_guide.results.log import ResultLog
 from fsm_guide.results.result import DEFAULT_THRESHOLD, checked_threshold
+from fsm_guide.rollout import BundleLocation
 from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation
 
 _RANGES = {
