@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from fsm_guide.chat import gemini
 from fsm_guide.chat.documents import Fields, as_mapping, conflict, moved
 from fsm_guide.chat.tags import StructuralTag
+from fsm_guide.chat.tool_changes import items_of
 from fsm_guide.chat.whitespace_patterns import whitespace_within
 from fsm_guide.chat.wrappers import ANY_OBJECT
 from fsm_guide.constraints.base import Constraint
@@ -31,11 +33,8 @@ _FORMATS = ("response_format", "text_format", "output_format")
 _FORMAT_HOLDERS = ("text", "output_config")
 FIELDS = (*_WHOLE, *_VLLMS, *_FORMATS, *_FORMAT_HOLDERS, "format", "sampling_params")
 # Other APIs' constraints, which must not pass for a free request.
-_FOREIGN = (
-    *("response_schema", "response_json_schema", "responseSchema", "responseJsonSchema"),
-    *("toolConfig", "tool_config", "outputConfig", "response_model"),
-)
-_SETTINGS = ("sampling_params", "nvext", "parameters", "generationConfig", "generation_config")
+_FOREIGN = ("outputConfig", "response_model")
+_SETTINGS = ("sampling_params", "nvext", "parameters", *gemini.FIELDS)
 
 
 class Answer(NamedTuple):
@@ -57,7 +56,7 @@ def find_answer(request: Fields, options: Options) -> Answer | None:
         _refuse_unread(holder)
         options = options | _own_options(holder)
     found = [each for holder in holders for each in _whole(holder, options)]
-    found += _formats(request, options)
+    found += _formats(holders, options)
     if any(each.kind == "json" for each in found):
         found = [each for each in found if each.kind != "json_object"]
     if len({each.constraint for each in found}) > 1:
@@ -104,15 +103,22 @@ def _has(holder: Fields, name: str) -> bool:
     return not isinstance(value, str) or value != ""
 
 
-def _formats(request: Fields, options: Options) -> Iterator[Answer]:
-    places = [(request, name) for name in _FORMATS]
-    # SGLang's native API has the prompt under "text".
-    places += [
-        (request.child(n), "format") for n in _FORMAT_HOLDERS if as_mapping(request.data.get(n))
+def _formats(holders: list[Fields], options: Options) -> Iterator[Answer]:
+    request = holders[0]
+    places = [(holder, name) for holder in holders for name in _FORMATS]
+    updates = [
+        i for i in items_of(request, "input") if i.data.get("type") == "configuration_update"
     ]
+    for name in _FORMAT_HOLDERS:  # SGLang's native API has the prompt under "text".
+        setters = [each for each in (request, *updates) if as_mapping(each.data.get(name))]
+        places += [(latest.child(name), "format") for latest in setters[-1:]]
     for holder, name in places:
-        if name in holder.data and (made := _response_format(holder, name, options)):
-            yield made._replace(pointer=f"{holder.pointer}/{name}", is_content=True)
+        is_geminis = name == "response_format" and gemini.is_format(holder.data.get(name))
+        if name in holder.data and not is_geminis:
+            if made := _response_format(holder, name, options):
+                yield made._replace(pointer=f"{holder.pointer}/{name}", is_content=True)
+    for kind, schema, pointer in (each for holder in holders for each in gemini.formats_in(holder)):
+        yield _answer(schema, pointer, kind, options)._replace(is_content=True)
     if _has(request, "format") and request.data["format"] != "text":  # Ollama's.
         value = request.data["format"]
         kind = "json_object" if isinstance(value, str) and value == "json" else "json"
@@ -147,16 +153,20 @@ def _response_format(holder: Fields, name: str, options: Options) -> Answer | No
 
 
 def _made(holder: Fields, name: str, kind: str, options: Options) -> Answer:
+    return _answer(holder.any(name), f"{holder.pointer}/{name}", kind, options)
+
+
+def _answer(value: Any, pointer: str, kind: str, options: Options) -> Answer:
     with_any_keys: Options = {**options, "extra_keys": True}
     makers: dict[str, Callable[[Any], Constraint]] = {
         "json": lambda schema: JsonSchema(schema, **options),
         "json_object": lambda _: JsonSchema(ANY_OBJECT, **with_any_keys),
         "regex": Regex,
         "choice": Choice,
+        "enum": lambda schema: Choice(Fields(JsonSchema(schema).schema, "").strings("enum")),
         "grammar": Grammar,
         "structural_tag": lambda spec: StructuralTag(spec, **options),
     }
-    pointer, value = f"{holder.pointer}/{name}", holder.any(name)
     try:
         return Answer(from_outlines(value, options) or makers[kind](value), pointer, kind)
     except ConstraintError as error:

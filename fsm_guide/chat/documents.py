@@ -51,6 +51,8 @@ def as_mapping(value: Any) -> Mapping[str, Any] | None:
         return value
     if isinstance(value, type):
         return None
+    if type(value).__module__ == "google.genai.types":  # These may hold types and functions.
+        return dict(value)
     if hasattr(value, "model_dump"):
         dumped = as_data(value, "The request")
         return dumped if isinstance(dumped, dict) else None

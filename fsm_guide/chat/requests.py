@@ -1,19 +1,22 @@
 """The constraint that the body of a request asks for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from fsm_guide.chat import gemini
 from fsm_guide.chat.answers import FIELDS, find_answer, from_outlines
 from fsm_guide.chat.documents import Fields, as_data, as_mapping, conflict
 from fsm_guide.chat.options import schema_options
-from fsm_guide.chat.tool_definitions import read_tools
+from fsm_guide.chat.tool_changes import offered_tools
+from fsm_guide.chat.tool_choice import read_choice
+from fsm_guide.chat.tool_definitions import Toolbox, read_tools
 from fsm_guide.chat.tool_formats import ToolFormat
 from fsm_guide.chat.tools import ToolCalls
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError
 
-_TOOL_ITEMS = ("additional_tools", "tool_search_output")  # The input items that add tools.
+_CHOICES = ("function_call", "tool_choice")
 
 
 def from_request(
@@ -59,44 +62,47 @@ def _read(body: Any) -> Fields:
                 f"The request is a {type(body).__name__}, which has none of a request's fields. "
                 "Pass a mapping, JSON text or a Pydantic object."
             )
+    if "id" in (as_mapping(request.data.get("prompt")) or {}):
+        raise request.unsupported(
+            "prompt", "a stored prompt may hold tools and a format. Put its contents in the request"
+        )
     if "extra_body" in request.data:  # The OpenAI client merges this in when it sends the request.
         return Fields({**request.data, **request.child("extra_body").data}, "")
     return request
 
 
-def _further_tools(request: Fields) -> Iterator[tuple[str, Any]]:
-    """Yield each list of tools that stands in the conversation, with its pointer."""
-    for name in ("messages", "input"):
-        items = request.data.get(name)
-        for number, item in enumerate(items if isinstance(items, list | tuple) else ()):
-            fields = as_mapping(item) or {}
-            if fields.get("tools") and ("role" in fields or fields.get("type") in _TOOL_ITEMS):
-                yield f"/{name}/{number}/tools", fields["tools"]
-
-
 def _tools(
     request: Fields, form: str | ToolFormat, answer: Constraint | None, options: dict[str, Any]
 ) -> ToolCalls | None:
-    data = request.data
-    if data.get("functions") and data.get("tools"):
-        raise conflict("/functions", "/tools")
-    if data.get("tool_choice", "auto") != "auto" and data.get("function_call", "auto") != "auto":
-        if data["tool_choice"] != data["function_call"]:
-            raise conflict("/function_call", "/tool_choice")
-    tools = data.get("tools") or data.get("functions") or []
-    if further := list(_further_tools(request)):
-        tools = list(tools) if isinstance(tools, Iterator) else tools
-        known = [tool.definition for tool in read_tools(tools).by_name.values()]
-        for pointer, listed in further:
-            found = [tool.definition for tool in read_tools(listed, pointer).by_name.values()]
-            found = [each for each in found if each not in known]  # Clients send them again.
-            tools, known = [*tools, *found], known + found
-    choice = data.get("tool_choice", "auto")
-    choice = data.get("function_call", choice) if choice == "auto" else choice
-    if not tools and choice in ("auto", "none"):
-        return None
-    parallel = request.get("parallel_tool_calls", bool, not data.get("functions"))
+    holders = [
+        request,
+        *(request.child(n) for n in gemini.FIELDS if as_mapping(request.data.get(n))),
+    ]
+    lists = [(holder, name) for holder in holders for name in ("functions", "tools")]
+    lists = [(holder, name) for holder, name in lists if holder.data.get(name)]
+    if len(lists) > 1:
+        raise conflict(*(f"{holder.pointer}/{name}" for holder, name in lists))
+    holder, name = lists[0] if lists else (request, "tools")
+    declared = read_tools(holder.data.get(name) or [], f"{holder.pointer}/{name}")
+    tools = offered_tools(request, declared)
+    choice = _choice(holders, tools)
+    parallel = request.get("parallel_tool_calls", bool, name != "functions")
     calls = ToolCalls(
         tools, tool_choice=choice, parallel=parallel, format=form, answer=answer, **options
     )
     return calls if calls._tools else None
+
+
+def _choice(holders: list[Fields], tools: Toolbox) -> Any:
+    """Return the request's choice of tools, as `ToolCalls` takes it."""
+    found = [(holders[0].data.get(name, "auto"), f"/{name}") for name in _CHOICES]
+    for choice, pointer in (each for holder in holders for each in gemini.choices_in(holder)):
+        try:
+            read_choice(choice, tools)
+        except ConstraintError as error:  # Its pointer is into OpenAI's form.
+            raise type(error)(error.message, pointer) from None
+        found.append((choice, pointer))
+    found = [each for each in found if each[0] != "auto"]
+    if any(choice != found[0][0] for choice, _ in found):
+        raise conflict(*(pointer for _, pointer in found))
+    return found[0][0] if found else "auto"

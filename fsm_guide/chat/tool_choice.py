@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fsm_guide.chat.documents import Fields
-from fsm_guide.chat.tool_definitions import Toolbox, is_hosted, qualified
+from fsm_guide.chat.tool_definitions import Toolbox, name_in
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UnsupportedError
 
 _MODES = {"none": "none", "auto": "auto", "required": "required", "any": "required"}
@@ -35,9 +35,9 @@ def read_choice(choice: object, tools: Toolbox) -> ToolChoice:
         fields = fields.child(kind) if kind in fields.data else fields
         if (mode := fields.get("mode", str)) not in ("auto", "required"):
             raise fields.error("mode", 'expected "auto" or "required"')
-        chosen = [_referred_to(each, tools) for each in fields.children("tools")]
-    else:
-        mode, chosen = "one", [_referred_to(fields, tools)]
+        chosen = [name_in(each, tools) for each in fields.children("tools")]
+    else:  # OpenAI's named choice is one call, and Anthropic's at least one.
+        mode, chosen = "required" if kind == "tool" else "one", [name_in(fields, tools)]
     names = list(dict.fromkeys(filter(None, chosen)))
     if mode in ("required", "one") and not names:
         if chosen:
@@ -47,16 +47,3 @@ def read_choice(choice: object, tools: Toolbox) -> ToolChoice:
             )
         raise UnsatisfiableError("a call is required, but there is no tool", _POINTER)
     return ToolChoice(mode, names, parallel)
-
-
-def _referred_to(mention: Fields, tools: Toolbox) -> str | None:
-    kind = mention.get("type", str, "function")
-    if kind != "tool" and is_hosted(mention):
-        return None
-    body = mention.child(kind) if kind in mention.data else mention
-    name = qualified(body.get("namespace", str, ""), body.get("name", str))
-    if name in tools.by_name:
-        return name
-    if name in tools.hosted:
-        return None
-    raise body.error("name", f"no tool is called {name!r:.60}. They are {[*tools.by_name]!r:.200}")

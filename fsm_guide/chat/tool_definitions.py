@@ -1,11 +1,11 @@
-"""Tools, as OpenAI, Anthropic, an MCP server, or a Python function or class defines them."""
+"""Tools, as OpenAI, Anthropic, Gemini, an MCP server or Python code defines them."""
 
-import difflib
 import inspect
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from fsm_guide.chat import gemini
 from fsm_guide.chat.documents import Fields, as_data
 from fsm_guide.chat.wrappers import SCHEMA_KEYS
 from fsm_guide.errors import ConstraintError, UsageError
@@ -13,12 +13,19 @@ from fsm_guide.errors import ConstraintError, UsageError
 Definition = dict[str, Any]  # In the shape of the Chat Completions API.
 
 _NAME = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]+')  # Written as it is, even in a JSON string.
-_KINDS = ("function", "custom", "namespace")
+# The types of the tools that a server runs, perhaps with a version. The client runs all others,
+# such as "shell", "apply_patch", "computer" and "bash_20250124".
+_HOSTED = re.compile(
+    "(web_search|web_fetch|file_search|google_search|google_maps|url_context|retrieval|tool_search"
+    "|code_interpreter|code_execution|programmatic_tool_calling|image_generation|advisor|clock|mcp)"
+    "(_.*)?"
+)
 # The fields that say nothing of what a call looks like.
 _NOTES = (
     *("type", "name", "description", "strict", "title", "annotations", "icons", "_meta", "meta"),
     *("execution", "outputSchema", "output_schema", "cache_control", "defer_loading", "async"),
-    *("allowed_callers", "input_examples", "examples", "eager_input_streaming"),
+    *("allowed_callers", "input_examples", "examples", "eager_input_streaming", "behavior"),
+    *("response", "responseJsonSchema", "response_json_schema"),
 )
 
 
@@ -26,6 +33,7 @@ class Tool(NamedTuple):
     definition: Definition
     pointer: str  # Of its schema or format, in what the user wrote.
     is_python: bool
+    is_direct: bool  # False if only code that the model writes may call it.
 
 
 class Toolbox(NamedTuple):
@@ -34,17 +42,32 @@ class Toolbox(NamedTuple):
 
 
 def read_tools(tools: object, pointer: str = "/tools") -> Toolbox:
+    if isinstance(tools, Toolbox):
+        return tools
     if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
         raise UsageError(f"tools is a {type(tools).__name__}, but must be a list of tools")
-    given, toolbox = list(tools), Toolbox({}, [])
-    listed = as_data([_from_function(tool) if callable(tool) else tool for tool in given], "A tool")
-    for number, data in enumerate(listed):
-        tool = Fields(data, f"{pointer}/{number}")
-        if tool.data.get("type") == "namespace":
-            for member in tool.children("tools"):
-                _add(toolbox, member, tool.get("name", str), False)
-        else:
-            _add(toolbox, tool, "", callable(given[number]))
+    toolbox = Toolbox({}, [])
+    for number, tool in enumerate(tools):
+        read_tool(tool, f"{pointer}/{number}", toolbox)
+    return toolbox
+
+
+def read_tool(given: object, pointer: str, toolbox: Toolbox | None = None) -> Toolbox:
+    """Return `toolbox`, by default an empty one, with a tool or a group of tools added."""
+    toolbox = toolbox or Toolbox({}, [])
+    (data,) = as_data([_from_function(given) if callable(given) else given], "A tool")
+    tool, namespace = Fields(data, pointer), ""
+    members = [tool]
+    if tool.data.get("type") == "namespace":
+        members, namespace = tool.children("tools"), tool.get("name", str)
+    elif gemini.is_group(tool):
+        members, hosted = gemini.members_of(tool)
+        toolbox.hosted.extend(hosted)
+    elif (tool.data.get("type"), tool.data.get("execution")) == ("tool_search", "client"):
+        kept = {key: tool.data.get(key) for key in ("description", "parameters")}
+        members = [Fields({"name": "tool_search", **kept}, pointer)]
+    for member in members:
+        _add(toolbox, member, namespace, callable(given))
     return toolbox
 
 
@@ -53,20 +76,42 @@ def qualified(namespace: str, name: str) -> str:
     return f"{namespace}__{name}" if namespace else name
 
 
-def is_hosted(tool: Fields) -> bool:
-    """Return whether a tool is the server's own. A type that looks like a slip is an error."""
+def name_in(mention: Fields, tools: Toolbox) -> str | None:
+    """Return the tool that a choice or a change refers to; None stands for a hosted one."""
+    kind = mention.get("type", str, "function")
+    if kind not in ("function", "custom", "tool", "tool_reference"):
+        if mention.data.keys() == {"type"} or _is_hosted(mention):
+            return kind if kind == "tool_search" and kind in tools.by_name else None
+    body = mention.child(kind) if kind in mention.data else mention
+    name = qualified(body.get("namespace", str, ""), body.get("name", str))
+    if name in tools.by_name:
+        return name
+    if name in tools.hosted:
+        return None
+    raise body.error("name", f"no tool is called {name!r:.60}. They are {[*tools.by_name]!r:.200}")
+
+
+def _is_hosted(tool: Fields) -> bool:
+    """Return whether a tool is the server's own. Any other that has no schema is an error."""
     kind = tool.get("type", str, "function")
     if kind in ("function", "custom"):
         return False
-    has_schema = kind != "tool_search" and tool.data.keys() & {*SCHEMA_KEYS, *_KINDS}
-    if has_schema or difflib.get_close_matches(kind.lower(), _KINDS, cutoff=0.8):
-        raise tool.unsupported("type", f'expected "function" or "custom", not {kind!r:.40}')
-    return True
+    place = tool.child("environment").data if kind == "shell" and "environment" in tool.data else {}
+    is_remote = str(place.get("type")).startswith("container")
+    has_schema = tool.data.keys() & {*SCHEMA_KEYS, "function", "custom"} and kind != "tool_search"
+    if is_remote or tool.data.get("execution") == "server" or _HOSTED.fullmatch(kind):
+        if not has_schema:
+            return True
+    raise tool.unsupported(
+        "type",
+        f'expected "function", "custom" or a tool that a server runs, not {kind!r:.40}. A tool '
+        "that the client runs needs a schema for its calls: define it as a function",
+    )
 
 
 def _add(toolbox: Toolbox, tool: Fields, namespace: str, is_python: bool) -> None:
     kind = tool.get("type", str, "function")
-    if is_hosted(tool):
+    if _is_hosted(tool):
         toolbox.hosted.append(tool.get("name", str, kind))
         return
     body = tool.child(kind) if kind in tool.data else tool  # Only Chat Completions nests.
@@ -87,7 +132,8 @@ def _add(toolbox: Toolbox, tool: Fields, namespace: str, is_python: bool) -> Non
             kept = [each for each in ("name", "description", "strict") if each in fields]
             fields = {each: fields[each] for each in kept} | {"parameters": schema}
     pointer = f"{body.pointer}/{key or 'parameters'}"
-    toolbox.by_name[name] = Tool({"type": kind, kind: fields}, pointer, is_python)
+    is_direct = "direct" in body.strings("allowed_callers", ["direct"])
+    toolbox.by_name[name] = Tool({"type": kind, kind: fields}, pointer, is_python, is_direct)
 
 
 def _schema_key(tool: Fields, body: Fields, kind: str) -> str:

@@ -132,7 +132,7 @@ class ToolCalls(Constraint):
         return entry
 
     def _arguments(self, context: Context, name: str, module: int, then: int) -> int:
-        definition, pointer, _ = self._tools[name]
+        definition, pointer, *_ = self._tools[name]
         grammar = definition.get("custom", {}).get("format", {}).get("grammar")
         with placed(context, pointer, f"in {name!r}, "):
             schema = self._schema(definition)

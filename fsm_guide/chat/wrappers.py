@@ -5,7 +5,8 @@ from typing import Any
 
 ANY_OBJECT = {"type": "object"}
 NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
-SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI's, Anthropic's and MCP's.
+SCHEMA_KEYS: tuple[str, ...] = ("parameters", "input_schema", "inputSchema")
+SCHEMA_KEYS += ("parameters_json_schema", "parametersJsonSchema")  # Gemini's.
 # By the `type` of a wrapper: the keys under which it may hold a schema, and what none means.
 _WRAPPERS: dict[str, tuple[tuple[str, ...], Any]] = {
     "json_object": (("schema",), ANY_OBJECT),

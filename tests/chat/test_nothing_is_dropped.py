@@ -71,7 +71,8 @@ def test_a_namespace():
         ({"type": "none"}, "100"),
         ({"type": "any"}, "011"),
         ({"type": "any", "disable_parallel_tool_use": True}, "010"),
-        ({"type": "tool", "name": "f"}, "010"),
+        ({"type": "tool", "name": "f"}, "011"),
+        ({"type": "tool", "name": "f", "disable_parallel_tool_use": True}, "010"),
     ],
 )
 def test_anthropics_choices(choice, expected):
@@ -165,7 +166,8 @@ def test_whitespace_patterns(pattern, expected):
         ({"format": "yaml"}, "#/format"),
         ({"response_format": {"type": "text", "schema": SCHEMA}}, "has no schema"),
         ({"response_format": {"type": "json_object", "value": SCHEMA}}, "'value' is unknown"),
-        ({"generationConfig": {"responseSchema": SCHEMA}}, "responseSchema"),
+        ({"toolConfig": {"tools": [{"toolSpec": {}}]}}, "#/toolConfig: the field 'tools'"),
+        ({"prompt": {"id": "pmpt_1"}}, "#/prompt"),
         (fg.Limits(), "none of a request's fields"),
     ],
 )
