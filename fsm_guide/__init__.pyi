@@ -30,6 +30,7 @@ from .errors import UsageError as UsageError
 from .errors import ValidationError as ValidationError
 from .errors import VocabularyError as VocabularyError
 from .index import Index as Index
+from .integrations.training.logprobs import masked_logprobs as masked_logprobs
 from .limits import Limits as Limits
 from .results.log import ResultLog as ResultLog
 from .results.result import Result as Result

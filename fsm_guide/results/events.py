@@ -3,8 +3,8 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fsm_guide.chat.output.parts import Part, PartKind, Parts
@@ -24,6 +24,7 @@ class Event:
     name: str | None  # The tool, if the part is a call.
     text: str
     value: Any  # The part so far: JSON data, or its text if it is no JSON.
+    finished: Mapping[str, Any] = field(default_factory=dict)  # The fields that it completes.
 
 
 class Announcer:
@@ -33,6 +34,7 @@ class Announcer:
         self._parts = parts
         self._n_ended = 0
         self._n_sent: int | None = None  # Characters of the next part; None until it has begun.
+        self._finished: set[str] = set()
 
     def news(self) -> Iterator[Event]:
         for part in self._parts.found[self._n_ended :]:
@@ -42,10 +44,32 @@ class Announcer:
                 yield Event("begin", part.kind, part.name, "", None if part.scanner else "")
             if new := text[self._n_sent :]:
                 self._n_sent = len(text)
-                yield Event("text", part.kind, part.name, new, value)
+                yield Event("text", part.kind, part.name, new, value, self._newly_finished(part))
             if part.is_whole:
                 self._n_ended, self._n_sent = self._n_ended + 1, None
-                yield Event("end", part.kind, part.name, "", value)
+                yield Event("end", part.kind, part.name, "", value, self._newly_finished(part))
+
+    def _newly_finished(self, part: Part) -> dict[str, Any]:
+        found = finished_in(self._parts, part, self._finished)
+        self._finished.update(found)
+        return found
+
+
+def finished_in(parts: Parts, part: Part, known: Container[str] = ()) -> dict[str, Any]:
+    """Return the values of a part that have ended, by pointer and in the order of their ends."""
+    if part.scanner is None:  # Arguments in a style do not show their types, so they are text.
+        return {
+            pointer: parts.text[each.start : each.end].decode(errors="replace").strip()
+            for each in part.arguments
+            if each.end is not None and (pointer := part.pointer + each.pointer) not in known
+        }
+    data = parts.text[part.start : part.end]
+    ended = [
+        (value.end or len(data), -value.start, pointer)
+        for value in part.scanner.values
+        if (value.end or part.is_whole) and (pointer := part.pointer + value.pointer) not in known
+    ]
+    return {pointer: _loaded(data[-start:end]) for end, start, pointer in sorted(ended)}
 
 
 def value_so_far(parts: Parts, part: Part) -> Any:
@@ -53,8 +77,12 @@ def value_so_far(parts: Parts, part: Part) -> Any:
     if part.scanner is None:
         return _text_of(parts, part)
     data = parts.text[part.start : part.end]
+    return _loaded(data if part.is_whole else _closed(data, part.scanner))
+
+
+def _loaded(text: bytearray | str) -> Any:
     try:
-        return json.loads(data if part.is_whole else _closed(data, part.scanner), strict=False)
+        return json.loads(text, strict=False)
     except (ValueError, RecursionError):  # No value has begun, or Python cannot hold it.
         return None
 
@@ -68,7 +96,7 @@ def _closed(data: bytearray, scanner: Scanner) -> str:
     """Return a JSON text without its unfinished key, word or escape, and with all else closed."""
     values = [v for v in scanner.values if v.end is not None or v.kind is not Kind.WORD]
     end = max((value.end or value.start + 1 for value in values), default=0)
-    text = data[:end].decode()
+    text = data[:end].decode(errors="replace")
     if values and values[-1].end is None and values[-1].kind is Kind.STRING:
         whole = _WHOLE_CHARACTERS.match(data[end:].decode(errors="ignore"))
         text += whole[0] if whole else ""

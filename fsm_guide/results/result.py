@@ -26,7 +26,8 @@ class Observation(NamedTuple):
 
     kept: float
     wanted_id: int | None  # The likeliest token that it forbade, if any had a chance.
-    logprob: float | None = None  # Of the token that was taken, before the mask.
+    logprob: float | None = None  # Of the token that was taken, before the mask,
+    masked_logprob: float | None = None  # and after the mask and the temperature.
 
 
 class Refused(NamedTuple):
@@ -46,6 +47,7 @@ class Token:
     wanted: str | None  # The likeliest token that the mask forbade here.
     counts: bool  # Whether some field's `kept` covers it.
     logprob: float | None = None  # The unmasked model's.
+    masked_logprob: float | None = None  # Among the allowed tokens, at the temperature.
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,12 +87,14 @@ class Result:
         fault: str | None = None,
         free_text: str | None = None,
         prompt: str | None = None,
+        prompt_ids: Sequence[int] = (),
     ) -> None:
         """Judge the tokens that `guide` took. `fault` is why the next one could not be taken.
 
         `prompt` is all that the model read first. It may be private, so no log or error shows it.
         """
         self.prompt = prompt
+        self.prompt_ids = tuple(prompt_ids)
         self.constraint = guide.index.constraint
         self.token_ids = tuple(guide.tokens)
         self.free_text = free_text
@@ -169,10 +173,10 @@ class Result:
         for position, (token_id, piece) in enumerate(
             zip(self.token_ids, self._pieces, strict=True)
         ):
-            kept, wanted_id, logprob = self._observed(position) or (None, None, None)
+            kept, wanted_id, logprob, masked = self._observed(position) or (None,) * 4
             wanted = _name(self._vocabulary, wanted_id)
             text, counts = decoder.decode(piece), position in self._counted
-            tokens.append(Token(token_id, text, kept, wanted, counts, logprob))
+            tokens.append(Token(token_id, text, kept, wanted, counts, logprob, masked))
         return tuple(tokens)
 
     def __repr__(self) -> str:

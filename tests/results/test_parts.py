@@ -251,3 +251,47 @@ def test_each_partial_value_is_a_prefix_of_the_next():
 
 def test_a_turn_without_tools_waits_for_its_first_text():
     assert result_of(fg.ToolCalls([]), "", ends=False).status == "truncated"
+
+
+def values_in(value, pointer=""):
+    """Yield each value with its pointer, members before what holds them."""
+    members = enumerate(value) if isinstance(value, list) else ()
+    for key, member in value.items() if isinstance(value, dict) else members:
+        yield from values_in(member, f"{pointer}/{key}")
+    yield pointer, value
+
+
+def test_each_field_is_finished_once_and_with_its_final_value():
+    rng = random.Random(1)
+    for _ in range(100):
+        value = random_value(rng, 3)
+        text = json.dumps(value, ensure_ascii=rng.random() < 0.5, indent=rng.choice([None, 1]))
+        events = events_of(fg.JsonSchema(True), text, rng.choice([1, 5]))
+        assert [each for event in events for each in event.finished.items()] == [*values_in(value)]
+
+
+def test_a_field_is_finished_as_soon_as_it_is_sure():
+    events = [each for each in events_of(fg.JsonSchema(True), '[125,"a"]') if each.finished]
+    assert [(each.text, each.finished) for each in events] == [
+        (",", {"/0": 125}),
+        ('"', {"/1": "a"}),
+        ("]", {"": [125, "a"]}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("form", "text", "expected"),
+    [
+        ("hermes", HERMES, {"/name": "Zoë", "/guests": 1, "": json.loads(ARGUMENTS)}),
+        (
+            "qwen3_coder",
+            "<tool_call>\n<function=book>\n<parameter=name>\nZoë\n</parameter>\n"
+            "<parameter=guests>\n1\n</parameter>\n</function>\n</tool_call>",
+            {"/name": "Zoë", "/guests": "1"},
+        ),
+    ],
+)
+def test_arguments_are_finished_under_the_pointers_of_a_result(form, text, expected):
+    events = events_of(fg.Reasoning(fg.ToolCalls(TOOLS, format=form)), "[1]</think>" + text)
+    found = [each for event in events for each in event.finished.items()]
+    assert found == [(f"{AT}/arguments{at}", value) for at, value in expected.items()]

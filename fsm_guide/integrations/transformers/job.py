@@ -34,8 +34,11 @@ class Batch:
     ) -> None:
         network = Network(model, [request.token_ids for request in requests])
         self._requests = requests
-        self.rows = [Row(each.index, each.token_ids, options, network) for each in requests]
-        self._passes = passes(network, self.rows, sampler)
+        self.rows = [
+            Row(each.index, each.token_ids, options, network, sampler.for_row())
+            for each in requests
+        ]
+        self._passes = passes(network, self.rows)
 
     def step(self) -> bool:
         """Go on to the next forward pass, and tell whether there is one."""
@@ -62,7 +65,8 @@ class Job:
         indexes = self._indexes(constraint, len(batch))
         for index in set(indexes):
             index.guide(options.max_tokens)  # Refuses a budget that is too small.
-        self.requests = list(map(self._request, batch, indexes))
+        copies = range(options.num_return_sequences or 1)
+        self.requests = [each for each in map(self._request, batch, indexes) for _ in copies]
 
     def run(self) -> list[Result]:
         total, results = len(self.requests), []

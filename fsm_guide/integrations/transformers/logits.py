@@ -1,5 +1,7 @@
 """What is done to one row of logits: measuring a mask's effect, and picking a token."""
 
+import copy
+import random
 from typing import Any
 
 import numpy as np
@@ -61,13 +63,15 @@ class Sampler:
 
         self._samples = options.asks_for_sampling(bool(getattr(defaults, "do_sample", False)))
         self._seed = options.seed
+        if self._seed is None and self._samples:
+            self._seed = int(torch.randint(2**62, ()))  # So that torch.manual_seed has its effect.
+        self._seeds = random.Random(int(self._seed or 0))
         self._generator = None
         self._penalty = None
         if (penalty := setting("repetition_penalty")) not in (None, 1):
             self._penalty = transformers.RepetitionPenaltyLogitsProcessor(float(penalty))
+        self._temperature = float(setting("temperature") or 1) if self._samples else 1.0
         self._warpers = []
-        if temperature := setting("temperature"):
-            self._warpers.append(transformers.TemperatureLogitsWarper(float(temperature)))
         if top_k := setting("top_k"):
             self._warpers.append(transformers.TopKLogitsWarper(int(top_k)))
         if (top_p := setting("top_p")) not in (None, 1):
@@ -75,15 +79,31 @@ class Sampler:
         if min_p := setting("min_p"):
             self._warpers.append(transformers.MinPLogitsWarper(min_p))
 
+    def for_row(self) -> "Sampler":
+        """Return a sampler with its own random numbers, on which other rows have no effect."""
+        other = copy.copy(self)
+        other._seed = self._seeds.getrandbits(63)
+        return other
+
+    def observe(self, logits: Any, bitmask: NDArray[np.int32], token_id: int) -> Observation:
+        logprobs = self._tempered(masked_copy(logits, bitmask)).log_softmax(dim=1)
+        seen = observe(logits, bitmask, token_id)
+        return seen._replace(masked_logprob=float(logprobs[0, token_id]))
+
     def pick(self, logits: Any, bitmask: NDArray[np.int32], history: list[int]) -> int:
         scores = masked_copy(logits, bitmask)
         if self._penalty is not None:
             scores = self._penalty(torch.tensor([history], device=scores.device), scores)
         if not self._samples:
             return int(scores.argmax())
-        scores -= scores.max()  # Or a tiny temperature would overflow.
+        scores = self._tempered(scores)
         for warper in self._warpers:
             scores = warper(None, scores)
-        if self._seed is not None and self._generator is None:
+        if self._generator is None:
             self._generator = torch.Generator(scores.device).manual_seed(self._seed)
         return int(torch.multinomial(scores.softmax(dim=1), 1, generator=self._generator))
+
+    def _tempered(self, scores: Any) -> Any:
+        if self._temperature == 1:
+            return scores
+        return scores.sub_(scores.max()).div_(self._temperature)  # Or a tiny one would overflow.

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from fsm_guide import Guide, Index, LimitError
-from fsm_guide.integrations.transformers.logits import Sampler, observe
+from fsm_guide.integrations.transformers.logits import Sampler
 from fsm_guide.integrations.transformers.network import Network
 from fsm_guide.integrations.transformers.options import Options
 from fsm_guide.results.result import Observation, Result
@@ -21,7 +21,10 @@ from fsm_guide.results.result import Observation, Result
 class Row:
     """One output, while it is being written."""
 
-    def __init__(self, index: Index, prompt: list[int], options: Options, network: Network) -> None:
+    def __init__(
+        self, index: Index, prompt: list[int], options: Options, network: Network, sampler: Sampler
+    ) -> None:
+        self._sampler = sampler
         self._prompt = prompt
         self._options = options
         self._n_embeddings = network.n_embeddings
@@ -41,20 +44,24 @@ class Row:
         """Return the positions whose logits this row is waiting for, in order."""
         return [*self._unobserved, *([len(self.token_ids)] if self._is_open() else ())]
 
-    def take(self, position: int, logits: Any, sampler: Sampler) -> None:
+    def take(self, position: int, logits: Any) -> None:
         """Use the logits [1, width] for `position`, if this row has a use for them."""
         if position in self._unobserved:
             bitmask = self._unobserved.pop(position)
-            self._observations[position] = observe(logits, bitmask, self.token_ids[position])
+            self._observations[position] = self._sampler.observe(
+                logits, bitmask, self.token_ids[position]
+            )
         elif position == len(self.token_ids) and self._is_open():
             bitmask = self._bitmask()
-            token_id = sampler.pick(logits, bitmask, self._prompt + self.token_ids)
-            seen = observe(logits, bitmask, token_id) if self._options.record else None
+            token_id = self._sampler.pick(logits, bitmask, self._prompt + self.token_ids)
+            seen = (
+                self._sampler.observe(logits, bitmask, token_id) if self._options.record else None
+            )
             self._append(token_id, seen)
             self._take_forced()
 
     def result(self, **details: Any) -> Result:
-        details["threshold"] = self._options.threshold
+        details |= {"threshold": self._options.threshold, "prompt_ids": self._prompt}
         if self._limit < self._options.limit:
             details["advice"] = "The model's context is full: shorten the prompt, or set max_tokens"
         return Result(self._guide, self._observations if self._options.record else None, **details)
@@ -101,7 +108,7 @@ def _guide_within(index: Index, budget: int | None, room: int) -> Guide:
         ) from None
 
 
-def passes(network: Network, rows: Sequence[Row], sampler: Sampler) -> Iterator[None]:
+def passes(network: Network, rows: Sequence[Row]) -> Iterator[None]:
     """Write the rows to their ends, and pause before each forward pass."""
     outputs = [row.token_ids for row in rows]
     while waiting := list(filter(None, (row.positions() for row in rows))):
@@ -112,4 +119,4 @@ def passes(network: Network, rows: Sequence[Row], sampler: Sampler) -> Iterator[
             logits = network.logits(outputs, due)
             for number, row in enumerate(rows):
                 for column, position in enumerate(due):
-                    row.take(position, logits[number : number + 1, column], sampler)
+                    row.take(position, logits[number : number + 1, column])

@@ -20,6 +20,7 @@ from fsm_guide.storage.store import DEFAULT_CACHE, CacheLocation
 _RANGES = {
     "free_text_tokens": (numbers.Integral, 1, math.inf),
     "batch_size": (numbers.Integral, 1, math.inf),
+    "num_return_sequences": (numbers.Integral, 1, math.inf),
     "top_k": (numbers.Integral, 0, math.inf),
     "seed": (numbers.Integral, 0, 2**63),
     "temperature": (numbers.Real, 0, 1e6),
@@ -50,6 +51,7 @@ class Options:
     min_p: float | None = None
     repetition_penalty: float | None = None
     seed: int | None = None
+    num_return_sequences: int | None = None
     chat: bool = True
     chat_template_kwargs: Mapping[str, Any] | None = None
     show_tools: bool = True
@@ -100,11 +102,17 @@ class Options:
         return token_limit(self.max_new_tokens, self.max_tokens)
 
     def asks_for_sampling(self, by_default: bool) -> bool:
+        is_repeated = (self.num_return_sequences or 1) > 1
+        if is_repeated and (self.temperature == 0 or self.do_sample is False):
+            raise UsageError(
+                "num_return_sequences needs sampling, or all the sequences would be the same: "
+                "drop do_sample=False and temperature=0"
+            )
         if self.temperature == 0:
             return False
         implied = bool(self.temperature or self.top_k or self.top_p is not None or self.min_p)
         if self.do_sample is None:
-            return implied or by_default
+            return implied or is_repeated or by_default
         if implied and not self.do_sample:
             raise UsageError(
                 "temperature, top_k, top_p and min_p need sampling: drop do_sample=False"

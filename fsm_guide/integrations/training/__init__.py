@@ -1,0 +1,1 @@
+"""What training on constrained samples needs. Only `softmax.py` imports torch."""
