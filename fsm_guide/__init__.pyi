@@ -4,6 +4,7 @@ from .advice.lint import check_schema as check_schema
 from .advice.prompts import instructions as instructions
 from .api import compile as compile
 from .bundle import Bundle as Bundle
+from .chat.calls import ToolCall as ToolCall
 from .chat.reasoning import Reasoning as Reasoning
 from .chat.requests import from_request as from_request
 from .chat.tags import StructuralTag as StructuralTag

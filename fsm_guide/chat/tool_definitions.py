@@ -1,14 +1,14 @@
 """Tools, as OpenAI, Anthropic, Gemini, an MCP server or Python code defines them."""
 
-import inspect
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from fsm_guide.chat import gemini
 from fsm_guide.chat.documents import Fields, as_data
+from fsm_guide.chat.python_tools import PythonTool, python_tool
 from fsm_guide.chat.wrappers import SCHEMA_KEYS
-from fsm_guide.errors import ConstraintError, UsageError
+from fsm_guide.errors import UsageError
 
 Definition = dict[str, Any]  # In the shape of the Chat Completions API.
 
@@ -32,7 +32,7 @@ _NOTES = (
 class Tool(NamedTuple):
     definition: Definition
     pointer: str  # Of its schema or format, in what the user wrote.
-    is_python: bool
+    python: PythonTool | None
     is_direct: bool  # False if only code that the model writes may call it.
 
 
@@ -44,6 +44,7 @@ class Toolbox(NamedTuple):
 def read_tools(tools: object, pointer: str = "/tools") -> Toolbox:
     if isinstance(tools, Toolbox):
         return tools
+    tools = getattr(tools, "tools", tools)  # What an MCP client's `list_tools` returns.
     if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
         raise UsageError(f"tools is a {type(tools).__name__}, but must be a list of tools")
     toolbox = Toolbox({}, [])
@@ -55,7 +56,9 @@ def read_tools(tools: object, pointer: str = "/tools") -> Toolbox:
 def read_tool(given: object, pointer: str, toolbox: Toolbox | None = None) -> Toolbox:
     """Return `toolbox`, by default an empty one, with a tool or a group of tools added."""
     toolbox = toolbox or Toolbox({}, [])
-    (data,) = as_data([_from_function(given) if callable(given) else given], "A tool")
+    if python := python_tool(given):
+        given = {"type": "function", "function": python.function()}
+    (data,) = as_data([given], "A tool")
     tool, namespace = Fields(data, pointer), ""
     members = [tool]
     if tool.data.get("type") == "namespace":
@@ -67,7 +70,7 @@ def read_tool(given: object, pointer: str, toolbox: Toolbox | None = None) -> To
         kept = {key: tool.data.get(key) for key in ("description", "parameters")}
         members = [Fields({"name": "tool_search", **kept}, pointer)]
     for member in members:
-        _add(toolbox, member, namespace, callable(given))
+        _add(toolbox, member, namespace, python)
     return toolbox
 
 
@@ -109,7 +112,7 @@ def _is_hosted(tool: Fields) -> bool:
     )
 
 
-def _add(toolbox: Toolbox, tool: Fields, namespace: str, is_python: bool) -> None:
+def _add(toolbox: Toolbox, tool: Fields, namespace: str, python: PythonTool | None) -> None:
     kind = tool.get("type", str, "function")
     if _is_hosted(tool):
         toolbox.hosted.append(tool.get("name", str, kind))
@@ -133,7 +136,7 @@ def _add(toolbox: Toolbox, tool: Fields, namespace: str, is_python: bool) -> Non
             fields = {each: fields[each] for each in kept} | {"parameters": schema}
     pointer = f"{body.pointer}/{key or 'parameters'}"
     is_direct = "direct" in body.strings("allowed_callers", ["direct"])
-    toolbox.by_name[name] = Tool({"type": kind, kind: fields}, pointer, is_python, is_direct)
+    toolbox.by_name[name] = Tool({"type": kind, kind: fields}, pointer, python, is_direct)
 
 
 def _schema_key(tool: Fields, body: Fields, kind: str) -> str:
@@ -167,21 +170,3 @@ def _input_format(form: Fields) -> dict[str, Any]:
         raise grammar.error("syntax", 'expected "lark" or "regex"')
     fields = {name: grammar.get(name, str) for name in ("syntax", "definition")}
     return {"type": "grammar", "grammar": fields}
-
-
-def _from_function(function: Any) -> Definition:
-    from fsm_guide.schema.python_types import schema_of
-
-    if not hasattr(function, "__name__") or not (
-        inspect.isroutine(function) or inspect.isclass(function)
-    ):
-        raise UsageError(f"the tool {function!r:.60} has no name. Wrap it in a typed function")
-    schema = schema_of(function)
-    if schema.get("type") != "object":
-        raise ConstraintError(
-            f"{function.__name__} takes arguments by position, but a tool gets them by name. "
-            "Remove '/' and '*args' from its signature."
-        )
-    description = function.__doc__ and inspect.cleandoc(function.__doc__)
-    fields = {"name": function.__name__, "description": description}
-    return {"type": "function", "function": {**fields, "parameters": schema}}

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fsm_guide.chat.call_states import CallStates
+from fsm_guide.chat.calls import ToolCall, read_calls
 from fsm_guide.chat.custom_tools import TEXT_INPUT, build_input
 from fsm_guide.chat.docstrings import describe_parameters
 from fsm_guide.chat.documents import as_data
@@ -93,9 +94,15 @@ class ToolCalls(Constraint):
         """The tools as the Chat Completions API and chat templates take them."""
         definitions = [copy.deepcopy(tool.definition) for tool in self._tools.values()]
         for definition, tool in zip(definitions, self._tools.values(), strict=True):
-            if tool.is_python:
+            if tool.python:
                 describe_parameters(definition["function"])
         return definitions
+
+    def calls(self, message: Any) -> list[ToolCall]:
+        """Return the calls in an assistant's message, as `parse` or an OpenAI client gives it."""
+        return read_calls(
+            message, {name: self._tools[name] for name in self._callable}, self._schema
+        )
 
     def _fields(self) -> dict[str, Any]:
         return {

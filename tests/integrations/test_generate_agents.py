@@ -3,13 +3,13 @@
 import concurrent.futures
 import copy
 import json
+import runpy
 from typing import Literal
 
 import pydantic
 import pytest
 
 import fsm_guide as fg
-from examples import agent_step
 from fsm_guide.integrations.transformers import generate, stream
 
 TURN = "{% for m in messages %}<{{ m.role }}>{{ m.content }}CALLS{% endfor %}"
@@ -93,9 +93,10 @@ def test_messages_that_cannot_be_shown(tiny):
         generate(*tiny, [{"role": "assistant", "tool_calls": ["visit"]}], TOOLS)
 
 
-def test_two_turns_with_a_real_model(smollm2_model):
-    chat = agent_step.converse(*smollm2_model, ["Multiply 123 by 45.", "Multiply 5535 by 2."])
-    assert [each["content"] for each in chat if each["role"] == "tool"] == ["5535", "11070"]
+@pytest.mark.model
+def test_the_example_takes_two_turns():
+    chat = runpy.run_module("examples.agent_step")["chat"]
+    assert [each["content"] for each in chat if each["role"] == "tool"] == ["Monday", "Friday"]
 
 
 def test_a_stream_gives_events_and_partial_values(tiny):
