@@ -1,45 +1,27 @@
-"""Extract a fact from a document, with a true quote as the evidence for it.
+"""Extract an opinion from each review, with a true quote and its place as the evidence."""
 
-Run it with `python examples/quoted_evidence.py`. The first run downloads the model (270 MB).
-"""
-
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import pydantic
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import fsm_guide as fg
 from fsm_guide.integrations.transformers import generate
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-REVIEW = (
-    "We stayed for three nights in May. The room was clean and very quiet. "
-    'Breakfast, sold as "the best in town", was cold every morning.'
-)
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # The first run downloads 270 MB.
+REVIEWS = ["We came in May. The room was clean\nand very quiet.", "Good food, but a damp\nroom."]
 
 
-def finding_type(document: str) -> Any:
-    class Finding(pydantic.BaseModel):
-        evidence: Annotated[str, fg.Substring(document), pydantic.Field(max_length=100)]
-        opinion: Literal["positive", "negative", "unknown"]
-
-    return Finding
+class Finding(pydantic.BaseModel):
+    evidence: Annotated[str, fg.Substring(..., whitespace="any"), pydantic.Field(max_length=60)]
+    opinion: Literal["positive", "negative", "unknown"]
 
 
-def extract(model: Any, tokenizer: Any, document: str, topic: str) -> Any:
-    constraint = fg.JsonSchema(finding_type(document))
-    question = f"What does the review say about {topic}? Quote the sentence that says it."
-    message = f"Review: {document}\n\n{question}\n{fg.instructions(constraint)}"
-    return generate(model, tokenizer, message, constraint, max_tokens=100, do_sample=False).value
-
-
-def main() -> None:
-    import transformers
-
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL).float()
-    finding = extract(model, transformers.AutoTokenizer.from_pretrained(MODEL), REVIEW, "the room")
-    start = REVIEW.index(finding.evidence)
-    print(f"{finding.opinion}: {finding.evidence!r}, at character {start} of the review")
-
-
-if __name__ == "__main__":
-    main()
+model = AutoModelForCausalLM.from_pretrained(MODEL).float()
+tokenizer = AutoTokenizer.from_pretrained(MODEL)
+for review in REVIEWS:
+    constraint = fg.JsonSchema(Finding, document=review)
+    prompt = f"Review: {review}\n\nWhat does it say of the room?\n{fg.instructions(constraint)}"
+    result = generate(model, tokenizer, prompt, constraint, max_tokens=60, do_sample=False)
+    start, end = result.spans["/evidence"][0]
+    print(f"{result.value.opinion}: {review[start:end]!r}, at characters {start} to {end}")

@@ -11,6 +11,25 @@ from fsm_guide.schema.shapes import ArrayShape, NumberShape, ObjectShape, String
 
 _MAX_LISTED = 100
 _MAX_FORMS = 32  # A union of more objects is shown as one list of all their fields.
+# What the masks take for each format. Models copy examples, so there are only forms.
+_TIME = "hh:mm:ssZ, or with an offset +hh:mm or -hh:mm for the Z"
+_FORMS = {
+    "date": "YYYY-MM-DD",
+    "time": _TIME,
+    "date-time": f"YYYY-MM-DDT{_TIME}",
+    "duration": "ISO 8601: PnYnMnDTnHnMnS, with only the units that are needed",
+    **dict.fromkeys(("email", "idn-email"), "name@domain"),
+    **dict.fromkeys(("hostname", "idn-hostname"), "names with dots between them, and no scheme"),
+    "ipv4": "four numbers from 0 to 255, with dots between them",
+    "ipv6": "groups of hexadecimal digits, with colons between them",
+    "uuid": "8-4-4-4-12 hexadecimal digits",
+    **dict.fromkeys(("uri", "iri"), "scheme://host/path"),
+    **dict.fromkeys(("uri-reference", "iri-reference"), "a whole or a relative URL"),
+    "uri-template": "a URL with {variables}",
+    "json-pointer": "/key/key",
+    "relative-json-pointer": "a number of levels up, and then /key/key",
+    "regex": "a regular expression, without slashes around it",
+}
 
 
 def describe(root: Field) -> list[str]:
@@ -113,14 +132,18 @@ def _number(shape: NumberShape) -> str:
 
 def _string(shape: StringShape, field: Field) -> str:
     text = "a string" + _span(shape.min_length, shape.max_length, "character")
-    text += "".join(f" in {t.format} format" for t in shape.texts if t.format and not t.negated)
-    if any(t.format is None for t in shape.texts):
+    text += "".join(map(_format, [t.format for t in shape.texts if t.format and not t.negated]))
+    if shape.flaws or any(t.format is None for t in shape.texts):
         raws = [sub.raw for sub in field.schemas if "pattern" in sub.keywords]
         forms = [str(raw.get(IN_WORDS) or f"that matches {raw['pattern']}") for raw in raws]
         text += f" {' or '.join(dict.fromkeys(forms))}" if forms else ""
         if any(QUOTE_OF in sub.keywords for sub in field.schemas):
             text += ", copied exactly from the document"
     return text
+
+
+def _format(name: str) -> str:
+    return f" in {name} format" + (f" ({_FORMS[name]})" if name in _FORMS else "")
 
 
 def _array(shape: ArrayShape) -> str:

@@ -8,7 +8,7 @@ from fsm_guide.automaton.kernels.encode import Encoding, spell
 from fsm_guide.automaton.kernels.nodes import EDGE_SIZE
 from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
-from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.dfa import CharDfa, SparseDfa
 
 
 @dataclass(slots=True, eq=False)
@@ -30,14 +30,18 @@ def encode(dfa: CharDfa, spelling: int, quota: Quota, needs: Int32s | None = Non
 
     `needs` gives its states' distances to acceptance.
     """
-    n_chars, n_classes = dfa.targets.shape
-    work = Encoding()
-    work.starts, work.classes, work.targets = (
-        np.ascontiguousarray(table, np.int32) for table in (dfa.starts, dfa.classes, dfa.targets)
-    )
+    work, n_chars, n_classes = Encoding(), len(dfa.accepting), 0
+    capacity = 1 << (4 * n_chars + 64).bit_length()
+    if isinstance(dfa, SparseDfa):
+        work.row_at, work.codes, work.targets = dfa.row_at, dfa.codes, dfa.successors
+        capacity *= 4  # Room for escapes, which is cheaper than a second try.
+    else:
+        n_classes = dfa.targets.shape[1]
+        work.starts, work.classes, work.targets = (
+            np.ascontiguousarray(each, np.int32) for each in (dfa.starts, dfa.classes, dfa.targets)
+        )
     lists = np.empty((6, 12 * len(dfa.starts) + 1024), np.int32)
     work.outgoing, work.pieces, work.spare, work.escaped, work.root, work.draft = lists
-    capacity = 1 << (4 * n_chars + 64).bit_length()
     while True:
         work.edges = edges = np.empty((8 * capacity, EDGE_SIZE), np.int32)
         work.needs = all_needs = np.zeros(capacity, np.int32)

@@ -11,7 +11,8 @@ from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, LimitError, UsageError, ValidationError
 from fsm_guide.limits import Quota
 from fsm_guide.schema import python_types, sloppy
-from fsm_guide.schema.documents import PointerPath, pointer_to
+from fsm_guide.schema.dialects import QUOTE_OF
+from fsm_guide.schema.documents import PointerPath, pointer_to, sub_schemas
 from fsm_guide.schema.form import Node
 from fsm_guide.schema.json.syntax import JsonSyntax
 from fsm_guide.schema.json.whitespace import make_whitespace
@@ -30,7 +31,8 @@ class JsonSchema(Constraint):
     width of a fixed indent; no line is indented by more than `max_indent`. Without `extra_keys`,
     objects have only the keys that the schema names; with "nested", that holds for the outermost
     object alone. With `defer`, keywords that no automaton can hold are left to `parse`. `registry`
-    maps URIs to the other documents that `$ref` may name.
+    maps URIs to the other documents that `$ref` may name. `document` is what each `Substring(...)`
+    in a Python type quotes.
     """
 
     _kind = "json_schema"
@@ -45,6 +47,7 @@ class JsonSchema(Constraint):
         extra_keys: bool | str = True,
         defer: bool = False,
         registry: Mapping[str, Any] | None = None,
+        document: str | None = None,
     ) -> None:
         if key_order not in ("required", "declared", "any"):
             _bad_option("key_order", key_order, '"required", "declared" or "any"')
@@ -79,6 +82,8 @@ class JsonSchema(Constraint):
         # Kept as text, so that nothing the caller does later can change them.
         self._schema = _write(schema)
         self._registry = _write(dict(registry)) if registry else "null"
+        if document is not None:
+            self._schema, self._registry = _with_document(self._schema, self._registry, document)
 
     @property
     def schema(self) -> Any:
@@ -169,6 +174,27 @@ def root_of(constraint: JsonSchema, context: Context) -> Node:
 def documents_of(constraint: JsonSchema) -> sloppy.Tidied:
     """Return copies of its schema and its registry, as they were meant, and their slips."""
     return sloppy.tidied(constraint._schema, constraint._registry)
+
+
+def _with_document(schema_text: str, registry_text: str, document: object) -> tuple[str, str]:
+    """Put the document into each quote that waits for one."""
+    if not isinstance(document, str):
+        raise UsageError(f"the document is a {type(document).__name__}, but must be a str")
+    schema, registry = json.loads(schema_text), json.loads(registry_text)
+    waiting = [
+        raw
+        for each in (schema, *(registry or {}).values())
+        for raw, _, _ in sub_schemas(each, anywhere=True)
+        if raw.get(QUOTE_OF) is True
+    ]
+    if not waiting:
+        raise UsageError(
+            "there is a document, but no field quotes it. Write Annotated[str, Substring(...)] "
+            f'in a Python type, or "{QUOTE_OF}": true in a schema.'
+        )
+    for raw in waiting:
+        raw[QUOTE_OF] = document
+    return _write(schema), _write(registry)
 
 
 def _bad_option(name: str, value: object, expected: str) -> NoReturn:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable, Mapping
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ from fsm_guide.regex.algebra import from_interegular, from_table
 from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.regex.patterns import parse_fullmatch, python_counting
-from fsm_guide.regex.substring import UNITS, UNITS_IN_WORDS, quotes
-from fsm_guide.schema.dialects import PATTERN_SYNTAX, QUOTE_OF, QUOTE_UNIT
+from fsm_guide.regex.substring import UNITS, WHITESPACES, Quoting, quotes, spans
+from fsm_guide.schema.dialects import PATTERN_SYNTAX, QUOTE_OF, QUOTE_UNIT, QUOTE_WHITESPACE
 from fsm_guide.tables.layout import JUMP
 
 _GLOBAL_FLAGS = re.compile(r"\(\?[a-zA-Z]+\)")
@@ -126,31 +127,54 @@ class Substring(Regular):
     """A non-empty run of the whole words of `document`, or with `unit="character"` any part of it.
 
     By default, each character of a script without spaces counts as a word; not with `unit="word"`.
+    With `whitespace="any"`, a quote may also have one space for each run of blanks.
+
     In a Python type, `Annotated[str, Substring(document)]` is a string that holds such a quote.
+    There the document may be `...`, which leaves it to `JsonSchema(model, document=text)`.
     """
 
     _kind = "substring"
 
-    def __init__(self, document: str, *, unit: str = "auto") -> None:
-        if not isinstance(document, str):
+    def __init__(
+        self, document: str | EllipsisType, *, unit: str = "auto", whitespace: str = "exact"
+    ) -> None:
+        if not isinstance(document, str | EllipsisType):
             raise ConstraintError(f"the document is a {type(document).__name__}, but must be a str")
         if unit not in UNITS:
-            raise UsageError(f"unit is {unit!r:.60}, but must be {UNITS_IN_WORDS}")
-        if not (document if unit == "character" else document.strip()):
+            raise UsageError(f'unit is {unit!r:.60}, but must be "auto", "word" or "character"')
+        if whitespace not in WHITESPACES:
+            raise UsageError(f'whitespace is {whitespace!r:.60}, but must be "exact" or "any"')
+        if isinstance(document, str) and not (
+            document if unit == "character" else document.strip()
+        ):
             raise UnsatisfiableError("the document has no word to quote. Give it some text.")
-        self._document, self._unit = document, unit
+        self._document = document if isinstance(document, str) else None
+        self._unit, self._whitespace = unit, whitespace
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Return the start and the end of each place that `text` quotes, in characters."""
+        if not isinstance(text, str):
+            raise UsageError(f"the quote is a {type(text).__name__}, but must be a str")
+        return list(spans(self._quoting(), text))
+
+    def _quoting(self) -> Quoting:
+        if self._document is None:
+            raise UsageError("Substring(...) is for a Python type. Alone, it needs its document.")
+        return Quoting(self._document, self._unit, self._whitespace)
 
     def _fields(self) -> dict[str, Any]:
-        return {"document": self._document, "unit": self._unit}
+        more = {} if self._whitespace == "exact" else {"whitespace": self._whitespace}
+        return {"document": self._document, "unit": self._unit, **more}
 
     def _build(self, context: Context, module: int, then: int) -> int:
         builder = context.builder
-        dfa = quotes(self._document, self._unit, builder.quota)
+        dfa = quotes(self._quoting(), builder.quota)
         return _copy_in(builder, self._spelt(dfa, builder.quota), module, then)
 
     def _as_keywords(self) -> dict[str, Any]:
-        unit = {} if self._unit == "auto" else {QUOTE_UNIT: self._unit}
-        return {QUOTE_OF: self._document, **unit}
+        keywords = {QUOTE_OF: self._document or True}
+        keywords |= {} if self._unit == "auto" else {QUOTE_UNIT: self._unit}
+        return keywords | ({} if self._whitespace == "exact" else {QUOTE_WHITESPACE: "any"})
 
 
 class Fsm(Regular):

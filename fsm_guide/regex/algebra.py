@@ -13,10 +13,10 @@ from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.regex.analysis import longest
 from fsm_guide.regex.charset import CODE_POINTS, SURROGATES, CharSet, from_ranges
-from fsm_guide.regex.dfa import DEAD, START, CharDfa
+from fsm_guide.regex.dfa import DEAD, START, CharDfa, SparseDfa
 from fsm_guide.regex.kernels.subsets import FREE
 from fsm_guide.regex.lists import list_edges
-from fsm_guide.regex.minimise import Table, minimise, to_dfa
+from fsm_guide.regex.minimise import Table, minimal_edges, minimise, to_dfa
 from fsm_guide.regex.subsets import Nfa, determinise
 
 # Flags of the two automata in a product.
@@ -97,6 +97,23 @@ def from_strings(strings: Iterable[str], quota: Quota) -> CharDfa:
 
 def from_edges(edges: Int32s, accepting: NDArray[np.uint8], quota: Quota) -> CharDfa:
     """Convert edges (source, code point, target) that start in state 0; they are overwritten."""
+    starts, classes, _, nfa = _by_letters(edges, accepting, quota)
+    return to_dfa(starts, classes, reduce(nfa, quota))
+
+
+def sparse_from_edges(edges: Int32s, accepting: NDArray[np.uint8], quota: Quota) -> SparseDfa:
+    """Like `from_edges`, in a time that does not grow with the states times the characters."""
+    starts, classes, letters, nfa = _by_letters(edges, accepting, quota)
+    edges, flags = determinise(nfa, quota)
+    edges, accepts = minimal_edges(edges, flags.astype(np.bool_), nfa.n_chars)
+    edges[1] = letters[edges[1]]
+    return SparseDfa(starts, classes, edges, accepts, quota.limits)
+
+
+def _by_letters(
+    edges: Int32s, accepting: NDArray[np.uint8], quota: Quota
+) -> tuple[Int32s, Int32s, Int32s, Nfa]:
+    """Give each character a class. Return starts, classes, the characters and the automaton."""
     letters, edges[:, 1] = np.unique(edges[:, 1], return_inverse=True)
     if 5 * len(letters) ** 2 > quota.limits.max_memory:
         raise quota.exceeded("max_memory", "The alphabet of a set of strings")
@@ -105,8 +122,7 @@ def from_edges(edges: Int32s, accepting: NDArray[np.uint8], quota: Quota) -> Cha
     classes[np.searchsorted(starts, letters)] = np.arange(len(letters))
     members = np.eye(len(letters), len(letters) + 1, dtype=np.bool_)
     members[_is_surrogate(letters)] = False
-    nfa = Nfa(edges, members, accepting, len(letters) + 1)
-    return to_dfa(starts, classes, reduce(nfa, quota))
+    return starts, classes, letters, Nfa(edges, members, accepting, len(letters) + 1)
 
 
 def from_table(

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from fsm_guide.native import Int32s
 from fsm_guide.regex.charset import CODE_POINTS, SURROGATES
-from fsm_guide.regex.dfa import DEAD, START, CharDfa
+from fsm_guide.regex.dfa import DEAD, START, CharDfa, SparseDfa
 from fsm_guide.regex.kernels.distances import NEVER, UNBOUNDED, Distances, measure
 
 
@@ -93,10 +93,14 @@ def strings(dfa: CharDfa, limit: int) -> list[str] | None:
 def _measure(dfa: CharDfa) -> tuple[Int32s, Int32s]:
     """Return, per state, the lengths of its shortest and longest ways to acceptance."""
     nearest, farthest, *scratch = np.zeros((5, len(dfa.accepting)), np.int32)
-    work = Distances(
-        targets=dfa.targets, accepting=dfa.accepting, nearest=nearest, farthest=farthest
-    )
+    if isinstance(dfa, SparseDfa):
+        targets, row_at = dfa.successors, dfa.row_at
+    else:
+        targets = dfa.targets
+        row_at = np.arange(0, targets.size + 1, targets.shape[1], np.int32)
+    work = Distances(targets=targets, row_at=row_at, accepting=dfa.accepting)
+    work.nearest, work.farthest = nearest, farthest
     work.first_edge, work.unknown, work.queue = scratch
-    work.scratch(next_edge=dfa.targets.size, sources=dfa.targets.size)
-    measure(work, dfa.targets.shape[1])
+    work.scratch(next_edge=targets.size, sources=targets.size)
+    measure(work)
     return nearest, farthest

@@ -1,10 +1,13 @@
 """Deterministic automata over Unicode code points."""
 
+import functools
 from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fsm_guide.limits import Limits, Quota
 
 DEAD = 0
 START = 1
@@ -39,3 +42,34 @@ class CharDfa:
             if state == DEAD:
                 return False
         return bool(self.accepting[state])
+
+
+class SparseDfa(CharDfa):
+    """An automaton that lists its edges, and makes its table only if that is asked for.
+
+    A Chinese document has thousands of characters, of which nearly every state reads just one.
+    The edges of state s are `row_at[s]:row_at[s + 1]`, by ascending character.
+    """
+
+    def __init__(
+        self,
+        starts: NDArray[np.int32],
+        classes: NDArray[np.int32],
+        edges: NDArray[np.int32],
+        accepting: NDArray[np.bool_],
+        limits: Limits,
+    ) -> None:
+        """`edges` has three sorted rows: sources, code points and targets."""
+        self.starts, self.classes, self.accepting, self._limits = starts, classes, accepting, limits
+        self._sources, self.codes, self.successors = edges
+        self.row_at = self._sources.searchsorted(np.arange(len(accepting) + 1)).astype(np.int32)
+        self._shape = len(accepting), int(classes.max()) + 1
+        self.nbytes = 4 * self._shape[0] * self._shape[1] + edges.nbytes  # With the table.
+
+    @functools.cached_property
+    def targets(self) -> NDArray[np.int32]:  # type: ignore[override]
+        if self.nbytes > self._limits.max_memory:
+            raise Quota(self._limits).exceeded("max_memory", "The table of a document's quotes")
+        table = np.zeros(self._shape, np.int32)
+        table[self._sources, self.classes[self.starts.searchsorted(self.codes)]] = self.successors
+        return table

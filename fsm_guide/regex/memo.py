@@ -15,6 +15,7 @@ import numpy as np
 
 from fsm_guide._util.processes import fork_guard
 from fsm_guide.limits import Quota
+from fsm_guide.regex.dfa import SparseDfa
 
 _T = TypeVar("_T")
 
@@ -46,6 +47,8 @@ def _nbytes(value: Any) -> int:
     if isinstance(value, tuple | frozenset):
         is_flat = _SCALARS.issuperset(map(type, value))
         return sum(map(sys.getsizeof if is_flat else _nbytes, value), _OVERHEAD)
+    if type(value) is SparseDfa:
+        return value.nbytes
     fields = map(value.__getattribute__, getattr(value, "__dataclass_fields__", ()))
     return sys.getsizeof(value) + sum(
         [_OVERHEAD + field.nbytes for field in fields if type(field) is np.ndarray]

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
-from fsm_guide.regex.dfa import CharDfa
+from fsm_guide.regex.dfa import DEAD, CharDfa
 from fsm_guide.regex.kernels.minimise import Merging, Partition, merge_classes, refine, write_table
+from fsm_guide.regex.kernels.subsets import NONE
 
 
 class Table(NamedTuple):
@@ -20,18 +21,38 @@ class Table(NamedTuple):
 
 def minimise(edges: Int32s, accepting: NDArray[np.bool_], n_symbols: int, quota: Quota) -> Table:
     """Return the minimal table for deterministic edges, all reachable from state 0."""
-    work = Partition(edges=np.ascontiguousarray(edges), accepting=accepting)
-    n, n_edges = len(accepting) + 2, len(edges)
-    work.zeros(
-        incoming_at=n, order=n, place=n, block_of=n, row_of=n, low=n, high=n, marked=n, touched=n,
-        sources=n_edges, symbols=n_edges, next_edge=n_edges, first_edge=n_symbols, used=n_symbols,
-    )  # fmt: skip
+    work = _partition(edges, accepting, n_symbols)
     if (n_rows := refine(work)) > quota.limits.max_memory // (4 * n_symbols):
         raise quota.exceeded("max_memory", "The table of a pattern or a set of strings")
     table = Table(np.zeros((n_rows, n_symbols), np.int32), np.zeros(n_rows, np.bool_))
     work.out_targets, work.out_accepting = table
     write_table(work)
     return table
+
+
+def minimal_edges(
+    edges: Int32s, accepting: NDArray[np.bool_], n_symbols: int
+) -> tuple[Int32s, NDArray[np.bool_]]:
+    """Like `minimise`, but return three sorted rows of sources, symbols and targets."""
+    work = _partition(edges, accepting, n_symbols)
+    accepts = np.zeros(refine(work), np.bool_)
+    blocks = work.table("block_of")[: len(accepting)]
+    rows = np.where(blocks == NONE, DEAD, work.table("row_of")[blocks])
+    accepts[rows] = accepting
+    edges = edges[rows[edges[:, 2]] != DEAD]
+    sources, symbols, targets = rows[edges[:, 0]], edges[:, 1], rows[edges[:, 2]]
+    _, kept = np.unique(sources.astype(np.int64) * n_symbols + symbols, return_index=True)
+    return np.array([sources[kept], symbols[kept], targets[kept]], np.int32), accepts
+
+
+def _partition(edges: Int32s, accepting: NDArray[np.bool_], n_symbols: int) -> Partition:
+    work = Partition(edges=np.ascontiguousarray(edges), accepting=accepting)
+    n, n_edges = len(accepting) + 2, len(edges)
+    work.zeros(
+        incoming_at=n, order=n, place=n, block_of=n, row_of=n, low=n, high=n, marked=n, touched=n,
+        sources=n_edges, symbols=n_edges, next_edge=n_edges, first_edge=n_symbols, used=n_symbols,
+    )  # fmt: skip
+    return work
 
 
 def to_dfa(starts: Int32s, classes: Int32s, table: Table) -> CharDfa:

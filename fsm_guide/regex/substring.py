@@ -7,20 +7,26 @@ once, as a chain of characters that ends in the state.
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, chain
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fsm_guide.limits import Quota
-from fsm_guide.regex.algebra import from_edges
+from fsm_guide.native import Int32s
+from fsm_guide.regex.algebra import from_edges, sparse_from_edges
+from fsm_guide.regex.charset import is_writable
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.lists import code_points
 
-UNITS = ("auto", "word", "character")
-UNITS_IN_WORDS = '"auto", "word" or "character"'
+# The values of each option, its default first.
+UNITS, WHITESPACES = ("auto", "word", "character"), ("exact", "any")
 
 _WHAT = "The automaton of a document's quotes"
+_BLANKS = re.compile(r"\s+")
+_UNWRITABLE = "\ud800"  # No quote can run across it.
 _JOINERS = "\u200c\u200d"  # They stand inside Persian and Indic words.
 # Letters that act as combining marks: a vowel of Thai and Lao, and the voicing of narrow kana.
 _LETTER_MARKS = "\u0e33\u0eb3\uff9e\uff9f"
@@ -37,32 +43,52 @@ _UNSPACED = re.compile(
 )
 
 
-def quotes(document: str, unit: str, quota: Quota) -> CharDfa:
+class Quoting(NamedTuple):
+    """A document, and how it may be quoted; see `Substring`."""
+
+    document: str
+    unit: str
+    whitespace: str
+
+
+def quotes(quoting: Quoting, quota: Quota) -> CharDfa:
     """Return the non-empty runs of a document's characters, or of its whole words.
 
     A run of words may begin or end with punctuation, but not with white space.
     """
-    if unit == "character":
-        return _runs(document, bool, quota)
-    return _runs(_chunks(document, unit), lambda chunk: bool(chunk.strip()), quota)
+    document, unit, whitespace = quoting
+    chunks = _chunks(document, unit)
+    if whitespace == "any" and (spaced := _BLANKS.sub(" ", document)) != document:
+        chunks = [*chunks, _UNWRITABLE, *_chunks(spaced, unit)]
+    may_be_outermost = bool if unit == "character" else lambda chunk: bool(chunk.strip())
+    return sparse_from_edges(*_runs(chunks, may_be_outermost, quota), quota)
 
 
-def is_quote(text: str, document: str, unit: str) -> bool:
-    """Return whether `quotes` would accept `text`, without building an automaton."""
-    start = document.find(text) if text else -1
-    if start < 0 or unit == "character":
-        return start >= 0
+def spans(quoting: Quoting, text: str) -> Iterator[tuple[int, int]]:
+    """Yield each place of `text` in the document. There is one just if `quotes` accepts it."""
+    document, unit, whitespace = quoting
+    if not text or not is_writable(text) or (unit != "character" and text != text.strip()):
+        return
+    places: Sequence[int] = range(len(document) + 1)  # Of the characters that are searched.
+    if whitespace == "any" and text == _BLANKS.sub(" ", text):
+        places = [*(each.start() for each in re.finditer(r"\s+|\S", document)), len(document)]
+        document = _BLANKS.sub(" ", document)
+    if (start := document.find(text)) < 0:
+        return
     cuts = {0, *accumulate(map(len, _chunks(document, unit)))}
-    while start >= 0 and not {start, start + len(text)} <= cuts:
+    while start >= 0:
+        if {start, end := start + len(text)} <= cuts:
+            yield places[start], places[end]
         start = document.find(text, start + 1)
-    return start >= 0 and text == text.strip()
 
 
-def _chunks(document: str, unit: str) -> list[str]:
+def _chunks(document: str, unit: str) -> Sequence[str]:
     """Cut a document into words, runs of white space and single other characters.
 
     With "auto", each letter of a script without spaces is a word, and no cut precedes a mark.
     """
+    if unit == "character":
+        return document
     chars = sorted(set(document))
     # Python's `\w` lacks accents and vowel signs.
     marks = _JOINERS + "".join(char for char in chars if unicodedata.category(char)[0] == "M")
@@ -76,7 +102,7 @@ def _chunks(document: str, unit: str) -> list[str]:
 
 def substring_language(chunks: Sequence[str], quota: Quota, *, allow_empty: bool) -> CharDfa:
     """Return the texts that are the concatenation of a contiguous run of `chunks`."""
-    return _runs([chunk for chunk in chunks if chunk], bool, quota, allow_empty)
+    return from_edges(*_runs([*filter(None, chunks)], bool, quota, allow_empty), quota)
 
 
 def _runs(
@@ -84,7 +110,8 @@ def _runs(
     may_be_outermost: Callable[[str], bool],
     quota: Quota,
     allow_empty: bool = False,
-) -> CharDfa:
+) -> tuple[Int32s, NDArray[np.uint8]]:
+    """Return the arguments of `from_edges`."""
     if sum(map(len, chunks)) > quota.limits.max_states:
         raise quota.exceeded("max_states", _WHAT)
     moves, last_chunks = _suffix_automaton(chunks, quota)
@@ -104,7 +131,7 @@ def _runs(
     targets = np.fromiter(chain.from_iterable(map(dict.values, moves)), np.int32, len(sources))
     read = np.concatenate(((ends - lengths)[targets], inside))
     edges = np.column_stack((np.concatenate((sources, inside)), codes[read], read + 1))
-    return from_edges(edges.astype(np.int32), accepting, quota)
+    return edges.astype(np.int32), accepting
 
 
 def _suffix_automaton(

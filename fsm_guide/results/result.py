@@ -9,9 +9,10 @@ from typing import Any, Literal, NamedTuple
 
 from fsm_guide.chat.output.parts import Parts
 from fsm_guide.chat.reasoning import Reasoning
-from fsm_guide.chat.tools import ToolCalls
+from fsm_guide.chat.tools import ToolCalls, callable_in
 from fsm_guide.constraints.base import Constraint
-from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.constraints.json_schema import JsonSchema, documents_of
+from fsm_guide.constraints.text import Substring
 from fsm_guide.errors import FsmGuideError, TruncatedError, UsageError, ValidationError
 from fsm_guide.results.attribution import Attribution, attribute, pointers_at
 from fsm_guide.runtime.guide import Guide
@@ -156,6 +157,12 @@ class Result:
         return MappingProxyType(fields)
 
     @functools.cached_property
+    def spans(self) -> Mapping[str, list[tuple[int, int]]]:
+        """For each quote, by JSON Pointer: the start and the end of its places in its document."""
+        self.raise_for_status()
+        return MappingProxyType(_spans(self.constraint, self._text))
+
+    @functools.cached_property
     def budget_shaped(self) -> tuple[str, ...]:
         """The pointers at which the token budget forbade something, objects' included."""
         return pointers_at(self._parts, self._pieces, self._shaped) if self._shaped else ()
@@ -260,6 +267,27 @@ def _parse(constraint: Constraint, text: str) -> Any:
     if isinstance(constraint, Reasoning):
         return _parse(constraint.answer, constraint.split(text)[1])
     return constraint.parse(text) if isinstance(constraint, JsonSchema | ToolCalls) else text
+
+
+def _spans(constraint: Constraint, text: str) -> dict[str, list[tuple[int, int]]]:
+    if isinstance(constraint, Reasoning):
+        return _spans(constraint.answer, constraint.split(text)[1])
+    if isinstance(constraint, JsonSchema):
+        from fsm_guide.schema.validate import quote_spans
+
+        return quote_spans(*documents_of(constraint)[:2], text)
+    if not isinstance(constraint, ToolCalls):
+        return {"": constraint.spans(text)} if isinstance(constraint, Substring) else {}
+    message = constraint.parse(text)
+    schemas = {tool[tool["type"]]["name"]: schema for tool, schema in callable_in(constraint)}
+    parts: dict[str, tuple[Constraint, str]] = {
+        f"/tool_calls/{n}/function/arguments": (schemas[body["name"]], body["arguments"])
+        for n, call in enumerate(message.get("tool_calls", ()))
+        if (body := call.get("function"))
+    }
+    if "tool_calls" not in message and constraint._answer:
+        parts["/content"] = constraint._answer, message["content"]
+    return {at + inner: each for at in parts for inner, each in _spans(*parts[at]).items()}
 
 
 def _bytes(vocabulary: Vocabulary, token_id: int | None) -> bytes:

@@ -10,8 +10,8 @@ from pydantic_core import core_schema
 
 from fsm_guide.errors import UnsupportedError
 from fsm_guide.limits import Quota
-from fsm_guide.regex.substring import is_quote
-from fsm_guide.schema.dialects import PATTERN_SYNTAX, QUOTE_OF, QUOTE_UNIT
+from fsm_guide.regex.substring import Quoting, spans
+from fsm_guide.schema.dialects import PATTERN_SYNTAX, QUOTE_OF, QUOTE_UNIT, QUOTE_WHITESPACE
 from fsm_guide.schema.pydantic_strings import Schema, both
 from fsm_guide.schema.validate import matcher
 
@@ -54,9 +54,12 @@ def _test(keywords: Schema) -> tuple[Callable[[str], object], str]:
     """Return a test of a string, and what it asks for in words."""
     if "enum" in keywords:
         return set(keywords["enum"]).__contains__, f"one of {keywords['enum']!r:.200}"
+    if keywords.get(QUOTE_OF) is True:  # Only `JsonSchema.parse` knows the document.
+        return bool, "a quote from the document"
     if QUOTE_OF in keywords:
-        document, unit = keywords[QUOTE_OF], keywords.get(QUOTE_UNIT, "auto")
-        return lambda text: is_quote(text, document, unit), "a quote from the document"
+        options = keywords.get(QUOTE_UNIT, "auto"), keywords.get(QUOTE_WHITESPACE, "exact")
+        quoting = Quoting(keywords[QUOTE_OF], *options)
+        return lambda text: any(spans(quoting, text)), "a quote from the document"
     pattern, syntax = keywords["pattern"], keywords[PATTERN_SYNTAX]
     built = functools.cache(lambda: matcher(pattern, syntax, Quota()))  # On first use.
     return lambda text: built()(text), f"a match of {pattern:.200}"

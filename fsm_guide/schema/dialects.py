@@ -16,11 +16,13 @@ class Dialect:
 NUMBER_KEYWORDS = frozenset(
     {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 )
-QUOTE_OF = "x-substring-of"  # The string is a quote from this document,
-QUOTE_UNIT = "x-substring-unit"  # cut as `Substring` cuts it with this unit.
+QUOTE_OF = "x-substring-of"  # The string is a quote from this document; true if that comes later.
+QUOTE_UNIT = "x-substring-unit"  # These two are the options of `Substring`.
+QUOTE_WHITESPACE = "x-substring-whitespace"
 PATTERN_SYNTAX = "x-pattern-syntax"  # How to read the `pattern` beside it.
 STRING_KEYWORDS = frozenset(
-    {"minLength", "maxLength", "pattern", "format", QUOTE_OF, QUOTE_UNIT, PATTERN_SYNTAX}
+    {"minLength", "maxLength", "pattern", "format", PATTERN_SYNTAX}
+    | {QUOTE_OF, QUOTE_UNIT, QUOTE_WHITESPACE}
 )
 ARRAY_KEYWORDS = frozenset(
     {"items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems"}
@@ -49,6 +51,7 @@ NEEDS = {
     "nullable": "type",
     PATTERN_SYNTAX: "pattern",
     QUOTE_UNIT: QUOTE_OF,
+    QUOTE_WHITESPACE: QUOTE_OF,
 }
 
 _ALL = frozenset({"type", "nullable", "enum", "const"}).union(

@@ -40,6 +40,7 @@ from fsm_guide.schema.shapes import (
 from fsm_guide.schema.terms import Subschema, Terms
 
 _T = TypeVar("_T")
+NO_DOCUMENT = "this quote has no document yet. Give it one with JsonSchema(schema, document=text)"
 
 TYPES = {
     "null": Values(literals_of((None,))),
@@ -173,9 +174,11 @@ class Keywords:
                 raise malformed((sub.path, "format"), name, "a string")
             if name in formats.FORMATS:
                 texts += (Text(formats.format_language(name)[0], name),)
-        if (quote := quote_of(sub)) and self._with_quotes:
+        if sub.raw.get(dialects.QUOTE_OF) is True:  # It can be described, but not compiled.
+            flaws += (Flaw((sub.path, dialects.QUOTE_OF), NO_DOCUMENT),)
+        elif (quote := quote_of(sub)) and self._with_quotes:
             try:
-                texts += (Text(self._scalars.once(substring.quotes, *quote)),)
+                texts += (Text(self._scalars.once(substring.quotes, quote)),)
             except LimitError as error:
                 path = (sub.path, dialects.QUOTE_OF)
                 raise LimitError(error.message, pointer_to(path)) from None
@@ -278,16 +281,23 @@ def syntax_of(sub: Subschema) -> str:
     return syntax
 
 
-def quote_of(sub: Subschema) -> tuple[str, str] | None:
-    """Return the document from which a string must be quoted, and the unit of quoting."""
-    unit = sub.raw.get(dialects.QUOTE_UNIT, "auto")
-    if unit not in substring.UNITS:
-        raise malformed((sub.path, dialects.QUOTE_UNIT), unit, substring.UNITS_IN_WORDS)
+def quote_of(sub: Subschema) -> substring.Quoting | None:
+    """Return the document from which a string must be quoted, with the options."""
+    options = []
+    for keyword, values in (
+        (dialects.QUOTE_UNIT, substring.UNITS),
+        (dialects.QUOTE_WHITESPACE, substring.WHITESPACES),
+    ):
+        options.append(value := sub.raw.get(keyword, values[0]))
+        if value not in values:
+            raise malformed((sub.path, keyword), value, "one of " + ", ".join(values))
     if dialects.QUOTE_OF not in sub.keywords:
         return None
-    if not isinstance(document := sub.raw[dialects.QUOTE_OF], str):
+    if (document := sub.raw[dialects.QUOTE_OF]) is True:
+        raise ConstraintError(NO_DOCUMENT, pointer_to((sub.path, dialects.QUOTE_OF)))
+    if not isinstance(document, str):
         raise malformed((sub.path, dialects.QUOTE_OF), document, "the document, as a string")
-    return document, unit
+    return substring.Quoting(document, *options)
 
 
 def has_names(names: CharDfa | None) -> bool:

@@ -24,7 +24,7 @@ _TABLE: dict[str, tuple[Any, str]] = {
     "text": (
         str,
         f"$ref pattern format description {dialects.QUOTE_OF} {dialects.QUOTE_UNIT} "
-        f"{dialects.PATTERN_SYNTAX}",
+        f"{dialects.QUOTE_WHITESPACE} {dialects.PATTERN_SYNTAX}",
     ),
     "schema": (
         dict | bool,

@@ -13,6 +13,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from fsm_guide._util.pointers import escaped
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
 from fsm_guide.limits import Quota
 from fsm_guide.regex import formats, substring
@@ -39,6 +40,14 @@ class _Fault(NamedTuple):
 class _Outcome:
     fault: _Fault | None = None
     evaluated: _Steps = field(default_factory=set)
+    # By pointer: the strings of the type `_Placed` that passed as quotes.
+    quotes: dict[str, tuple[substring.Quoting, str]] = field(default_factory=dict)
+
+
+class _Placed(str):
+    """A string that knows where it stands."""
+
+    pointer: str
 
 
 # A check is a generator. It yields a term and a value to have that pair checked, and is sent the
@@ -54,7 +63,7 @@ def first_error(
     A malformed schema raises `ConstraintError`. Nothing is fetched.
     """
     try:
-        fault = _Validator(schema, registry).run(value)
+        fault = _Validator(schema, registry).run(value).fault
     except RecursionError:
         raise LimitError("the values to compare nest too deeply for Python's stack") from None
     if fault is None:
@@ -66,6 +75,23 @@ def first_error(
     return f"#{pointer_to(path)}: {fault.message} (schema: #{pointer_to(fault.keyword)})"
 
 
+def quote_spans(
+    schema: object, registry: Mapping[str, Any] | None, text: str
+) -> dict[str, list[tuple[int, int]]]:
+    """Return, by pointer, where each quote in a valid JSON text stands in its document."""
+    whole = [json.loads(text)]
+    places: list[tuple[Any, Any, str]] = [(whole, 0, "")]
+    for holder, step, pointer in places:
+        if isinstance(value := holder[step], str):
+            holder[step] = _Placed(value)
+            holder[step].pointer = pointer
+        elif isinstance(value, dict | list):
+            steps = value if isinstance(value, dict) else range(len(value))
+            places += [(value, each, f"{pointer}/{escaped(each)}") for each in steps]
+    found = _Validator(schema, registry).run(whole[0]).quotes
+    return {pointer: list(substring.spans(*quote)) for pointer, quote in found.items()}
+
+
 class _Validator:
     def __init__(self, schema: object, registry: Mapping[str, Any] | None) -> None:
         self._quota = Quota()
@@ -74,7 +100,7 @@ class _Validator:
         self._members: dict[tuple[Subschema, str], set[object]] = {}
         self._patterns: dict[tuple[str, str], Callable[[str], object]] = {}
 
-    def run(self, value: object) -> _Fault | None:
+    def run(self, value: object) -> _Outcome:
         # By the value's id: every value asked about is a part of `value`, and so stays alive.
         known: dict[tuple[Term, int], _Outcome | None] = {}
         stack: list[tuple[tuple[Term, int], _Check, _Outcome]] = []
@@ -87,18 +113,25 @@ class _Validator:
                 if key not in known:
                     known[key], answer, outcome = None, None, _Outcome()
                     stack.append((key, self._check(term, value, outcome.evaluated), outcome))
+                    if (
+                        type(value) is _Placed
+                        and isinstance(term, Subschema)
+                        and (quote := quote_of(term))
+                    ):
+                        outcome.quotes[value.pointer] = quote, str(value)
                 elif (answer := known[key]) is None:
                     raise reference_loop(term.path)
             key, check, outcome = stack[-1]
+            if answer and answer.quotes and not answer.fault:
+                outcome.quotes |= answer.quotes
             try:
                 question = check.send(answer)
             except StopIteration as stop:
-                fault: _Fault | None = stop.value
-                outcome.fault, question = fault, None
+                outcome.fault, question = stop.value, None
                 known[key] = answer = outcome
                 stack.pop()
                 if not stack:
-                    return fault
+                    return outcome
 
     def _check(self, sub: Term, value: Any, evaluated: _Steps) -> _Check:
         if not isinstance(sub, Subschema):
@@ -134,7 +167,7 @@ class _Validator:
                 yield "pattern", f"{_shown(value)} does not match {pattern:.200}"
             if (name := sub.raw.get("format")) in formats.FORMATS and not has_format(value, name):
                 yield "format", f"{_shown(value)} does not have the format {name}"
-            if (quote := quote_of(sub)) and not substring.is_quote(value, *quote):
+            if (quote := quote_of(sub)) and not any(substring.spans(quote, value)):
                 yield QUOTE_OF, f"{_shown(value)} is no quote from the document"
         elif isinstance(value, dict):
             yield from _size_faults(sub, value, "Properties", "keys")

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from schema_cases import INT, STR, closed
 
 import fsm_guide as fg
+from fsm_guide.regex.formats import FORMATS
 
 
 class Item(BaseModel):
@@ -109,3 +110,9 @@ def test_bad_arguments():
 def test_generated_patterns_are_put_into_words():
     text = fg.instructions(tuple[datetime.datetime, datetime.timedelta, decimal.Decimal])
     assert "YYYY-MM-DDThh:mm:ss" in text and "ISO 8601 duration" in text and "^" not in text
+
+
+def test_every_format_is_spelt_out():
+    for name in FORMATS:
+        assert f"in {name} format (" in fg.instructions({"type": "string", "format": name})
+    assert "(YYYY-MM-DD)" in fg.instructions({"type": "string", "format": "date"})

@@ -3,6 +3,8 @@
 import json
 import random
 import re
+import runpy
+from pathlib import Path
 from typing import Annotated
 
 import pydantic
@@ -10,6 +12,7 @@ import pytest
 from naive import accepts, check_every_configuration, toy_vocabulary
 
 import fsm_guide as fg
+from fsm_guide.results.result import Result
 
 TOY = toy_vocabulary("to", " be", 'be"', '\\"', "or not", "é", '",')
 DOCUMENT = 'to be, "or" not\n to be\\é tobe'
@@ -118,11 +121,13 @@ def test_bad_input():
         fg.Substring(["a"])
     with pytest.raises(fg.UsageError, match='"word" or "character"'):
         fg.Substring("a", unit="line")
+    with pytest.raises(fg.UsageError, match='"exact" or "any"'):
+        fg.Substring("a", whitespace="flexible")
     with pytest.raises(fg.UnsatisfiableError, match="no word"):
         fg.Substring(" \n")
     with pytest.raises(fg.ConstraintError, match="applies to a str, not to list"):
         fg.JsonSchema(Annotated[list[str], fg.Substring("a")])
-    for keyword in ("x-substring-of", "x-substring-unit"):
+    for keyword in ("x-substring-of", "x-substring-unit", "x-substring-whitespace"):
         with pytest.raises(fg.ConstraintError, match=f"#/{keyword}"):
             index_of(fg.JsonSchema({"x-substring-of": "a", keyword: ["b"]}))
     with pytest.raises(fg.LimitError, match="#/x-substring-of.*max_states"):
@@ -149,9 +154,102 @@ def test_a_document_of_100_000_characters():
     assert not accepts(index, json.dumps(" ".join(quoted[9000:9020:2])))
 
 
-@pytest.mark.model
-def test_the_example_quotes_its_document(smollm2_model):
-    from examples import quoted_evidence  # It needs torch.
+@pytest.mark.parametrize("unit", ["auto", "word", "character"])
+@pytest.mark.parametrize("whitespace", ["exact", "any"])
+def test_the_masks_and_the_spans_agree_with_a_list_of_all_places(unit, whitespace):
+    rng = random.Random(0)
+    for _ in range(6):
+        document = "a" + "".join(rng.choices(["a", "b.", " ", " ", "\n", "\xa0"], k=12))
+        pattern = r"(?s)." if unit == "character" else r"\w+|\S"
+        words = [word.span() for word in re.finditer(pattern, document)]
+        places = {}
+        for start, end in sorted({(start, end) for start, _ in words for _, end in words}):
+            part = document[start:end]
+            spaced = re.sub(r"\s+", " ", part) if whitespace == "any" else None
+            if part and part != spaced:
+                places.setdefault(part, []).append((start, end))
+            cuts_a_run = any(re.fullmatch(r"\s\s", document[i - 1 : i + 1]) for i in (start, end))
+            if spaced and not cuts_a_run:
+                places.setdefault(spaced, []).append((start, end))
+        quote = fg.Substring(document, unit=unit, whitespace=whitespace)
+        index, in_json = index_of(quote), index_of(fg.JsonSchema(Annotated[str, quote]))
+        for text in {*places, *(each.replace(" ", "\n", 1) for each in places), "", "b  b"}:
+            assert quote.spans(text) == places.get(text, []), (document, text)
+            verdicts = accepts(index, text), accepts(in_json, json.dumps(text))
+            assert {*verdicts, parses(in_json.constraint, text)} == {text in places}
 
-    finding = quoted_evidence.extract(*smollm2_model, quoted_evidence.REVIEW, "the room")
-    assert finding.evidence and finding.evidence in quoted_evidence.REVIEW
+
+class Finding(pydantic.BaseModel):
+    quotes: list[Annotated[str, fg.Substring(..., whitespace="any")]]
+    term: Annotated[str, fg.Substring("a glossary")] | None
+    note: str
+
+
+def result_of(constraint, text):
+    guide = index_of(constraint).guide()
+    for token in [*(TOY.tokens.index(bytes([byte])) for byte in text.encode()), *TOY.eos_token_ids]:
+        guide.advance(token)
+    return Result(guide)
+
+
+def test_one_model_serves_many_documents():
+    text = '{"quotes": ["a", "b c"], "term": "a", "note": "a"}'
+    result = result_of(fg.JsonSchema(Finding, document="a b\nc a"), text)
+    assert result.value == Finding(quotes=["a", "b c"], term="a", note="a")
+    assert result.spans == {"/quotes/0": [(0, 1), (6, 7)], "/quotes/1": [(2, 5)], "/term": [(0, 1)]}
+    other = fg.JsonSchema(Finding, document="a c b")
+    assert not accepts(index_of(other), text) and not parses(other, json.loads(text))
+    assert "copied exactly" in fg.instructions(Finding)
+    with pytest.raises(fg.ConstraintError, match="items/x-substring-of.*no document yet"):
+        index_of(fg.JsonSchema(Finding))
+    with pytest.raises(fg.UsageError, match="no field quotes it"):
+        fg.JsonSchema(str, document="a")
+    with pytest.raises(fg.UsageError, match="needs its document"):
+        index_of(fg.Substring(...))
+
+
+QUOTED = {"type": "object", "properties": {"q": {"x-substring-of": "a b"}}}
+TOOLS = [{"name": "f", "parameters": QUOTED}]
+
+
+@pytest.mark.parametrize(
+    ("constraint", "text", "pointer"),
+    [
+        (fg.Substring("a b"), "b", ""),
+        (fg.Reasoning(QUOTED), 'a</think>{"q": "b"}', "/q"),
+        (fg.ToolCalls(TOOLS, answer=QUOTED), '{"q": "b"}', "/content/q"),
+        (
+            fg.ToolCalls(TOOLS),
+            '<tool_call>\n{"name": "f", "arguments": {"q": "b"}}\n</tool_call>',
+            "/tool_calls/0/function/arguments/q",
+        ),
+        (fg.JsonSchema({"anyOf": [QUOTED | {"required": ["x"]}, {}]}), '{"q": "b"}', None),
+        (fg.Regex("b"), "b", None),
+    ],
+)
+def test_a_result_has_the_spans_of_the_fields_that_quote(constraint, text, pointer):
+    result = result_of(constraint, text)
+    assert result.spans == ({} if pointer is None else {pointer: [(2, 3)]})
+    assert result.spans.keys() <= result.fields.keys()
+
+
+def test_a_chinese_document_needs_no_table_of_states_by_characters():
+    rng = random.Random(0)
+    document = "".join(map(chr, rng.choices(range(0x4E00, 0x4E00 + 2000), k=8000)))
+    limits = fg.Limits(max_memory=2**25)  # The table would take twice that.
+    schema = {"type": "string", "x-substring-of": document, "maxLength": 30}
+    index = fg.compile(fg.JsonSchema(schema), TOY, cache=None, limits=limits)
+    for escaped in (False, True):
+        parts = document[70:100], document[70:101], document[70:90:2]
+        found = [accepts(index, json.dumps(part, ensure_ascii=escaped)) for part in parts]
+        assert found == [True, False, False]
+    with pytest.raises(fg.LimitError, match="max_memory"):
+        fg.compile(fg.JsonSchema(schema | {"minLength": 3}), TOY, cache=None, limits=limits)
+
+
+def test_the_example_quotes_its_documents(smollm2, capsys):
+    pytest.importorskip("torch")
+    last = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "quoted_evidence.py"))
+    quoted = last["review"][last["start"] : last["end"]]
+    assert quoted.split() == last["result"].value.evidence.split() != []
+    assert capsys.readouterr().out.count("at characters") == 2

@@ -30,6 +30,8 @@ class Encoding(KernelArgs):
     starts: Words  # These three are as in `CharDfa`.
     classes: Words
     targets: Words
+    row_at: Words  # These two are as in `SparseDfa`, whose successors are then the `targets`.
+    codes: Words
     edges: Words  # The result, with the builder's records.
     n_edges: int
     needs: Words  # [state] -> the characters still to be started
@@ -201,6 +203,9 @@ def spell(work: Encoding, n_states: int, n_classes: int, spelling: int) -> bool:
     work.n_states, work.n_edges, work.keys_top, work.overflow = n_states, 0, 0, 0
     for state in range(1, n_states):
         n = 0
+        if len(work.row_at):
+            for i in range(work.row_at[state], work.row_at[state + 1]):
+                n = _append(outgoing, n, work.codes[i], work.codes[i], targets[i])
         for i in range(n_intervals):
             last = starts[i + 1] - 1 if i + 1 < n_intervals else 0x10FFFF
             n = _append(outgoing, n, starts[i], last, targets[state * n_classes + classes[i]])

@@ -8,7 +8,8 @@ UNBOUNDED = -1
 
 
 class Distances(KernelArgs):
-    targets: Words  # These two are as in `CharDfa`, whose dead state is 0.
+    targets: Words  # Those of state s are `row_at[s]:row_at[s + 1]`. The dead state is 0.
+    row_at: Words
     accepting: Bytes
     nearest: Words  # [state] -> the length of its shortest way to acceptance
     farthest: Words  # [state] -> that of its longest
@@ -20,14 +21,14 @@ class Distances(KernelArgs):
 
 
 @long_entry
-def measure(work: Distances, n_classes: int) -> None:
+def measure(work: Distances) -> None:
     """Fill `nearest` and `farthest`."""
     first_edge, sources, unknown, queue = work.first_edge, work.sources, work.unknown, work.queue
     n_states, n_edges = len(work.accepting), 0
     fill(first_edge, NONE)
     for state in range(1, n_states):
-        for char_class in range(n_classes):
-            target = work.targets[state * n_classes + char_class]
+        for at in range(work.row_at[state], work.row_at[state + 1]):
+            target = work.targets[at]
             if target and (first_edge[target] == NONE or sources[first_edge[target]] != state):
                 sources[n_edges], work.next_edge[n_edges] = state, first_edge[target]
                 first_edge[target], n_edges = n_edges, n_edges + 1
