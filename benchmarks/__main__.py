@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.cases import HarnessError, read_grammars
 from benchmarks.engines import ENGINES, LAZY, OURS, version
 from benchmarks.options import add_corpus_options, add_engine_options, positive, run_command, show
-from benchmarks.parts import corpus, fixed, startup
+from benchmarks.parts import corpus, drafts, fixed, startup
 from benchmarks.parts.plan import Plan
 from benchmarks.report.markdown import replace_section
 from benchmarks.report.plots import draw_plots
@@ -29,6 +29,7 @@ PARTS: dict[str, Callable[[Plan], dict[str, Any]]] = {
     "scaling": fixed.scaling,
     "grammars": fixed.grammars_and_tools,
     "languages": fixed.languages,
+    "drafts": drafts.drafts,
 }
 
 
@@ -71,6 +72,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FOLDER",
         help="for the part `languages`: subfolders, each with a grammar and a texts.json",
     )
+    add(
+        "--questions",
+        type=Path,
+        metavar="PATH",
+        help="for the part `drafts`: questions with right tool calls, as docs/accuracy.md has them",
+    )
     add("--memory-limit", type=positive(float), default=4, metavar="GIB", help="for each engine")
     add("--results", type=Path, default=ROOT / "benchmarks" / "results", metavar="FOLDER")
     add(
@@ -97,6 +104,7 @@ def main(arguments: list[str] | None = None) -> int:
         Caps(options.time_limit, int(options.memory_limit * 2**30)),
         options.slow_limit,
         read_grammars(options.grammars) if options.grammars else (),
+        options.questions,
     )
     asked = options.parts or [part for part in PARTS if part != "languages" or plan.grammars]
     if ("languages" in asked) != bool(plan.grammars):

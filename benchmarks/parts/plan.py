@@ -35,6 +35,7 @@ class Plan:
     caps: Caps = field(default_factory=Caps)
     slow_limit: float = math.inf
     grammars: Sequence[Case] = ()
+    questions: Path | None = None
 
     @functools.cached_property
     def cases(self) -> list[Case]:

@@ -199,6 +199,24 @@ def _grammars(results: Results) -> str:
     return table(["workload", *_PAIR_HEAD], rows) if rows else ""
 
 
+def _drafts(results: Results) -> str:
+    rows = [
+        (
+            workload,
+            n["answers"],
+            f"{n['tokens'] / n['forced_passes']:.2f}",
+            f"{n['tokens'] / n['passes']:.2f}",
+            f"{n['accepted'] / max(n['drafted'], 1):.0%}",
+            n["ns"] / n["passes"] / 1e3,
+            n["ns"] / n["passes"] / (n["step_ns"] / n["tokens"]),
+        )
+        for workload, counts in data_of(results, "drafts").items()
+        for n in [Counter(counts)]
+    ]
+    head = ["answers", "count", "tokens a pass, forced only", "with drafts", "accepted"]
+    return table([*head, "a draft, µs", "in plain steps"], rows) if rows else ""
+
+
 def _joined(*parts: Callable[[Results], str]) -> Callable[[Results], str]:
     return lambda results: "\n\n".join(filter(None, (part(results) for part in parts)))
 
@@ -215,6 +233,7 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
     "apply": _apply,
     "scaling": _scaling,
     "grammars": _joined(_grammars, languages_tables),
+    "drafts": _drafts,
     "losses": _losses,
     "ratios": ratios_table,
 }

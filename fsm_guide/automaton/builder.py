@@ -42,6 +42,7 @@ class Builder:
         self.texts: list[bytes] = []  # One for each overlay.
         self.clones: list[int] = []  # state, original
         self.bitsets: list[int] = []
+        self.key_lists: list[int] = []  # [module] -> where its list is in `bitsets`, or -1
         self.fragments: list[int] = []  # first state, module, flags, limit, states, edges
         self.edge_blocks: list[Int32s] = []  # One for each fragment, with its own numbers.
         self.state_blocks: list[Int32s] = []  # As `states`, for fragments whose states differ.
@@ -51,6 +52,7 @@ class Builder:
         """Open a group of states that end in the same callers."""
         self.check_limits()
         self.n_modules += 1
+        self.key_lists.append(-1)
         return self.n_modules - 1
 
     def check_limits(self) -> None:
@@ -124,6 +126,15 @@ class Builder:
         start = len(self.bitsets)
         self.bitsets += (skipped, n_words, *np.frombuffer(data, "<i4").tolist())
         return start
+
+    def key_list(self, module: int, texts: Iterable[tuple[int, bytes]]) -> None:
+        """Store an object's texts, each with its member, as `tables/layout.py` describes them."""
+        words = self.bitsets
+        self.key_lists[module] = start = len(words)
+        words += (0, 0)
+        for member, text in texts:
+            words += (member, len(text), *text)
+        words[start + 1] = len(words) - start - 2
 
     def fragment(
         self, module: int, fragment: Fragment, flags: Int32s | int = 0, limit: Int32s | int = 0

@@ -44,7 +44,7 @@ def _tables(builder: Builder, scale: int) -> Linking:
     work = Linking(texts=np.frombuffer(b"".join(builder.texts), np.uint8))
     work.links, work.overlays = packed(builder.links), packed(builder.overlays)
     work.clones, work.bitsets = packed(builder.clones), packed(builder.bitsets)
-    work.fragments = packed(builder.fragments)
+    work.fragments, work.key_lists = packed(builder.fragments), packed(builder.key_lists)
     work.states = np.concatenate([packed(builder.states), *builder.state_blocks], axis=None)
     work.edges = edges = np.concatenate([packed(builder.edges), *builder.edge_blocks], axis=None)
     n, n_edges, n_links = builder.n_states, len(edges) // EDGE_SIZE, len(builder.links) // LINK_SIZE

@@ -1,6 +1,7 @@
 """A guide follows one sequence through a program."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 from typing import Any, NoReturn, Protocol
 
@@ -13,6 +14,7 @@ from fsm_guide.native import Int32s
 from fsm_guide.runtime.bitmask import tensor_row, writable_rows
 from fsm_guide.runtime.drafts import checked_draft, walk_draft
 from fsm_guide.runtime.forced import forced_tokens
+from fsm_guide.runtime.guessing.guesser import Guesser
 from fsm_guide.runtime.kernels import advance, arena, drafts, fill, records
 from fsm_guide.runtime.kernels.records import N_TAKEN
 from fsm_guide.runtime.scanner import pointer_at
@@ -52,10 +54,11 @@ class Guide(_HasArena):
     A call that raises leaves it as it was.
     """
 
-    __slots__ = ("__weakref__", "_arena", "_budget", "_index", "_program")
+    __slots__ = ("__weakref__", "_arena", "_budget", "_guesser", "_index", "_program")
 
     def __init__(self, index: Compiled, budget: _Budget | None = None) -> None:
         self._index, self._program, self._budget = index, program_of(index), budget
+        self._guesser: Guesser | None = None
         self._start_in(self._program.code.item(START))
 
     def _start_in(self, state: int) -> None:
@@ -201,6 +204,8 @@ class Guide(_HasArena):
         if run_kernel(self, arena.rewind, min(whole_number(n, "n"), 2**31)):
             taken = self._now(N_TAKEN)
             raise UsageError(f"cannot roll back {n} tokens, since only {taken} have been taken")
+        if self._guesser and self._guesser.work.n_tokens > self._now(N_TAKEN):
+            self._guesser = None
 
     def reset(self) -> None:
         """Go back to the start."""
@@ -209,7 +214,7 @@ class Guide(_HasArena):
     def fork(self) -> "Guide":
         """Return an independent guide with the same past."""
         other = object.__new__(Guide)
-        other._index, other._program = self._index, self._program
+        other._index, other._program, other._guesser = self._index, self._program, None
         other._budget = self._budget and self._budget.fork(self._now(N_TAKEN))
         other._use(self._new_arena(self._arena.item(records.TOP)))
         run_kernel(self, arena.copy_arena, other._arena, False)
@@ -250,6 +255,22 @@ class Guide(_HasArena):
     def forced_tokens(self) -> list[int]:
         """Return tokens that can be fed without asking the model. The guide does not move."""
         return forced_tokens(self, self._program.vocabulary)
+
+    def propose(
+        self, max_tokens: int = 8, *, prompt: Any = None, min_probability: float = 0.2
+    ) -> list[int]:
+        """Return the likeliest next tokens, as a draft for the model to check.
+
+        They are all legal, and EOS is never among them. The draft stops where its rough
+        probability would fall below `min_probability`. With the token ids of the `prompt`, text
+        that is copied from there is guessed too; pass the same object each time. The guide does not
+        move.
+        """
+        if self._guesser is None or self._guesser.prompt is not prompt:
+            self._guesser = Guesser(self._program, prompt)
+        most, run = whole_number(max_tokens, "max_tokens"), partial(run_kernel, self)
+        token_ids = self._guesser.tokens(run, most, min_probability)
+        return token_ids and token_ids[: self.validate_tokens(token_ids)]
 
 
 def arena_of(guide: Guide) -> Int32s:

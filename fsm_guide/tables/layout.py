@@ -34,7 +34,8 @@ FLAGS = 0  # The flags below, and the state's ordinal above FLAG_BITS.
 LIMIT = 1
 RECORD = 2  # A reference to its mask; see `pools.py`.
 SHAPE = 3
-ENTRIES = 4
+KEYS = 4  # The key list of the object that its module takes, or 0. Only drafts use it.
+ENTRIES = 5
 
 EXIT = 1  # The module may end here, so entering the state also resumes the callers.
 COUNTED = 2  # Inside a string whose characters are counted.
@@ -94,6 +95,10 @@ LEAST_HORIZON, NO_HORIZON = 8, 2**27
 
 # A bitset leaves out its words before FIRST_WORD, which are all 0.
 FIRST_WORD, N_BITSET_WORDS, BITSET_WORDS = range(3)
+
+# A *key list* is stored as the words of a bitset. It is a run of texts: the object's comma, its
+# closer, and its keys as declared. A key's MEMBER is marked once it is written, or else is -1.
+TEXT_MEMBER, TEXT_LENGTH, TEXT_BYTES = range(3)
 
 # In an object with conditions, the values of each key are cut into *cases*, which are numbered in
 # the keys' order. A *group* is a list of alternatives for some of the keys, of which one must hold.

@@ -19,7 +19,8 @@ from fsm_guide.tables import layout, pools
 from fsm_guide.tables.layout import ACTIONS_AT, BITSETS_AT, ENTRIES, LAST_BYTES, STATES_AT
 from fsm_guide.tables.pools import EDGE, MASK_PARTS, N_TOKENS, PROBE_DEPTH, PROBE_NODES, TOKENS
 
-_STATE, _BITSET, _SHAPE = 1, 2, 3  # Marks in code. In a pool, a mark is 1 more than the kind.
+# Marks in code. In a pool, a mark is 1 more than the kind.
+_STATE, _BITSET, _SHAPE, _KEY_LIST = range(1, 5)
 _MAX_MEMBERS = 2**24
 
 
@@ -197,6 +198,20 @@ def _is_token_set(work: Inspection, bitset: int) -> bool:
 
 
 @inline
+def _is_key_list(work: Inspection, keys: int) -> bool:
+    code, marks = work.code, work.code_marks
+    if _marked(marks, keys, _BITSET):
+        text, n, is_byte = keys + layout.BITSET_WORDS, 0, True
+        end = text + code[keys + layout.N_BITSET_WORDS]
+        while text + layout.TEXT_BYTES <= end and code[text + layout.TEXT_LENGTH] >= 0:
+            first = text + layout.TEXT_BYTES
+            text, n = first + code[text + layout.TEXT_LENGTH], n + 1
+            is_byte &= _are_tokens(code, first, min(text, end), 256)
+        marks[keys] = _KEY_LIST if text == end and n >= 2 and is_byte else _BITSET
+    return _marked(marks, keys, _KEY_LIST)
+
+
+@inline
 def _check_code(work: Inspection) -> bool:
     code, marks = work.code, work.code_marks
     good = _marked(marks, code[layout.START], _STATE) and _marked(
@@ -205,6 +220,7 @@ def _check_code(work: Inspection) -> bool:
     state = STATES_AT
     while state < code[ACTIONS_AT]:
         good &= _refers(work, code[state + layout.RECORD], pools.MASK)
+        good &= not code[state + layout.KEYS] or _is_key_list(work, code[state + layout.KEYS])
         end = state + ENTRIES + layout.n_ranges(code, state)
         for at in range(state + ENTRIES, end):
             good &= _is_entry(work, code[at], code[BITSETS_AT])

@@ -137,7 +137,8 @@ def emit(work: Linking, start: int, text_start: int) -> None:
         closed = 0 if nodes[node + fields.N_LIVE] else layout.CLOSED
         code[state + layout.FLAGS] = hints & 0xFF | closed | i << layout.FLAG_BITS
         code[state + layout.LIMIT], code[state + layout.RECORD] = nodes[node + fields.LIMIT], 0
-        code[state + layout.SHAPE] = _shape(work, node)
+        code[state + layout.SHAPE], keys = _shape(work, node), work.key_lists[nodes[node + MODULE]]
+        code[state + layout.KEYS] = code[layout.BITSETS_AT] + keys if keys >= 0 else 0
         for rank in range(nodes[node + N_RANGES]):
             code[state + layout.ENTRIES + rank] = _moved(work, range_of(work, node, rank)[1])
         rows[row + facts.OFFSET], rows[row + facts.MODULE] = state, nodes[node + MODULE]

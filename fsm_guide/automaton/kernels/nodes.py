@@ -27,13 +27,14 @@ DRAFT_HALF = 520  # The draft has two halves, each with room for 256 ranges.
 
 
 class Linking(KernelArgs):
-    states: Words  # These eight are the builder's lists.
+    states: Words  # These nine are the builder's lists.
     edges: Words
     links: Words
     overlays: Words
     texts: Bytes
     clones: Words
     bitsets: Words
+    key_lists: Words
     fragments: Words  # Their edges are the last ones.
 
     nodes: Words  # Zeros at first.

@@ -76,6 +76,9 @@ class StyledSite(Site):
         self.stops = sorted({each[:1] for each in self._texts.spellings(self._stop)})
         self._closing = layout.closing.replace(GAP, "") + outer
         self.closer = self._texts.text(self._closing, self.builder.state(module, EXIT))
+        texts = (layout.separator + layout.lead).replace(GAP, ""), self._closing, self._stop
+        comma, closer, end = (self._texts.spellings(text)[-1] for text in texts)
+        self.punctuation = comma, closer, end
         self._early_tests: Sequence[Test] = ()
         self._may_close: set[int] = set()
 

@@ -67,7 +67,7 @@ class JsonSyntax(Syntax):
 
 
 class _Site(Site):
-    stops = (b'"',)
+    stops, punctuation = (b'"',), (b",", b"}", b'":')
 
     def __init__(self, syntax: JsonSyntax, module: int, depth: int, brackets: bytes) -> None:
         super().__init__(builder := syntax.builder, module)

@@ -8,7 +8,16 @@ from fsm_guide.automaton.builder import Builder
 from fsm_guide.schema.form import Alternative, ObjectRule
 from fsm_guide.schema.syntax.objects import Key, Members
 from fsm_guide.schema.syntax.site import Site
-from fsm_guide.tables.layout import ALL_IN_TURN, ALL_SEEN, ANY_UNSEEN, CHOSEN, CLEAR, JUMP, SETTLE
+from fsm_guide.tables.layout import (
+    ALL_IN_TURN,
+    ALL_SEEN,
+    ANY_UNSEEN,
+    CHOSEN,
+    CLEAR,
+    JUMP,
+    SETTLE,
+    USED,
+)
 
 
 class _Cases:
@@ -39,6 +48,7 @@ class _Cases:
             self.record_of.update({name: record for each in group for name, _ in each.allowed})
         self.owed = (1 << ends[-1]) - 1 << 32 * self._n_words * CLEAR  # Unmarked while one is.
         self.spare = 32 * self._n_words * CHOSEN + ends[-1]
+        self.used = 32 * self._n_words * USED
 
     def of(self, name: str) -> int:
         return (1 << len(self.nodes[name])) - 1 << self.first[name]
@@ -73,6 +83,7 @@ def build_conditional_object(
             values.append(site.tested(members.test(ANY_UNSEEN, bool(nodes[1:]) << case), value))
         keys.append(Key(site.key(name), cases.of(name), site.colon(site.either(*values))))
         builder.check_limits()
+    site.list_keys([(cases.used + cases.first[n], site.key(n)) for n, _, _ in members.declared])
 
     after_extra = after if rule.extras else 0
     if rule.extras and key_order == "declared":  # No declared key follows an extra one.

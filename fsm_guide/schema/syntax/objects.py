@@ -111,6 +111,8 @@ def build_ordered_object(site: Site, rule: ObjectRule) -> int:
         (site.key(name), site.colon(members.value(name, node, required, afters[i + 1])))
         for i, (name, node, required) in enumerate(declared)
     ]
+    has_optional = not all(required for _, _, required in declared)
+    site.list_keys([(-1, text) for text, _ in keys] if has_optional else ())
     extras = members.extras(afters[n])
     first = 0
     for least, most, last in _ordered_regimes(members):
@@ -165,6 +167,8 @@ def build_unordered_object(
     for i, (name, node, is_required) in enumerate(declared):
         value = site.act(MARK, members.value(name, node, is_required, after), i)
         keys.append(Key(site.key(name), 1 << i, site.colon(value)))
+    listed = {name: (i, keys[i].text) for i, (name, _, _) in enumerate(declared)}
+    site.list_keys([listed[name] for name, _, _ in members.declared])
 
     top, owed, first = members.most, required if key_order == "required" else 0, 0
     extras_from = max(members.least - members.extras_worth, 0) if rule.extras else 0

@@ -22,6 +22,7 @@ class Site(abc.ABC):
 
     closer: int  # Takes the closing text, and ends the module.
     stops: Sequence[bytes]  # The bytes that can come right after a key.
+    punctuation: tuple[bytes, bytes, bytes]  # Without blanks: a comma, the closer, a key's end.
     may_run_out = False  # Whether an extra key can be the last one possible; see `extra_keys`.
 
     def __init__(self, builder: Builder, module: int) -> None:
@@ -43,6 +44,12 @@ class Site(abc.ABC):
         """Say when the container may close after a member: if tracked, only after a new one."""
         closer = self.act(NEW_ITEM, self.closer) if is_tracked else self.closer
         self._ending = self.tested(tests, self.before_closer(closer))
+
+    def list_keys(self, keys: Sequence[tuple[int, bytes]]) -> None:
+        """Tell drafts which keys to expect, in which order. Each comes with its member, or -1."""
+        comma, closer, end = self.punctuation
+        texts = [(-1, comma), (-1, closer), *[(member, key + end) for member, key in keys]]
+        self.builder.key_list(self.module, texts)
 
     def after_member(self, may_close: bool = True) -> int:
         """Return a new state to follow a member. Link it to the commas that may come."""

@@ -5,6 +5,7 @@ from fsm_guide.native.kernel import Words, inline
 Token = int  # A token's id.
 
 SPECIAL = 0xFF  # No UTF-8 text holds this byte, so it can start the spelling of a special token.
+SPECIAL_SIZE = 8  # Of that spelling, in which seven digits follow.
 SPENT = 0xFE  # Nor this one, which no token is offered as; see LIMIT in `tables/layout.py`.
 
 # A size table lets a mask be cut down to the tokens whose size is at most k. After its header
