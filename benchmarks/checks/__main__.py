@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.cases import read_grammars
 from benchmarks.checks.coverage import check_coverage, read_reports
+from benchmarks.checks.grammars import check_outputs, check_peers, read_peer_cases
 from benchmarks.checks.outcome import Outcome
 from benchmarks.checks.scale import check_scale
 from benchmarks.checks.suite import check_suite
@@ -35,6 +36,11 @@ def _parser() -> argparse.ArgumentParser:
     command("suite", "run the JSON Schema Test Suite").add_argument("folder", type=Path)
     command("reports", "run a JSON Lines file of cases").add_argument("file", type=Path)
     command("scale", "compile schemas with large bounds and long lists, each within a second")
+    command("peers", "judge the grammars of other engines' tests").add_argument("file", type=Path)
+    add = command("outputs", "give random outputs to each grammar's own parser").add_argument
+    add("grammars", type=Path, metavar="FOLDER")
+    add("--walks", type=positive(int), default=128, metavar="N", help="for each (default: 128)")
+    add("--seed", type=int, default=0)
     walks = command("walks", "validate random outputs and mutated instances; look for dead ends")
     add_corpus_options(walks)
     add = walks.add_argument
@@ -66,6 +72,10 @@ def _run(options: argparse.Namespace) -> Outcome:
         return check_coverage(plan, read_reports(options.file), must_all_pass=True)
     if options.check == "scale":
         return check_scale(plan)
+    if options.check == "peers":
+        return check_peers(plan, read_peer_cases(options.file))
+    if options.check == "outputs":
+        return check_outputs(plan, options.walks, options.seed)
     if options.check == "suite":
         return check_suite(plan, options.folder)
     counts = {"n_walks": options.walks, "n_mutants": options.mutants}
