@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fsm_guide.automaton.tokens import token_except
 from fsm_guide.chat.bounded_text import (
     capped_text,
     closed_text,
     text_without,
-    token_except,
 )
 from fsm_guide.chat.documents import Fields, as_data
 from fsm_guide.chat.markers import Markers
@@ -170,7 +170,7 @@ class _Nodes:
         builder, vocabulary = self.builder, self.context.vocabulary
         excluded = frozenset((*self.tokens.ids(node, "exclude_tokens"), *vocabulary.eos_token_ids))
         if (key := (token_except, excluded)) not in self.context.memo:
-            self.context.memo[key] = token_except(self.context, excluded)
+            self.context.memo[key] = token_except(builder, vocabulary, excluded)
         entry = self.context.memo[key]
         special = 0
         for token_id in sorted({*vocabulary.special_tokens.values()} - excluded):

@@ -61,7 +61,7 @@ class _Folding:
         self.delimited = {
             s for s, ends in self.ends.items() if not overlap(ends[1], _NO_DELIMITERS)
         }
-        self.delimited |= {*network.tokens, *network.schemas, *network.counts}
+        self.delimited |= {*network.tokens, *network.embedded, *network.counts}
         self.ready: set[int] = set()  # Rules that may be copied into their users.
 
     @functools.cached_property

@@ -1,28 +1,28 @@
 """llama.cpp's GBNF, with XGrammar's additions. A rule runs on until the next one begins."""
 
 import re
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from fsm_guide.grammar.reader import Reader
+from fsm_guide.grammar.macros import MACROS, Call
+from fsm_guide.grammar.reader import Attributes, Reader
 from fsm_guide.grammar.rules import (
+    ANY_CHAR,
     CharClass,
     Definition,
     Expression,
-    Intersection,
     Name,
-    Repetition,
     Rules,
     Text,
 )
 from fsm_guide.limits import Quota
-from fsm_guide.regex.charset import EVERYTHING, from_chars, from_ranges, invert, unite
+from fsm_guide.regex.charset import from_ranges, invert
 
 _NAME = re.compile(r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)*")
-_HEAD = re.compile(rf"({_NAME.pattern})\s*::=")
-_NEGATED_GROUP = re.compile(r"\(\s*!(<[^<>\s]+>)\s*\)")
-_REGEX = re.compile(r'Regex\(\s*"')
-_REGEX_END = re.compile(r"(?:,\s*json_string\s*=\s*(true|false)\s*)?\)")
-_UNESCAPED = Repetition(CharClass(invert(unite((0, 32), from_chars('"\\')))), 0, None)
+_ATTRIBUTES = r'\[ *[a-z_]+(?:[^]\n"]|"(?:[^"\\\n]|\\.)*")*\]'
+_HEAD = re.compile(rf"({_NAME.pattern})(?=(?:{_ATTRIBUTES})?\s*::=)")
+_NEGATED = re.compile(r"!(<[^<>\s]+>)|\(\s*!(<[^<>\s]+>)\s*\)")
+_MACRO = re.compile(rf"({'|'.join(MACROS)})\(")
+_OPTION = re.compile(r"([a-z_]+)\s*=")
 
 
 def is_gbnf(source: str) -> bool:
@@ -34,7 +34,9 @@ def is_gbnf(source: str) -> bool:
 
 
 def read_gbnf(source: str, start: str | None, quota: Quota) -> Rules:
-    return _GbnfReader(source, quota).read(start)
+    rules = _GbnfReader(source, quota).read(start)
+    rules.has_terminals = False
+    return rules
 
 
 class _GbnfReader(Reader):
@@ -46,7 +48,10 @@ class _GbnfReader(Reader):
         head = self.take_match(_HEAD)
         if not head:
             raise self.expected("a rule such as 'name ::= ...'")
-        self.define(head[1], Definition(self.options(), head.start()))
+        attributes = self.attributes() if self.take("[") else Attributes()
+        self.expect("::=")
+        body = attributes.applied(self.options(), ends_rivals=False)
+        self.define(head[1], Definition(body, head.start()))
         if self.take("(="):  # XGrammar's hint at what follows the rule. It refuses no text there.
             self.group(")", opener_size=2)
 
@@ -58,19 +63,17 @@ class _GbnfReader(Reader):
             return Text(self.quoted())
         if self.take("["):
             return self._class()
-        if match := self.take_match(_NEGATED_GROUP):
-            return self.text_without(self.named_token(match[1], match.start(1)), match.start())
-        if match := self.take_match(_REGEX):
-            return self._regex(match.start())
+        if match := self.take_match(_NEGATED):
+            at = match.start()
+            return self.negated(self.named_token(match[1] or match[2], at), at)
+        if match := self.take_match(_MACRO):
+            return self._macro(match[1], match.start())
         if self.take("("):
             return self.group(")")
         if self.take("."):
-            return CharClass(EVERYTHING)
+            return ANY_CHAR
         if self.peek() == "<":
             return self.token()
-        if self.take("!"):
-            token = self.token()
-            return self.text_without(token, token.at - 1)
         if match := self.take_match(_NAME):
             return Name(match[0], (), match.start())
         raise self.expected("a name, a \"string\", a [class] or '('")
@@ -80,11 +83,32 @@ class _GbnfReader(Reader):
             raise self.error(f"\\{char} is no escape in GBNF. Write the characters", self.at - 2)
         return char
 
-    def _regex(self, at: int) -> Expression:
-        pattern = self.pattern(self.quoted(), "", at)
-        if not (end := self.take_match(_REGEX_END)):
-            raise self.unsupported("the only option of Regex(...) is json_string", at)
-        return Intersection((pattern, _UNESCAPED)) if end[1] == "true" else pattern
+    def _macro(self, name: str, at: int) -> Expression:
+        listed, named = [], {}
+        while not self.take(")"):
+            if option := self.take_match(_OPTION):
+                named[option[1]] = self._argument()
+            else:
+                listed.append(self._argument())
+            if self.peek() != ")":
+                self.expect(",")
+        return Call(self, name, at, listed, named).expression()
+
+    def _argument(self, may_be_list: bool = True) -> Any:
+        if may_be_list and self.take("("):
+            items = []
+            while not self.take(")"):
+                items.append(self._argument(False))
+                if self.peek() != ")":
+                    self.expect(",")
+            return items
+        if self.take('"'):
+            return self.quoted()
+        if self.peek().isdigit():
+            return self.count()
+        if not (match := self.take_match(_NAME)):
+            raise self.expected('a "string", a number, true, false or a rule\'s name')
+        return {"true": True, "false": False}.get(match[0], Name(match[0], (), match.start()))
 
     def _class(self) -> CharClass:
         source, opened = self.source, self.at - 1

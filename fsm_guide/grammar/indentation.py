@@ -221,7 +221,7 @@ class _Indenting:
             elif symbol in network.tokens:
                 network.tokens[twin] = list(network.tokens[symbol][0]), network.tokens[symbol][1]
             else:
-                network.schemas[twin] = network.schemas[symbol]
+                network.embedded[twin] = network.embedded[symbol]
         return self.twins[symbol]
 
     def _break(self, spot: _Spot) -> list[int]:

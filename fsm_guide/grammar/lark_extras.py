@@ -1,9 +1,14 @@
-"""The terminals that llguidance adds to Lark: quotes from a text, and budgets of tokens."""
+"""What llguidance adds to Lark: quotes, caps on tokens, stops and lists of grammars."""
 
+import json
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from fsm_guide.errors import ConstraintError
+from fsm_guide.grammar.rules import Expression, Name, Options, Repetition, Rules, Sequence, Text
 from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import from_table
 from fsm_guide.regex.dfa import START, CharDfa
@@ -21,6 +26,57 @@ def chunks_of(settings: object) -> list[str] | None:
             return list(text)
         case {"substring_chunks": list(chunks), **others} if not others:
             return chunks if all(isinstance(chunk, str) for chunk in chunks) else None
+    return None
+
+
+def listed_grammars(source: str) -> dict[str, str]:
+    """Return the texts in a `{"grammars": [...]}` by their names; of any other source, itself."""
+    if not source.lstrip().startswith("{"):
+        return {"": source}
+    try:
+        (listed,) = json.loads(source).values()
+        texts = dict(_named_text(**each) for each in listed)
+        if texts and len(texts) == len(listed):
+            return texts
+    except (ValueError, TypeError):
+        pass
+    raise ConstraintError(
+        'A grammar that starts with "{" must be llguidance\'s {"grammars": [...]}, of which each '
+        'has a "lark_grammar" or a "json_schema", and a "name" of its own. For a schema alone, use '
+        "JsonSchema."
+    )
+
+
+def _named_text(
+    name: str = "", lark_grammar: str = "", json_schema: object = None
+) -> tuple[str, str]:
+    if (json_schema is None) == (not lark_grammar):
+        raise ValueError
+    return name + "", "" + (lark_grammar or f"start: %json {json.dumps(json_schema)}")
+
+
+def with_stops_once(body: Expression, stops: Mapping[str, str], rules: Rules) -> Expression:
+    """Where a rule is followed by its own `stop` string, let the stop stand for that string."""
+    if isinstance(body, Repetition):
+        return replace(body, part=with_stops_once(body.part, stops, rules))
+    if not isinstance(body, Sequence | Options):
+        return body
+    parts = [with_stops_once(part, stops, rules) for part in body.parts]
+    for at, part in enumerate(parts[:-1] if isinstance(body, Sequence) else ()):
+        if isinstance(part, Name) and part.name in stops:
+            parts[at + 1] = _past(stops[part.name], parts[at + 1], rules) or parts[at + 1]
+    return replace(body, parts=tuple(parts))
+
+
+def _past(stop: str, expression: Expression, rules: Rules, n_names: int = 4) -> Expression | None:
+    """Return what is left of an expression that plainly begins with `stop`."""
+    match expression:
+        case Text(value, False) if value.startswith(stop):
+            return Text(value.removeprefix(stop))
+        case Sequence((first, *others)) if rest := _past(stop, first, rules, n_names):
+            return Sequence((rest, *others))
+        case Name(name, ()) if n_names and name in rules.definitions:
+            return _past(stop, rules.definitions[name].body, rules, n_names - 1)
     return None
 
 

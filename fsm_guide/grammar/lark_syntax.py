@@ -1,7 +1,7 @@
 """Lark's syntax, with llguidance's additions: `%json`, `%regex`, tokens, `{m,n}`, `&` and `~`.
 
-Aliases, priorities, captures and the marks `?`, `!` and `_` shape a tree or choose between parses.
-They have no bearing on which texts parse, so they are read and dropped.
+Aliases, captures and the marks `?`, `!` and `_` shape a tree. They have no bearing on which texts
+parse, so they are read and dropped.
 """
 
 import json
@@ -9,12 +9,12 @@ import re
 from dataclasses import replace
 from typing import ClassVar
 
-from fsm_guide.grammar.lark_extras import chunks_of
-from fsm_guide.grammar.reader import Bounds, Reader
+from fsm_guide.grammar.lark_extras import chunks_of, listed_grammars, with_stops_once
+from fsm_guide.grammar.parametric import PARAMETER, read_condition, read_value
+from fsm_guide.grammar.reader import Attributes, Bounds, Reader
 from fsm_guide.grammar.rules import (
     DEDENT,
     INDENT,
-    Capped,
     CharClass,
     Complement,
     Definition,
@@ -22,31 +22,29 @@ from fsm_guide.grammar.rules import (
     Intersection,
     Json,
     Name,
+    Nested,
     Options,
     Pattern,
     Repetition,
     Rules,
     Sequence,
-    Shortest,
     Text,
 )
 from fsm_guide.limits import Quota
 from fsm_guide.regex.substring import substring_language
 from fsm_guide.regex.tree import Automaton
 
-Budget = tuple[int, int]  # A number of tokens, and its offset in the source.
-
 _NAME = re.compile(r"_*[A-Za-z](?:[A-Za-z0-9_]|-(?!>))*")
 _MODIFIERS = re.compile(r"[?!]{1,2}")
-_PRIORITY = re.compile(r"\. *[+-]?[0-9]+")
+_PRIORITY = re.compile(r"\. *([+-]?[0-9]{1,18})")
 _DIRECTIVE = re.compile(r"%([a-z_]*)")
 _REGEX = re.compile(r"/((?:[^\\/]|\\.)+)/([imslux]*)", re.DOTALL)
 _TILDE = re.compile(r"~ *([0-9]{1,18})(?: *\.\. *([0-9]{1,18}))?")
-_COUNT = re.compile(r"[0-9]{1,18}")
 _TEMPLATE = re.compile(r"\{(?! *[0-9,])")
-_NEGATED_TOKEN = re.compile(r"<\[\^([0-9,-]+)\]>")
-_UNSUPPORTED = re.compile(r"[%@][a-z_]+")
+_UNSUPPORTED = re.compile(r"%[a-z_]+")
 _IMPORT = re.compile(r"[A-Za-z0-9_.]+")
+_JSON_ESCAPES = {"b": "\b", "/": "/"}
+_SETTINGS = ("ignore_once", "allow_initial_skip", "no_forcing")
 
 _DECIMAL = r"[0-9]+\.[0-9]*|\.[0-9]+"
 _FLOAT = rf"[0-9]+[eE][+-]?[0-9]+|(?:{_DECIMAL})(?:[eE][+-]?[0-9]+)?"
@@ -56,6 +54,7 @@ _COMMON = {
     "INT": "[0-9]+",
     "SIGNED_INT": "[+-]?[0-9]+",
     "DECIMAL": _DECIMAL,
+    "_EXP": "[eE][+-]?[0-9]+",
     "FLOAT": _FLOAT,
     "SIGNED_FLOAT": f"[+-]?(?:{_FLOAT})",
     "NUMBER": f"{_FLOAT}|[0-9]+",
@@ -80,7 +79,9 @@ _LIBRARIES = {"common": _COMMON, "unicode": {"WS_INLINE": r"[ \t\xa0]+", "WS": r
 
 
 def read_lark(source: str, start: str | None, quota: Quota) -> Rules:
-    return _LarkReader(source, quota).read(start)
+    """Read a grammar, or the first of llguidance's `{"grammars": [...]}`."""
+    (_, text), *others = listed_grammars(source).items()
+    return _LarkReader(text, quota, dict(others)).read(start)
 
 
 class _LarkReader(Reader):
@@ -88,7 +89,32 @@ class _LarkReader(Reader):
     escapes: ClassVar = {"n": "\n", "f": "\f", "t": "\t", "r": "\r", '"': '"', "\\": "\\"}
     starts = ("start", "root")
 
+    def __init__(self, source: str, quota: Quota, others: dict[str, str]) -> None:
+        super().__init__(source, quota)
+        self._others = others  # The grammars that `@name` can stand for.
+        self._settings: dict[str, bool] = {}
+        self._stops: dict[str, str] = {}  # By rule.
+        self._is_parametric = False  # The definition being read.
+        self._has_json_escape = False
+
+    def read(self, start: str | None) -> Rules:
+        rules = super().read(start)
+        if rules.for_llguidance and self._has_json_escape:  # It was read as Lark would read it.
+            again = _LarkReader(self.source, self.quota, self._others)
+            again.rules.for_llguidance = True
+            return again.read(start)
+        rules.ignores_once = self._settings.get("ignore_once", False)
+        rules.ignores_first = self._settings.get("allow_initial_skip", not rules.for_llguidance)
+        rules.ignores_last = self._settings.get("grammar_options", not rules.for_llguidance)
+        for name, each in rules.definitions.items() if self._stops else ():
+            body = with_stops_once(each.body, self._stops, rules)
+            rules.definitions[name] = replace(each, body=body)
+        return rules
+
     def other_escape(self, char: str) -> str:
+        if char in _JSON_ESCAPES and self.rules.for_llguidance:
+            return _JSON_ESCAPES[char]
+        self._has_json_escape |= char in _JSON_ESCAPES
         return "\\" + char
 
     def peek(self) -> str:
@@ -106,7 +132,7 @@ class _LarkReader(Reader):
         return "\n"
 
     def at_rule_end(self) -> bool:
-        return self.source.startswith(("\n", "->", ":"), self.at)
+        return self.source.startswith(("\n", "->", ":", "}", "%if"), self.at)
 
     def statement(self) -> None:
         directive = self.take_match(_DIRECTIVE)
@@ -120,24 +146,29 @@ class _LarkReader(Reader):
             self._redefine(directive[1] == "extend")
         elif directive[1] == "declare":
             self._declare(directive.start())
-        elif directive[1] == "llguidance":
-            self._settings(directive.start())
+        elif directive[1] in ("llguidance", "grammar_options"):
+            self._options(directive[1], directive.start())
         else:
             raise self.unsupported(
                 f"{directive[0]} cannot be enforced. The directives are %ignore, %import, "
                 "%declare, %override and %extend",
                 directive.start(),
             )
-        if self.peek() not in ("", "\n"):
+        if self.peek() not in ("", "\n", "}"):
             raise self.expected("the end of the line")
 
     def sequence(self) -> Expression:
         parts = [super().sequence()]
         while self.take("&"):
             parts.append(super().sequence())
+        body = parts[0] if len(parts) == 1 else Intersection(tuple(parts))
+        if self.take("%if"):
+            if not self._is_parametric:
+                raise self.error("%if needs a parametric rule, as in 'name::_: ...'", self.at - 3)
+            body = Sequence((read_condition(self), body))
         if self.take("->"):
             self._name()
-        return parts[0] if len(parts) == 1 else Intersection(tuple(parts))
+        return body
 
     def repeat(self) -> Bounds | None:
         if (char := self.peek()) == "~" and (match := self.take_match(_TILDE)):
@@ -163,31 +194,32 @@ class _LarkReader(Reader):
             return Complement(part)
         if char == "/":
             return self._regex(at)
-        if match := self.take_match(_NEGATED_TOKEN):
-            return self.text_without(self.named_token(f"<[{match[1]}]>", at), at)
+        self.rules.for_llguidance = True
         if char == "<":
             return self.token()
         if self.take("%json"):
             return Json(json.dumps(self._json()), at)
         if self.take("%regex"):
             return self._quote(at)
+        if self.take("%lark"):
+            return self._nested(at)
+        if self.take("@"):
+            return self._reference(at)
         if match := self.take_match(_UNSUPPORTED):
             raise self.unsupported(f"{match[0]} cannot be enforced. Write it out as rules", at)
         raise self.expected("a name, a \"string\", a /regex/ or '('")
 
     def _arguments(self) -> tuple[Expression, ...]:
+        if self.take("::"):
+            return (read_value(self, self._is_parametric),)
         arguments: list[Expression] = []
         if self.take_match(_TEMPLATE):
             self.descend()
             while not arguments or self.take(","):
                 arguments.append(self.atom())
-            self._expect("}")
+            self.expect("}")
             self.depth -= 1
         return tuple(arguments)
-
-    def _expect(self, text: str) -> None:
-        if not self.take(text):
-            raise self.expected(repr(text))
 
     def _name(self) -> str:
         if not (match := self.take_match(_NAME)):
@@ -198,68 +230,68 @@ class _LarkReader(Reader):
         names = [self._name()]
         while self.take(","):
             names.append(self._name())
-        self._expect(closer)
+        self.expect(closer)
         return tuple(names)
 
     def _definition(self) -> tuple[str, Definition]:
         self.take_match(_MODIFIERS)
         at, name = self.at, self._name()
         parameters = self._names("}") if self.take("{") else ()
-        suffix, budget = self._attributes() if self.take("[") else (None, None)
-        self.take_match(_PRIORITY)
-        self._expect(":")
-        body = self.options()
-        if suffix is not None:
-            body = Shortest(Sequence((body, suffix)))
-        if budget is not None:
-            body = Capped(body, *budget)
-        return name, Definition(body, at, _is_terminal(name), parameters)
+        self._is_parametric = self.take("::")
+        if self._is_parametric:
+            self.expect(PARAMETER)
+            parameters = (PARAMETER,)
+        attributes = self.attributes() if (has_attributes := self.take("[")) else Attributes()
+        self.rules.for_llguidance |= has_attributes or self._is_parametric
+        priority = int(match[1]) if (match := self.take_match(_PRIORITY)) else 0
+        self.expect(":")
+        body = attributes.applied(self.options(), ends_rivals=True)
+        if attributes.is_stop and isinstance(attributes.ending, Text):
+            self._stops[name] = attributes.ending.value
+        self._is_parametric = False
+        return name, Definition(body, at, _is_terminal(name), parameters, priority)
 
-    def _attributes(self) -> tuple[Expression | None, Budget | None]:
-        """Read a rule's attributes. Return what must end it if it is lazy, and its most tokens."""
-        suffix: Expression | None = None
-        budget = None
-        while True:
-            self.peek()
-            at, name = self.at, self._name()
-            if name == "lazy":
-                suffix = suffix or Sequence(())
-            elif name == "suffix" and self.take("="):
-                suffix = self.atom()
-            elif name == "max_tokens" and self.take("="):
-                budget = self._budget(at)
-            elif name in ("capture", "stop_capture"):
-                if self.take("="):
-                    self.atom()
-            else:
-                raise self.unsupported(
-                    "a rule's attributes are lazy, suffix, max_tokens and capture. End a text "
-                    "with suffix=... in place of stop",
-                    at,
-                )
-            if not self.take(","):
-                self._expect("]")
-                return suffix, budget
-
-    def _budget(self, at: int) -> Budget:
-        if not (count := self.take_match(_COUNT)):
-            raise self.expected("a number of tokens")
-        return int(count[0]), at
-
-    def _settings(self, at: int) -> None:
-        """Read llguidance's options. Two of them say what is done here in any case."""
+    def _options(self, directive: str, at: int) -> None:
+        """Read llguidance's options. `no_forcing` is about its own work, and rules out no text."""
         settings = self._json()
         if not isinstance(settings, dict):
-            raise self.error("%llguidance takes a JSON object", at)
+            raise self.error(f"%{directive} takes a JSON object", at)
         for name, value in settings.items():
-            if name == "ignore_once" and isinstance(value, bool):
-                self.rules.ignores_once = value
-            elif name != "no_forcing" and (name, value) != ("allow_initial_skip", True):
+            is_known = name in _SETTINGS and isinstance(value, bool)
+            if not is_known and (name, value) != ("allow_invalid_utf8", False):
                 raise self.unsupported(
-                    f"{name!r:.40} cannot be enforced. The options are ignore_once, no_forcing "
-                    'and "allow_initial_skip": true',
+                    f"{name!r:.40} cannot be enforced as {json.dumps(value):.40}. The options are "
+                    f"{', '.join(_SETTINGS)}, each true or false",
                     at,
                 )
+            self._settings[name] = value or self._settings.get(name, False)
+        self._settings[directive] = self.rules.for_llguidance = True
+
+    def _nested(self, at: int) -> Nested:
+        """Find the end of a `%lark {...}`. Its text is padded, so that errors keep their places."""
+        self.expect("{")
+        self.descend()
+        inner = _LarkReader(self.source, self.quota, self._others)
+        inner.at, inner.depth = self.at, self.depth
+        while inner.peek() != "}":
+            if not inner.peek():
+                raise self.error("the '{' of this %lark is never closed", at)
+            if not inner.take("\n"):
+                inner.statement()
+        lines = self.source[: self.at].split("\n")
+        text = "\n" * (len(lines) - 1) + " " * len(lines[-1]) + self.source[self.at : inner.at]
+        self.at, self.depth = inner.at + 1, self.depth - 1
+        return _nested(text, self._others, at)
+
+    def _reference(self, at: int) -> Nested:
+        others = dict(self._others)
+        if (text := others.pop(name := self._name(), None)) is None:
+            raise self.unsupported(
+                f'@{name:.40} must name another grammar of a {{"grammars": [...]}}, and one that '
+                "does not lead back here. Write it out as rules",
+                at,
+            )
+        return _nested(text, others, at)
 
     def _declare(self, at: int) -> None:
         while self.peek() not in ("", "\n"):
@@ -307,7 +339,7 @@ class _LarkReader(Reader):
             return Text(text, caseless=True)
         if not self.take(".."):
             return Text(text)
-        self._expect(self.source[at])
+        self.expect(self.source[at])
         last = self.quoted()
         if len(text) != 1 or len(last) != 1 or last < text:
             raise self.error('a range runs upwards between two characters: "a".."z"', at)
@@ -339,6 +371,12 @@ class _LarkReader(Reader):
         except ValueError as error:  # An integer of thousands of digits.
             raise self.error(f"this is not usable JSON ({error})") from None
         return value
+
+
+def _nested(text: str, others: dict[str, str], at: int) -> Nested:
+    texts = {"": text + "\n%llguidance {}", **others}
+    grammars = [{"name": name, "lark_grammar": each} for name, each in texts.items()]
+    return Nested(json.dumps({"grammars": grammars}), at)
 
 
 def _is_terminal(name: str) -> bool:

@@ -3,10 +3,11 @@
 A text is split into terminals in every way that parses, except where a follow restriction rules
 out the next character. One comes from a terminal's lookahead. The other keeps words whole: in a
 grammar that ignores text, a terminal does not end in front of a character with which it would
-match as well, provided that ignored text could separate the two.
+match as well, provided that ignored text could separate the two. `rivals.py` adds more of both.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,11 +34,18 @@ class Lexeme:
     """A terminal over the grammar's classes. It starts in state 0, to which no edge leads."""
 
     n_states: int
+    targets: Int32s  # [state, class] -> state, or 0 if it cannot go on.
     edges: Int32s
     first: list[tuple[int, int]]  # The class and the target of each edge out of its start.
     ends: list[tuple[int, Restriction]]  # The accepting states.
     # What a text can start with, if it is to end with that restriction.
     openings: dict[Restriction, Classes]
+
+    def barring(self, more: Restriction) -> "Lexeme":
+        openings: dict[Restriction, Classes] = {}
+        for barred, classes in self.openings.items():
+            openings[barred | more] = openings.get(barred | more, 0) | classes
+        return replace(self, ends=[(end, b | more) for end, b in self.ends], openings=openings)
 
 
 class Lexicon:
@@ -73,34 +81,58 @@ class Lexicon:
             for targets, accepting in (self._recast(terminals[s].dfa) for s in network.ignored)
             for char in np.flatnonzero(accepting[targets[START]]).tolist()
         ]
+        self.has_separator = bool(self._separators)
         kinds = {symbol: (each, symbol not in used) for symbol, each in terminals.items()}
         lexemes = {kind: self._lexeme(*kind) for kind in dict.fromkeys(kinds.values())}
         self.lexemes = {symbol: lexemes[kind] for symbol, kind in kinds.items()}
-        self.word = self._word_restriction(
-            {barred for s in used & terminals.keys() for barred in self.restrictions(s)}
-        )
-
-    def restrictions(self, terminal: int) -> list[Restriction]:
-        return list(self.lexemes[terminal].openings)
+        restrictions = {b for s in used & terminals.keys() for b in self.lexemes[s].openings}
+        self.word = self._word_restriction(restrictions)
+        self._letters = self._classes_where(str.isalpha)
+        self.word_chars: Restriction = 0  # The letters and digits with which names go on.
+        for barred in restrictions:
+            if (soft := barred & ~(barred >> self.n_classes)) & self._letters:
+                self.word_chars |= soft & self._classes_where(lambda c: c.isalnum() or c == "_")
 
     def classes_of(self, numbers: list[int]) -> Classes:
-        return self._doubled(sum(1 << number for number in set(numbers)))
+        return self.doubled(sum(1 << number for number in set(numbers)))
 
     def classes_of_codes(self, codes: list[int]) -> Classes:
         return self.classes_of(self.classes[self.starts.searchsorted(codes, "right") - 1].tolist())
 
     def first_of(self, dfa: CharDfa) -> Classes:
-        return self._doubled(_bits(self._recast(dfa).targets[START] != 0))
+        return self.doubled(_bits(self._recast(dfa).targets[START] != 0))
 
     def allows(self, barred: Restriction, classes: Classes) -> bool:
         """Return whether one of the classes may come next."""
         return classes >> self.n_classes & ~barred != 0
 
     def lookahead_part(self, barred: Restriction) -> Restriction:
-        return self._doubled(barred >> self.n_classes)
+        return self.doubled(barred >> self.n_classes)
 
-    def _doubled(self, bits: int) -> Classes:
+    def doubled(self, bits: int) -> Classes:
         return bits | bits << self.n_classes
+
+    def separable(self, barred: Restriction) -> Restriction:
+        """Return the part of a restriction that ignored text could get round."""
+        return barred & ~next((s for c, s in self._separators if not barred >> c & 1), barred)
+
+    def word_ending(self) -> Lexeme:
+        """Return the texts that end in two letters and then go on as a name would."""
+        is_letter, in_word = (
+            np.array([chars >> c & 1 for c in range(self.n_classes)], np.bool_)
+            for chars in (self._letters, self._letters | self.word_chars)
+        )
+        goes_on = in_word & [bool(self.word_chars >> c & 1) for c in range(self.n_classes)]
+        first, second = np.where(is_letter, 2, 1), np.where(is_letter, 3, 1)
+        more = np.where(goes_on, 4, second)
+        return self.trimmed(np.array([first, first, second, more, more], np.int32), [(4, 0)])
+
+    def _classes_where(self, test: Callable[[str], bool]) -> int:
+        """Return a bit for each class with such a character. Past ASCII, a sample tells."""
+        starts = np.union1d(np.arange(128), self.starts)
+        classes = self.classes[self.starts.searchsorted(starts, "right") - 1].tolist()
+        found = {c for c, code in zip(classes, starts.tolist(), strict=True) if test(chr(code))}
+        return sum(1 << char for char in found - {0})
 
     def _word_restriction(self, restrictions: set[Restriction]) -> Restriction:
         """Return what all the restrictions share that keep most letters from following."""
@@ -124,32 +156,36 @@ class Lexicon:
         ends = []
         for state in np.flatnonzero(accepting).tolist():
             barred = _bits(accepting[targets[state]]) if is_ignored or terminal.greedy else 0
-            if not is_ignored:
-                barred &= ~next(
-                    (stuck for c, stuck in self._separators if not barred >> c & 1), barred
-                )
+            if barred and not is_ignored:
+                barred = self.separable(barred)
             if lookahead := terminal.lookaheads.get(state):
-                barred |= self._doubled(_bits(self._members[lookahead.chars]) | lookahead.end)
+                barred |= self.doubled(_bits(self._members[lookahead.chars]) | lookahead.end)
             ends.append((state, barred))
         targets[0] = targets[START]  # The dead state's row is free for a start of its own.
-        edges = edges_of(targets, 0)
-        first = [(char, to) for _, char, to in edges[: np.count_nonzero(targets[0])].tolist()]
-        restrictions = dict.fromkeys(barred for _, barred in ends)
-        if len(restrictions) == 1:
-            openings = dict.fromkeys(restrictions, self.classes_of([char for char, _ in first]))
-        else:
-            openings, firsts = dict.fromkeys(restrictions, 0), self._firsts(targets)
-            for state, barred in ends:
-                openings[barred] |= self._doubled(firsts[state])
-            openings = {barred: classes for barred, classes in openings.items() if classes}
-        return Lexeme(len(accepting), edges, first, ends, openings)
+        if len({barred for _, barred in ends}) > 1:
+            return self.trimmed(targets, ends)
+        return _lexeme_of(
+            targets, ends, {ends[0][1]: self.doubled(_bits(targets[0] != 0))} if ends else {}
+        )
+
+    def trimmed(self, targets: Int32s, ends: list[tuple[int, Restriction]]) -> Lexeme:
+        """Return the lexeme of a table, less the states that no text leads to."""
+        firsts, openings = self._firsts(targets), dict[Restriction, Classes]()
+        ends = [(state, barred) for state, barred in ends if firsts[state]]
+        for state, barred in ends:
+            openings[barred] = openings.get(barred, 0) | self.doubled(firsts[state])
+        kept = [0, *(state for state, first in enumerate(firsts) if first and state)]
+        numbers = np.zeros(len(targets), np.int32)
+        numbers[kept] = np.arange(len(kept))
+        ends = [(int(numbers[state]), barred) for state, barred in ends]
+        return _lexeme_of(numbers[targets[kept]], ends, openings)
 
     def _firsts(self, targets: Int32s) -> list[int]:
         """Return, per state, a bit for each class that a text which leads there can start with."""
         firsts, successors = [0] * len(targets), [set(row) - {0} for row in targets.tolist()]
-        for char, target in enumerate(targets[START].tolist()):
+        for char, target in enumerate(targets[0].tolist()):
             firsts[target] |= 1 << char
-        pending = sorted(successors[START])
+        pending = sorted(successors[0])
         for i, state in enumerate(pending):
             if not i % 1024:
                 self._quota.check_time("The table of the grammar's terminals")
@@ -158,6 +194,18 @@ class Lexicon:
                     firsts[target] |= firsts[state]
                     pending.append(target)
         return firsts
+
+
+def _lexeme_of(
+    targets: Int32s, ends: list[tuple[int, Restriction]], openings: dict[Restriction, Classes]
+) -> Lexeme:
+    first = [(char, to) for char, to in enumerate(targets[0].tolist()) if to]
+    return Lexeme(len(targets), targets, edges_of(targets, 0), first, ends, openings)
+
+
+def bits_by_row(flags: NDArray[np.bool_]) -> list[int]:
+    data, width = np.packbits(flags, axis=1, bitorder="little").tobytes(), -(-flags.shape[1] // 8)
+    return [int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width)]
 
 
 def _bits(flags: NDArray[np.bool_]) -> int:

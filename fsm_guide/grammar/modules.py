@@ -1,6 +1,5 @@
 """From a grammar's text to states of a byte automaton: one module for each rule that is called."""
 
-import functools
 import json
 from collections.abc import Callable, Iterator
 
@@ -9,6 +8,7 @@ from fsm_guide.automaton.caps import capped_module
 from fsm_guide.automaton.encode import encode
 from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.automaton.loops import loop_module
+from fsm_guide.automaton.tokens import token_except
 from fsm_guide.errors import ConstraintError, LimitError, UnsatisfiableError, UnsupportedError
 from fsm_guide.grammar.blanks import trim_blanks
 from fsm_guide.grammar.folding import fold
@@ -19,7 +19,7 @@ from fsm_guide.grammar.lexemes import Lexicon, Restriction
 from fsm_guide.grammar.machine import from_edges
 from fsm_guide.grammar.network import ROOT, Counted, Network
 from fsm_guide.grammar.restrictions import RestrictionFlow
-from fsm_guide.grammar.rules import Rules, Token
+from fsm_guide.grammar.rules import Nested, OtherToken, Rules, SpecialToken, Token
 from fsm_guide.grammar.sharing import share
 from fsm_guide.grammar.spelling import Spelling, Spelt, Use
 from fsm_guide.grammar.symbols import number
@@ -53,6 +53,8 @@ class Modules:
     ) -> None:
         if len(text) > quota.limits.max_input_bytes:
             raise quota.exceeded("max_input_bytes", "The grammar")
+        self._vocabulary, self._quota = vocabulary, quota
+        self._nested: dict[Nested, Modules] = {}
         try:
             self.rules = READERS[syntax](text, start, quota)
             if self.rules.declared and indent is None:
@@ -61,25 +63,38 @@ class Modules:
                     "%declare needs to know how wide an indent is: Grammar(..., indent=4)",
                     UnsupportedError,
                 )
-            self._prepare(indent, ends_text, True, vocabulary, quota)
+            self._prepare(indent, ends_text, True)
             if self._counts_pile_up(quota):
-                self._prepare(indent, ends_text, False, vocabulary, quota)
+                self._prepare(indent, ends_text, False)
         except RecursionError:
             raise LimitError(
                 "The grammar is nested too deeply for Python's recursion limit. Move inner parts "
                 "into rules of their own."
             ) from None
 
-    def _prepare(
-        self,
-        indent: int | None,
-        ends_text: bool,
-        may_count: bool,
-        vocabulary: Vocabulary,
-        quota: Quota,
-    ) -> None:
-        lookup = functools.partial(_look_up, self.rules, vocabulary, quota)
-        self.network = network = number(self.rules, lookup, ends_text, may_count, quota)
+    def tokens(self, token: Token | SpecialToken | OtherToken) -> tuple[list[int], list[str]]:
+        vocabulary, named = self._vocabulary, self._vocabulary.special_tokens
+        if isinstance(token, Token):
+            return _look_up(self.rules, vocabulary, self._quota, token)
+        if isinstance(token, OtherToken):
+            return sorted({*named.values()} - self._excluded(token)), []
+        return [*{named.get(token.name, -1)} - {-1, *vocabulary.eos_token_ids}], []
+
+    def _excluded(self, other: OtherToken) -> frozenset[int]:
+        ids = _ids(self.rules, self._vocabulary, self._quota, other.token) if other.token else []
+        return frozenset((*ids, *self._vocabulary.eos_token_ids))
+
+    def may_be_empty(self, nested: Nested) -> bool:
+        if nested not in self._nested:
+            inner = Modules(nested.source, "lark", None, None, False, self._vocabulary, self._quota)
+            self._nested[nested] = inner
+            self.rules.narrowed |= {~at: note for at, note in inner.rules.narrowed.items()}
+            self.rules.dropped = self.rules.dropped or inner.rules.dropped
+        return 0 in self._nested[nested].network.rules[ROOT].finals
+
+    def _prepare(self, indent: int | None, ends_text: bool, may_count: bool) -> None:
+        vocabulary, quota = self._vocabulary, self._quota
+        self.network = network = number(self.rules, self, ends_text, may_count, quota)
         if indent is not None:
             spell_indents(self.rules, network, indent, quota)
         trim_blanks(network, quota)
@@ -88,6 +103,8 @@ class Modules:
         share(network)
         lexicon = Lexicon(network, quota)
         flow = RestrictionFlow(network, lexicon, quota)
+        if flow.rivals.reach_counts:
+            return self._prepare(indent, ends_text, False)
         if not flow.exits[ROOT, 0]:
             raise self.rules.error(
                 self.rules.definitions[self.rules.start].at,
@@ -121,8 +138,10 @@ class Modules:
     ) -> int:
         """Return a state of `module` that takes a text of the grammar, and goes on as `then`."""
         network, quota = self.network, builder.quota
-        if spelling != UTF8 and (network.tokens or network.schemas):
-            raise UnsupportedError("A grammar inside a JSON string can hold no token or %json.")
+        if spelling != UTF8 and (network.tokens or network.embedded):
+            raise UnsupportedError(
+                "A grammar inside a JSON string can hold no token, %json or %lark."
+            )
         entries: dict[Use, int] = {}
         links: list[tuple[int, int, Use | None, int]] = []
         for rule, after, spelt in self.spelt:
@@ -148,17 +167,23 @@ class Modules:
                 builder.link(source, JUMP, entry)
                 builder.check_limits()
             else:
-                if use.symbol in network.schemas and (use := Use(use.symbol)) not in entries:
-                    entries[use] = self._schema(builder, use.symbol, build_schema)
+                if use.symbol in network.embedded and (use := Use(use.symbol)) not in entries:
+                    entries[use] = self._embedded(builder, use.symbol, build_schema)
                 if use.symbol in network.counts and (use := Use(use.symbol)) not in entries:
                     entries[use] = _count_module(builder, network.counts[use.symbol], spelling)
                 builder.link(source, CALL, entries[use], target)
         return entries[Use(ROOT)]
 
-    def _schema(self, builder: Builder, symbol: int, build_schema: SchemaBuilder) -> int:
-        value, module = self.network.schemas[symbol], builder.module()
+    def _embedded(self, builder: Builder, symbol: int, build_schema: SchemaBuilder) -> int:
+        if isinstance(value := self.network.embedded[symbol], OtherToken):
+            if entry := token_except(builder, self._vocabulary, self._excluded(value)):
+                return entry
+            raise self.rules.error(value.at, "this leaves no ordinary token", UnsupportedError)
+        end = builder.state(module := builder.module(), EXIT)
+        if isinstance(value, Nested):
+            return self._nested[value].build(builder, module, end, build_schema)
         try:
-            return build_schema(value.schema, module, builder.state(module, EXIT))
+            return build_schema(value.schema, module, end)
         except ConstraintError as error:
             raise self.rules.error(value.at, f"in this schema, {error}", type(error)) from None
 
@@ -192,16 +217,13 @@ def _spell(
         yield rule, after, spelt
 
 
-def _look_up(
-    rules: Rules, vocabulary: Vocabulary, quota: Quota, token: Token
-) -> tuple[list[int], list[str]]:
-    """Return the special ids that `token` names, and the texts of the ordinary tokens."""
+def _ids(rules: Rules, vocabulary: Vocabulary, quota: Quota, token: Token) -> list[int]:
     quota.check_time("Looking up the grammar's tokens")
     if not token.id_ranges:
         if token.name in vocabulary.special_tokens:
-            return [vocabulary.special_tokens[token.name]], []
-        if token.name.encode(errors="replace") in vocabulary.tokens:
-            return [], [token.name]
+            return [vocabulary.special_tokens[token.name]]
+        if (spelling := token.name.encode(errors="replace")) in vocabulary.tokens:
+            return [vocabulary.tokens.index(spelling)]
         raise rules.error(
             token.at, f"the vocabulary has no token {token.name}. For plain text, use quotes"
         )
@@ -211,7 +233,14 @@ def _look_up(
     for first, last in token.id_ranges:
         quota.check_time("Looking up the grammar's tokens")
         ids.update(range(first, last + 1))
-    spellings = {token_id: vocabulary.tokens[token_id] for token_id in sorted(ids)}
+    return sorted(ids)
+
+
+def _look_up(
+    rules: Rules, vocabulary: Vocabulary, quota: Quota, token: Token
+) -> tuple[list[int], list[str]]:
+    """Return the special ids that `token` names, and the texts of the ordinary tokens."""
+    spellings = {each: vocabulary.tokens[each] for each in _ids(rules, vocabulary, quota, token)}
     try:
         texts = [spelling.decode() for spelling in spellings.values() if spelling]
     except UnicodeDecodeError:
@@ -223,7 +252,7 @@ def _look_up(
 
 def _end_at_eos(rules: Rules, network: Network, vocabulary: Vocabulary, quota: Quota) -> None:
     """Where the grammar names an EOS token, the text may end: the guide then allows EOS itself."""
-    for symbol, (ids, token) in network.tokens.items():
+    for symbol, (ids, at) in network.tokens.items():
         others = [token_id for token_id in ids if token_id not in vocabulary.eos_token_ids]
         if others == ids:
             continue
@@ -232,10 +261,7 @@ def _end_at_eos(rules: Rules, network: Network, vocabulary: Vocabulary, quota: Q
         uses = [(a, b) for a, each, b in root.edges if each == symbol]
         nested = any(symbol in each.symbols for rule, each in network.rules.items() if rule != ROOT)
         if nested or any(target not in root.finals for _, target in uses):
-            raise rules.error(
-                token.at,
-                f"{token.name} ends the output, so nothing may follow it",
-                UnsupportedError,
-            )
+            problem = "this token ends the output, so nothing may follow it"
+            raise rules.error(at, problem, UnsupportedError)
         edges = [edge for edge in root.edges if others or edge[1] != symbol]
         network.rules[ROOT] = from_edges(edges, root.finals | {a for a, _ in uses}, quota)

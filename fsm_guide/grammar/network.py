@@ -1,11 +1,12 @@
 """A grammar whose rules and terminals are numbered, and whose rules are machines."""
 
+import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fsm_guide.grammar.machine import Machine
-from fsm_guide.grammar.rules import Json, Token
+from fsm_guide.grammar.rules import Embedded
 from fsm_guide.regex.charset import CharSet
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.loops import CountedLoop
@@ -20,6 +21,15 @@ class NegativeLookahead(NamedTuple):
     end: bool = False  # The end of the text, or a special token.
 
 
+class Role(enum.Enum):
+    """How a terminal competes with others."""
+
+    PATTERN = enum.auto()  # As a name, a number or a string.
+    KEYWORD = enum.auto()  # Its letters, if it has any, are all spelt out.
+    RESERVED = enum.auto()  # And it is preferred to a name with the same text.
+    PIECE = enum.auto()  # It is only a part of a terminal.
+
+
 @dataclass(slots=True, eq=False)
 class Terminal:
     """As a symbol it takes at least one character, even if `dfa` accepts the empty text."""
@@ -27,6 +37,7 @@ class Terminal:
     dfa: CharDfa
     greedy: bool  # False where it stands for several terminals of the source.
     lookaheads: Mapping[int, NegativeLookahead] = field(default_factory=dict)  # By accepting state.
+    role: Role = Role.PATTERN
 
 
 class Counted(NamedTuple):
@@ -43,11 +54,15 @@ class Network:
 
     rules: dict[int, Machine] = field(default_factory=dict)
     terminals: dict[int, Terminal] = field(default_factory=dict)
-    tokens: dict[int, tuple[list[int], Token]] = field(default_factory=dict)  # Special ids.
-    schemas: dict[int, Json] = field(default_factory=dict)
+    tokens: dict[int, tuple[list[int], int]] = field(default_factory=dict)  # Special ids; offset.
+    embedded: dict[int, Embedded] = field(default_factory=dict)
     counts: dict[int, Counted] = field(default_factory=dict)
     ignored: list[int] = field(default_factory=list)  # Terminals.
     ignores_once: bool = False
+    ignores_first: bool = True
+    ignores_last: bool = True
+    keeps_all_matches: bool = False  # As llguidance's lexer does, which also never goes back.
+    lazy: set[int] = field(default_factory=set)  # Terminals and counts that end their rivals.
     brackets: set[int] = field(default_factory=set)  # Rules that open and close with a delimiter.
     # With indentation: the terminals that stand inside brackets, and what is ignored before them.
     in_brackets: set[int] = field(default_factory=set)

@@ -2,17 +2,25 @@
 
 import re
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar
 
 from fsm_guide.errors import ConstraintError, LimitError, UnsupportedError
 from fsm_guide.grammar.rules import (
+    ANY_CHAR,
+    EMPTY_TEXT,
+    Capped,
     Definition,
     Expression,
+    Intersection,
     Options,
+    OtherToken,
     Pattern,
     Repetition,
     Rules,
     Sequence,
+    Shortest,
+    Text,
     TextWithout,
     Token,
 )
@@ -24,10 +32,30 @@ Bounds = tuple[int, int | None]
 
 _SIMPLE_REPEATS: dict[str, Bounds] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _COUNTS = re.compile(r"\{ *(?=[0-9,])([0-9]{0,18}) *(?:(,) *(?:-1|([0-9]{0,18})) *)?\}")
+_COUNT = re.compile(r"[0-9]{1,18}")
+_ATTRIBUTE = re.compile(r"[a-z_]+")
+_CAPTURE = re.compile(r"capture\w*|stop_capture")
 _TOKEN = re.compile(r"<[^<>\s]+>")
 _ID_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _PLAIN_STRING = re.compile(r'"([^"\\\n\ud800-\udfff]*)"')
 _HEX = re.compile(r"x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}")
+
+
+@dataclass(slots=True)
+class Attributes:
+    """What stands in square brackets after a rule's name."""
+
+    ending: Expression | None = None  # If the rule is lazy: the suffix or the stop, if any.
+    is_stop: bool = False
+    max_chars: int | None = None
+    max_tokens: tuple[int, int] | None = None  # With its offset in the source.
+
+    def applied(self, body: Expression, ends_rivals: bool) -> Expression:
+        if self.max_chars is not None:
+            body = Intersection((body, Repetition(ANY_CHAR, 0, self.max_chars)))
+        if self.ending is not None:
+            body = Shortest(Sequence((body, self.ending)), ends_rivals)
+        return body if self.max_tokens is None else Capped(body, *self.max_tokens)
 
 
 class Reader(ABC):
@@ -106,6 +134,45 @@ class Reader(ABC):
         if self.rules.definitions.setdefault(name, definition).at != definition.at:
             raise self.error(f"{name!r} is defined twice. Join the two with '|'", definition.at)
 
+    def expect(self, text: str) -> None:
+        if not self.take(text):
+            raise self.expected(repr(text))
+
+    def count(self) -> int:
+        if not (match := self.take_match(_COUNT)):
+            raise self.expected("a number")
+        return int(match[0])
+
+    def attributes(self) -> Attributes:
+        """Read the rest of a rule's attributes, whose bracket has just been taken."""
+        found = Attributes()
+        while match := self.take_match(_ATTRIBUTE):
+            name = match[0]
+            if name == "lazy":
+                found.ending = found.ending or EMPTY_TEXT
+            elif name in ("suffix", "stop"):
+                self.expect("=")
+                if (ending := self.atom()) != Text(""):  # An empty one stands for the text's end.
+                    found.ending, found.is_stop = ending, name == "stop"
+            elif name == "max_chars":
+                self.expect("=")
+                found.max_chars = self.count()
+            elif name == "max_tokens":
+                self.expect("=")
+                found.max_tokens = self.count(), match.start()
+            elif not _CAPTURE.fullmatch(name):
+                raise self.unsupported(
+                    f"the attribute {name!r:.40} cannot be enforced. A rule's attributes are lazy, "
+                    "suffix, stop, max_tokens, max_chars and capture",
+                    match.start(),
+                )
+            elif self.take("=") and not self.take_match(_COUNT):
+                self.atom()
+            if not self.take(","):
+                self.expect("]")
+                return found
+        raise self.expected("an attribute such as lazy")
+
     def options(self) -> Expression:
         parts = [self.sequence()]
         while self.take("|"):
@@ -156,15 +223,18 @@ class Reader(ABC):
             raise self.error("the repeat's minimum is above its maximum", at)
         return int(low), int(high) if high else None
 
-    def token(self) -> Token:
+    def token(self) -> Expression:
         match = self.take_match(_TOKEN)
         if not match:
             raise self.expected("a token such as <|end|> or <[7]>")
-        return self.named_token(match[0], match.start())
+        name, at = match[0], match.start()
+        if name == "<[*]>":
+            return OtherToken(None, at)
+        if name.startswith("<[^"):
+            return self.negated(self.named_token(name.replace("^", "", 1), at), at)
+        return self.named_token(name, at)
 
     def named_token(self, name: str, at: int) -> Token:
-        if name.startswith(("<[^", "<[*")):
-            raise self.unsupported("list the token ids that are allowed, as in <[3,7-9]>", at)
         if not (name.startswith("<[") and name.endswith("]>")):
             return Token(name, (), at)
         spans = [_ID_RANGE.fullmatch(span) for span in name[2:-2].split(",")]
@@ -175,11 +245,11 @@ class Reader(ABC):
             raise self.error("a range of token ids is backwards", at)
         return Token(name, ranges, at)
 
-    def text_without(self, token: Token, at: int) -> TextWithout:
-        """Read the repeat that must follow a negated token, which starts at `at`."""
-        if (bounds := self.repeat()) not in ((0, None), (1, None)):
-            raise self.unsupported("a negated token must be repeated with '*' or '+'", at)
-        return TextWithout(token, may_be_empty=bounds == (0, None))
+    def negated(self, token: Token, at: int) -> Expression:
+        """Read what follows a negated token. With `*` or `+` it is a text, however it is split."""
+        if self.peek() in ("*", "+"):
+            return TextWithout(token, may_be_empty=self.repeat() == (0, None))
+        return OtherToken(token, at)
 
     def pattern(self, source: str, flags: str, at: int) -> Pattern:
         try:

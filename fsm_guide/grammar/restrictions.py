@@ -3,16 +3,20 @@
 A module cannot tell its caller how it ended. So a rule has one module for each restriction that it
 can end with, and one entry for each that it can be called under. To keep those few, only two are
 told apart at its end: a lookahead, and the restriction after a word. Each is kept only if it rules
-out something that can follow the rule.
+out something that can follow the rule. An entry also stands for the rivals of the rule's first
+terminals, where the caller has some.
 """
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from fsm_guide.errors import UnsupportedError
+from fsm_guide.grammar.contexts import Symbols
 from fsm_guide.grammar.lexemes import Classes, Lexicon, Restriction
 from fsm_guide.grammar.neighbours import Neighbours
 from fsm_guide.grammar.network import ROOT, Network
+from fsm_guide.grammar.rivals import Rivals
+from fsm_guide.grammar.rules import Json
 from fsm_guide.limits import Quota
 
 _JSON_OPENINGS = [*map(ord, '{["-0123456789tfn')]
@@ -25,6 +29,7 @@ class Step(NamedTuple):
     state: int
     final: bool  # The rule may end after it. Only the root ends with ignored text.
     ignoring: bool  # Ignored text may come after it.
+    rivals: Symbols = 0  # Those that it takes into a call.
 
 
 class Item(NamedTuple):
@@ -34,9 +39,19 @@ class Item(NamedTuple):
     final: bool
     ignoring: bool
     barred: Restriction
+    rivals: Symbols = 0  # At a rule's start: those of its caller.
 
 
-Call = tuple[int, Restriction]  # A rule, and the restriction that it is called under.
+class _Node(NamedTuple):
+    """What is known of an item."""
+
+    exits: dict[Restriction, None]  # Those that its rule can come to from here.
+    before: list["_Node"]
+    callers: list[tuple["_Node", int, Step]]  # If it is a rule's start: each with its own rule.
+
+
+Entry = int  # A restriction, and in the bits above it the caller's rivals.
+Call = tuple[int, Entry]
 
 
 class RestrictionFlow:
@@ -45,11 +60,17 @@ class RestrictionFlow:
     def __init__(self, network: Network, lexicon: Lexicon, quota: Quota) -> None:
         self._network, self._lexicon, self._quota = network, lexicon, quota
         self._rows = {rule: machine.outgoing() for rule, machine in network.rules.items()}
-        self._steps: dict[tuple[int, int, bool], list[Step]] = {}
+        self._steps: dict[tuple[int, int, bool, Symbols], list[Step]] = {}
         self._ahead: dict[tuple[int, int], Classes] = {}
         neighbours = Neighbours(network.rules, (), quota)
+        self.rivals = Rivals(network, lexicon, neighbours, quota)
         traits = dict.fromkeys(network.tokens, lexicon.end)
-        traits |= dict.fromkeys(network.schemas, lexicon.classes_of_codes(_JSON_OPENINGS))
+        for symbol, part in network.embedded.items():
+            is_json, any_class = (
+                isinstance(part, Json),
+                lexicon.doubled((1 << lexicon.n_classes) - 1),
+            )
+            traits[symbol] = lexicon.classes_of_codes(_JSON_OPENINGS) if is_json else any_class
         traits |= {s: _union(each.openings.values()) for s, each in lexicon.lexemes.items()}
         traits |= {s: lexicon.first_of(each.loop.dfa) for s, each in network.counts.items()}
         self.openings = neighbours.openings(traits)
@@ -58,22 +79,23 @@ class RestrictionFlow:
         self._anywhere = lexicon.end | _union(self.openings[symbol] for symbol in ignored)
         self._followers = neighbours.followers(self.openings)
         self.exits: dict[Call, dict[Restriction, None]] = {}
-        self._find_exits()
+        if not self.rivals.reach_counts:
+            self._find_exits()
 
     def start(self, call: Call) -> Item:
         """Only the root takes ignored text at its start; elsewhere that is left to the caller."""
-        rule, barred = call
-        return Item(0, rule == ROOT and 0 in self._network.rules[ROOT].finals, rule == ROOT, barred)
+        rule, entry = call
+        rivals, barred = divmod(entry, 1 << 2 * self._lexicon.n_classes)
+        final = rule == ROOT and 0 in self._network.rules[ROOT].finals
+        return Item(0, final, rule == ROOT and self._network.ignores_first, barred, rivals)
 
     def steps(self, rule: int, item: Item) -> list[Step]:
-        key = (rule, item.state, item.ignoring)
+        key = (rule, item.state, item.ignoring, item.rivals)
         if (steps := self._steps.get(key)) is None:
             network, row = self._network, self._rows[rule][item.state]
             finals = network.rules[rule].finals
-            steps = self._steps[key] = [
-                Step(s, to, to in finals, s not in network.tight) for s, to in row.items()
-            ]
-            if item.ignoring and (steps or rule == ROOT):
+            steps = [Step(s, to, to in finals, s not in network.tight) for s, to in row.items()]
+            if item.ignoring and (steps or (rule == ROOT and network.ignores_last)):
                 ignored = network.ignored
                 if any(symbol in self._in_brackets for symbol in row):
                     ignored = ignored + network.ignored_in_brackets
@@ -81,7 +103,19 @@ class RestrictionFlow:
                 steps += [
                     Step(network.callees.get(s, s), item.state, final, again) for s in ignored
                 ]
+            if rivals := item.rivals | self.rivals.tried.get((rule, item.state), 0):
+                steps = [self._beside(step, rivals) for step in steps]
+            self._steps[key] = steps
         return steps
+
+    def _beside(self, step: Step, rivals: Symbols) -> Step:
+        if not (rivals := rivals & self.rivals.that_matter.get(step.symbol, 0)):
+            return step
+        if step.symbol in self._rows:
+            return step._replace(rivals=rivals)
+        symbol = self.rivals.narrowed(step.symbol, rivals)
+        self.openings[symbol] = self.openings[step.symbol]
+        return step._replace(symbol=symbol)
 
     def after(self, rule: int, step: Step, barred: Restriction) -> Item:
         """Return where a step leads. Restrictions that do not matter there are dropped."""
@@ -92,8 +126,9 @@ class RestrictionFlow:
             barred &= ahead
         return Item(step.state, step.final, step.ignoring, barred)
 
-    def call(self, rule: int, barred: Restriction) -> Call:
-        return rule, barred & self.openings.get(rule, 0)
+    def call(self, step: Step, barred: Restriction) -> Call:
+        barred &= self.openings.get(step.symbol, 0)
+        return step.symbol, barred | step.rivals << 2 * self._lexicon.n_classes
 
     def exit(self, rule: int, item: Item) -> Restriction | None:
         """Return the restriction that the rule leaves behind if it ends here; None if it cannot."""
@@ -103,57 +138,73 @@ class RestrictionFlow:
             return 0
         if rule in self._network.whole:
             return item.barred
-        word, followers = self._lexicon.word, self._followers[rule] | self._anywhere
-        ends_word = item.barred & word == word and word & followers
-        return self._lexicon.lookahead_part(item.barred) & followers | (word if ends_word else 0)
+        lexicon, followers = self._lexicon, self._followers[rule] | self._anywhere
+        words = (w for w in (lexicon.word, lexicon.word_chars) if w & followers)
+        word = next((each for each in words if item.barred & each == each), 0)
+        return lexicon.lookahead_part(item.barred) & followers | word
 
-    def outcomes(self, symbol: int, barred: Restriction) -> Iterable[Restriction]:
+    def outcomes(self, step: Step, barred: Restriction) -> Iterable[Restriction]:
         """Return the restrictions that a symbol can end with, if it starts under `barred`."""
-        lexicon = self._lexicon
+        lexicon, symbol = self._lexicon, step.symbol
         if lexeme := lexicon.lexemes.get(symbol):
             if not barred & self.openings[symbol]:
                 return lexeme.openings
             return [end for end, first in lexeme.openings.items() if lexicon.allows(barred, first)]
         if symbol in self._rows:
-            return self.exits[self.call(symbol, barred)]
+            return self.exits[self.call(step, barred)]
         if not lexicon.allows(barred, self.openings[symbol]):
             return ()
         if lexicon.lookahead_part(barred) & self.openings[symbol]:
             raise UnsupportedError(
-                "A terminal's lookahead cannot look into %json. Put a separator between the two."
+                "What may follow a terminal with a lookahead, or one that competes with a lazy "
+                "rule, cannot be checked in %json, %lark or a counted repeat. Put a separator "
+                "between the two."
             )
         return (0,)
 
     def _find_exits(self) -> None:
-        """Visit each item once for each call of its rule, as an Earley parser would."""
-        waiting: dict[Call, list[tuple[Call, Step]]] = {}
-        pending: list[tuple[Call, Item]] = []
-        seen: set[tuple[Call, Item]] = set()
+        """Visit each item once, and pass the exits that it reaches back to the items before it."""
+        nodes: dict[tuple[int, Item], _Node] = {}
+        pending: list[tuple[int, Item, _Node]] = []
+        found: list[tuple[_Node, Restriction]] = []
+        starts: dict[Call, _Node] = {}
 
-        def begin(call: Call) -> None:
-            self.exits[call], waiting[call] = {}, []
-            pending.append((call, self.start(call)))
+        def node_of(rule: int, item: Item) -> _Node:
+            if (node := nodes.get((rule, item))) is None:
+                node = nodes[rule, item] = _Node({}, [], [])
+                pending.append((rule, item, node))
+            return node
 
-        def arrive(call: Call, step: Step, barred: Restriction) -> None:
-            if (visit := (call, self.after(call[0], step, barred))) not in seen:
-                seen.add(visit)
-                pending.append(visit)
+        def begin(call: Call) -> _Node:
+            if call not in starts:
+                starts[call] = node_of(call[0], self.start(call))
+                self.exits[call] = starts[call].exits
+            return starts[call]
+
+        def arrive(source: _Node, rule: int, step: Step, barred: Restriction) -> None:
+            node = node_of(rule, self.after(rule, step, barred))
+            node.before.append(source)
+            found.extend([(source, each) for each in node.exits if each not in source.exits])
 
         begin((ROOT, 0))
-        while pending:
+        while pending or found:
+            if found:
+                node, barred = found.pop()
+                if barred not in node.exits:
+                    node.exits[barred] = None
+                    found += [(each, barred) for each in node.before if barred not in each.exits]
+                    for caller in node.callers:
+                        arrive(*caller, barred)
+                continue
             self._quota.check_time("Checking the grammar")
-            call, item = pending.pop()
-            if (barred := self.exit(call[0], item)) is not None and barred not in self.exits[call]:
-                self.exits[call][barred] = None
-                for caller, step in waiting[call]:
-                    arrive(caller, step, barred)
-            for step in self.steps(call[0], item):
+            rule, item, node = pending.pop()
+            if (last := self.exit(rule, item)) is not None:
+                found.append((node, last))
+            for step in self.steps(rule, item):
                 if step.symbol in self._rows:
-                    if (callee := self.call(step.symbol, item.barred)) not in waiting:
-                        begin(callee)
-                    waiting[callee].append((call, step))
-                for barred in self.outcomes(step.symbol, item.barred):
-                    arrive(call, step, barred)
+                    begin(self.call(step, item.barred)).callers.append((node, rule, step))
+                for barred in self.outcomes(step, item.barred):
+                    arrive(node, rule, step, barred)
 
 
 def _union(sets: Iterable[Classes]) -> Classes:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from fsm_guide.errors import ConstraintError
-from fsm_guide.regex.charset import CharSet
+from fsm_guide.regex.charset import EVERYTHING, CharSet
 from fsm_guide.regex.tree import Node
 
 INDENT, DEDENT = "_INDENT", "_DEDENT"  # The terminals that may be declared.
@@ -51,6 +51,22 @@ class Token:
 
 
 @dataclass(slots=True, unsafe_hash=True)
+class SpecialToken:
+    """The special token of that name, if the vocabulary has one and it is no EOS."""
+
+    name: str
+    at: int = field(default=0, compare=False)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class OtherToken:
+    """Any one token but EOS and `token`."""
+
+    token: Token | None
+    at: int = field(default=0, compare=False)
+
+
+@dataclass(slots=True, unsafe_hash=True)
 class TextWithout:
     """Any text in which a token does not occur."""
 
@@ -62,6 +78,22 @@ class TextWithout:
 class Json:
     schema: str
     at: int = field(default=0, compare=False)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Nested:
+    """A grammar in Lark, with names and ignored text of its own."""
+
+    source: str
+    at: int = field(default=0, compare=False)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Formula:
+    """A function of a parametric rule's number. At the start of a sequence it is a condition."""
+
+    function: str
+    arguments: tuple[int | Formula, ...]
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -86,6 +118,7 @@ class Shortest:
     """A terminal that ends as soon as `part` has matched."""
 
     part: Expression
+    ends_rivals: bool = True
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -111,8 +144,13 @@ class Complement:
     part: Expression
 
 
-Leaf = Text | CharClass | Pattern | Name | Token | TextWithout | Json
+Embedded = Json | Nested | OtherToken  # These are built apart, and called.
+Leaf = Text | CharClass | Pattern | Name | Token | SpecialToken | TextWithout | Formula | Embedded
 Expression = Leaf | Sequence | Options | Repetition | Shortest | Capped | Intersection | Complement
+
+EMPTY_TEXT, NOTHING = Sequence(()), Options(())
+ANY_CHAR = CharClass(EVERYTHING)
+ANY_TEXT = Repetition(ANY_CHAR, 0, None)
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -121,6 +159,7 @@ class Definition:
     at: int
     is_terminal: bool = False  # Nothing is ignored inside a terminal, and it uses no rule.
     parameters: tuple[str, ...] = ()
+    priority: int = 0
 
 
 @dataclass(slots=True)
@@ -133,6 +172,10 @@ class Rules:
     narrowed: dict[int, str] = field(default_factory=dict)  # By offset: what is left out there.
     dropped: str | None = None  # The warning, if a rule derives nothing and is left out.
     ignores_once: bool = False  # Then a gap between two terminals is one ignored text at most.
+    ignores_first: bool = True  # Before the first terminal,
+    ignores_last: bool = True  # and where no further one can come.
+    has_terminals: bool = True  # If not, whatever a rule's attributes apply to may use rules.
+    for_llguidance: bool = False  # It has syntax that Lark itself does not read.
 
     def error(
         self, at: int, problem: str, kind: type[ConstraintError] = ConstraintError

@@ -107,10 +107,10 @@ class Spelling:
         flow, node, barred = self._flow, self._items[item], item.barred
         for step in flow.steps(self._rule, item):
             symbol = step.symbol
-            if not (outcomes := flow.outcomes(symbol, barred)):
+            if not (outcomes := flow.outcomes(step, barred)):
                 continue
             if (lexeme := self._lexicon.lexemes.get(symbol)) is None:
-                _, before = flow.call(symbol, barred)
+                _, before = flow.call(step, barred)
                 for after in outcomes:
                     label = self._lexicon.n_classes + len(self._restrictions) + len(self._uses)
                     label = self._uses.setdefault(Use(symbol, before, after), label)

@@ -1,27 +1,34 @@
 """Numbers a grammar's rules and terminals, and turns each rule into a machine over the numbers."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from itertools import takewhile
+from typing import Protocol
 
 from fsm_guide.errors import LimitError, UnsatisfiableError
 from fsm_guide.grammar.machine import capped, finishing, from_edges, from_tree, symbol_node
-from fsm_guide.grammar.network import ROOT, Counted, Network, Terminal
+from fsm_guide.grammar.network import ROOT, Counted, Network, Role, Terminal
+from fsm_guide.grammar.parametric import PARAMETER, constant, evaluate
 from fsm_guide.grammar.rules import (
+    NOTHING,
     Capped,
     CharClass,
     Complement,
     Expression,
+    Formula,
     Intersection,
     Json,
     Name,
+    Nested,
     Options,
+    OtherToken,
     Pattern,
     Repetition,
     Rules,
     Sequence,
     Shortest,
+    SpecialToken,
     Text,
     TextWithout,
     Token,
@@ -38,9 +45,6 @@ from fsm_guide.regex.loops import loop_of_length
 from fsm_guide.regex.translate import tree_to_dfa
 from fsm_guide.regex.tree import EMPTY, Chars, Concat, Either, Node, Repeat, literal
 
-# What a token comes to: the ids of special tokens, and the texts of ordinary ones.
-TokenLookup = Callable[[Token], tuple[list[int], list[str]]]
-
 _MOST_COPIED = 8  # Counts of a repeat that is left to the rule's machine.
 _COUNT = re.compile(r"[{~][ ,.0-9]*?(?:[2-9]|[0-9]{2})[0-9]|max_tokens")  # May be worth counting.
 _MOST_STATES = 20_000  # Of an automaton with counted loops, while it is being built.
@@ -48,9 +52,16 @@ _MOST_PASSED = 16  # Rules on the way to a count that ends the text.
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
 
 
-def number(
-    rules: Rules, lookup: TokenLookup, ends_text: bool, may_count: bool, quota: Quota
-) -> Network:
+class Lookup(Protocol):
+    """What the grammar's own text does not say."""
+
+    def tokens(self, token: Token | SpecialToken | OtherToken) -> tuple[list[int], list[str]]:
+        """Return the ids of the special tokens that it stands for, and the texts of the others."""
+
+    def may_be_empty(self, nested: Nested) -> bool: ...
+
+
+def number(rules: Rules, lookup: Lookup, ends_text: bool, may_count: bool, quota: Quota) -> Network:
     """Return the network of a grammar, less the rules that derive nothing.
 
     `ends_text` says that nothing can follow the grammar's text.
@@ -59,17 +70,24 @@ def number(
 
 
 class _Numbering:
-    def __init__(self, rules: Rules, lookup: TokenLookup, may_count: bool, quota: Quota) -> None:
+    def __init__(self, rules: Rules, lookup: Lookup, may_count: bool, quota: Quota) -> None:
         self.rules = rules
         self.lookup = lookup
         self.quota = quota
         self.terminals = Terminals(rules, quota)
-        self.network = Network(ignores_once=rules.ignores_once)
+        self.network = Network(
+            ignores_once=rules.ignores_once,
+            ignores_first=rules.ignores_first,
+            ignores_last=rules.ignores_last,
+            keeps_all_matches=rules.for_llguidance,
+        )
         self.symbols: dict[Hashable, int] = {}
         self.queue: list[tuple[int, Expression, int]] = []  # Rule, body, offset of its definition.
         self.names: dict[int, str] = {}
+        self.empty: list[int] = []  # The offsets of the terminals that derive nothing.
         self.at = 0  # The definition being translated.
         self.unbounded = self._check_names()
+        self.has_lazy = any(_is_lazy(each.body) for each in rules.definitions.values())
         self.counted_trees: dict[Expression, Node | None] = {}
         # A lookahead cannot reach into a counted module.
         bodies = (*(each.body for each in rules.definitions.values()), *rules.ignored)
@@ -90,12 +108,14 @@ class _Numbering:
                 if not (self.may_count and self._regular(Name(name))):  # Its users may count it.
                     self._rule(Name(name))
         for expression in rules.ignored:
-            network.ignored.append(self._terminal(expression))
+            if (symbol := self._terminal(expression)) in network.terminals:
+                network.ignored.append(symbol)
         for symbol, body, at in self.queue:
             self.at = network.offsets[symbol] = at
             network.rules[symbol] = from_tree(self._tree(body), self.quota)
-        usable = {*network.terminals, *network.tokens, *network.schemas, *network.counts}
-        if barren := network.rules.keys() - finishing(network.rules, usable, self.quota):
+        usable = {*network.terminals, *network.tokens, *network.embedded, *network.counts}
+        barren = network.rules.keys() - finishing(network.rules, usable, self.quota)
+        if barren or self.empty:
             self._drop(barren)
         return network
 
@@ -103,16 +123,21 @@ class _Numbering:
         """Remove the rules that derive nothing, with every alternative that needs one."""
         rules, network = self.rules, self.network
         # The last one is most often the cause, and those above it only use it.
-        name = self.names[max(barren & self.names.keys())]
-        error = rules.error(
-            rules.definitions[name].at,
-            f"the rule {name!r} derives nothing: no text can complete it. Add an "
-            "alternative that ends the recursion",
-            UnsatisfiableError,
-        )
-        if ROOT in barren:
-            raise error
-        rules.dropped = f"{error} Until then it is left out"
+        names = [self.names[symbol] for symbol in sorted(barren & self.names.keys())]
+        if ROOT not in barren:  # Those have a dead end for many of their numbers, on purpose.
+            names = [name for name in names if PARAMETER not in rules.definitions[name].parameters]
+        if self.empty or names:
+            error = rules.error(
+                self.empty[0] if self.empty else rules.definitions[names[-1]].at,
+                "a terminal here derives nothing: no text matches it. Change or remove it"
+                if self.empty
+                else f"the rule {names[-1]!r} derives nothing: no text can complete it. Add an "
+                "alternative that ends the recursion",
+                UnsatisfiableError,
+            )
+            if ROOT in barren:
+                raise error
+            rules.dropped = f"{error} Until then it is left out"
         network.brackets -= barren
         network.rules = {rule: each for rule, each in network.rules.items() if rule not in barren}
         for rule, machine in network.rules.items():
@@ -152,6 +177,10 @@ class _Numbering:
                     raise self.rules.error(
                         use.at, f"{use.name!r:.80} is undefined. Define or import it"
                     )
+                has_number = any(isinstance(each, Formula) for each in use.arguments)
+                if has_number != (PARAMETER in definition.parameters):
+                    problem = "is not parametric" if has_number else "needs a number, as in ::0"
+                    raise self.rules.error(use.at, f"{use.name!r} {problem}")
                 if len(use.arguments) != (count := len(definition.parameters)):
                     raise self.rules.error(use.at, f"{use.name!r} takes {count} arguments")
                 names.add(use.name)
@@ -164,14 +193,19 @@ class _Numbering:
             symbol = self.network.names[expression.name] = self._symbol(expression)
             self.network.terminals[symbol] = Terminal(any_text(), False)  # It is never spelt.
             return symbol_node(symbol)
-        if isinstance(expression, Token):
+        if isinstance(expression, Token | SpecialToken):
             return self._token(expression)
         if isinstance(expression, TextWithout):
             return self._text_without(expression)
-        if isinstance(expression, Json):
-            symbol = self._symbol(expression)
-            self.network.schemas.setdefault(symbol, expression)
-            return symbol_node(symbol)
+        if isinstance(expression, Json | Nested | OtherToken):
+            symbol = self._symbol(("embedded", expression))
+            self.network.embedded.setdefault(symbol, expression)
+            if isinstance(expression, OtherToken):
+                return Either((symbol_node(symbol), self._token(expression)))
+            may_be_empty = isinstance(expression, Nested) and self.lookup.may_be_empty(expression)
+            return Repeat(symbol_node(symbol), int(not may_be_empty), 1)
+        if expression is NOTHING:
+            return Either(())
         if self.may_count and not isinstance(expression, Text | CharClass):
             if expression not in self.counted_trees:
                 self.counted_trees[expression] = self._counted(expression)
@@ -237,7 +271,8 @@ class _Numbering:
             if isinstance(read, Counted):
                 network.counts[symbol] = read
             elif symbol not in network.terminals:
-                network.terminals[symbol] = Terminal(tree_to_dfa(Chars(read), self.quota), False)
+                piece = tree_to_dfa(Chars(read), self.quota)
+                network.terminals[symbol] = Terminal(piece, False, role=Role.PIECE)
         network.offsets[rule] = self.at
         network.rules[rule] = from_edges(edges, [f - START for f in finals], self.quota)
         return rule
@@ -262,6 +297,8 @@ class _Numbering:
             )
         symbol = self.network.new_symbol()
         self.network.counts[symbol] = Counted(loop_of_length(dfa, n - kept), None, True)
+        if _is_lazy(capped):
+            self.network.lazy.add(symbol)
         return Repeat(symbol_node(symbol), int(not dfa.accepting[START]), 1)
 
     def _ending(self, expression: Expression, passed: set[str]) -> Node | None:
@@ -306,7 +343,7 @@ class _Numbering:
             return False
         if isinstance(expression, Options):
             return all(isinstance(part, Text) or self._is_plain(part) for part in expression.parts)
-        if self.rules.ignored or isinstance(expression, Capped):
+        if self.rules.ignored or self.has_lazy or isinstance(expression, Capped):
             return False
         return all(isinstance(leaf, Text | CharClass) for leaf in leaves(expression))
 
@@ -380,8 +417,12 @@ class _Numbering:
             at = self._offset(expression)
             terminal = self.terminals.terminal(expression, at)
             if terminal.dfa.is_empty:
-                raise self.rules.error(at, "a terminal here derives nothing", UnsatisfiableError)
+                self.empty.append(at)
+                return symbol
+            terminal.role = self.terminals.role(expression, at)
             self.network.terminals[symbol] = terminal
+            if _is_lazy(expression):
+                self.network.lazy.add(symbol)
             if isinstance(expression, Name):
                 self.network.names[expression.name] = symbol
                 expression = self.rules.definitions[expression.name].body
@@ -390,28 +431,35 @@ class _Numbering:
         return symbol
 
     def _terminal_node(self, symbol: int) -> Node:
+        if symbol not in self.network.terminals:
+            return Either(())
         dfa = self.network.terminals[symbol].dfa
         if not dfa.targets.any():
             return EMPTY
         return Repeat(symbol_node(symbol), 0, 1) if dfa.accepting[START] else symbol_node(symbol)
 
-    def _token(self, token: Token) -> Node:
-        ids, texts = self.lookup(token)
+    def _token(self, token: Token | SpecialToken | OtherToken) -> Node:
+        ids, texts = self.lookup.tokens(token)
         options = [self._tree(Options(tuple(map(Text, texts))))] if texts else []
         if ids:
             symbol = self._symbol(token)
-            self.network.tokens.setdefault(symbol, (ids, token))
+            self.network.tokens.setdefault(symbol, (ids, token.at))
             options.append(symbol_node(symbol))
         return Either(tuple(options))
 
     def _text_without(self, text: TextWithout) -> Node:
         symbol = self._symbol(text)
         if symbol not in self.network.terminals:
-            banned = Either(tuple(map(literal, self.lookup(text.token)[1])))
+            banned = Either(tuple(map(literal, self.lookup.tokens(text.token)[1])))
             dfa = complement(tree_to_dfa(banned, self.quota, search=True), self.quota)
             dfa = dfa if text.may_be_empty else with_length(dfa, 1, None, self.quota)
             self.network.terminals[symbol] = Terminal(dfa, False)
         return self._terminal_node(symbol)
+
+
+def _is_lazy(expression: Expression) -> bool:
+    expression = expression.part if isinstance(expression, Capped) else expression
+    return isinstance(expression, Shortest) and expression.ends_rivals
 
 
 def _closing(parts: tuple[Expression, ...], first: int) -> int:
@@ -427,13 +475,24 @@ def _closing(parts: tuple[Expression, ...], first: int) -> int:
 
 def _filled(expression: Expression, values: Mapping[str, Expression]) -> Expression:
     """Put a template's arguments in the place of its parameters."""
+    if isinstance(number := values.get(PARAMETER), Formula):
+        match expression:
+            case Formula():
+                return constant(evaluate(expression, evaluate(number)))
+            case Sequence((Formula() as condition, part)):
+                return _filled(part, values) if evaluate(condition, evaluate(number)) else NOTHING
     if isinstance(expression, Name):
         if not expression.arguments:
             return values.get(expression.name, expression)
         arguments = tuple(_filled(argument, values) for argument in expression.arguments)
         return replace(expression, arguments=arguments)
     if isinstance(expression, Sequence | Options | Intersection):
-        return replace(expression, parts=tuple(_filled(part, values) for part in expression.parts))
+        parts = [_filled(part, values) for part in expression.parts]
+        if isinstance(expression, Options) and not (
+            parts := [p for p in parts if p is not NOTHING]
+        ):
+            return NOTHING
+        return replace(expression, parts=tuple(parts))
     if isinstance(expression, Repetition | Shortest | Capped | Complement):
         return replace(expression, part=_filled(expression.part, values))
     return expression

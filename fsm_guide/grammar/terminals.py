@@ -7,7 +7,7 @@ import numpy as np
 from fsm_guide.errors import UnsupportedError
 from fsm_guide.grammar.lark_extras import within_bytes
 from fsm_guide.grammar.matching import first_match
-from fsm_guide.grammar.network import Terminal
+from fsm_guide.grammar.network import Role, Terminal
 from fsm_guide.grammar.rules import (
     Capped,
     CharClass,
@@ -34,6 +34,7 @@ from fsm_guide.regex.algebra import (
     intersect,
     subtract,
 )
+from fsm_guide.regex.charset import CODE_POINTS, from_ranges, overlap, ranges_of
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
 from fsm_guide.regex.memo import remembered
 from fsm_guide.regex.translate import tree_to_dfa
@@ -53,6 +54,8 @@ from fsm_guide.regex.tree import (
 from fsm_guide.regex.unicode import fold_case
 
 _LAZY, _LOOKS_AROUND, _NESTED = 1, 2, 4  # The last: one lookaround holds another.
+_LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
+_MOST_CASES = 4  # Of one letter: to `re`, i is also I, and both with and without a dot.
 _MOST_WRITTEN_OUT = 100  # Leaves and characters.
 
 
@@ -84,6 +87,19 @@ class Terminals:
                 if not is_vague and not self._looks_back(tree):
                     return replace(terminal, greedy=greedy)
         return Terminal(self._automaton(expression, at), greedy)
+
+    def role(self, expression: Expression, at: int) -> Role:
+        """As in Lark, a string is preferred to a name, and a list of strings only by priority."""
+        if not self._rules.ignored or isinstance(expression, Shortest | Capped):
+            return Role.PATTERN
+        if isinstance(expression, Name):
+            definition = self._rules.definitions[expression.name]
+            is_preferred = isinstance(definition.body, Text) or definition.priority > 0
+        else:
+            is_preferred = not isinstance(expression, Pattern | CharClass)
+        if isinstance(expression, Text) or _is_spelt_out(self._tree(expression, at), set()):
+            return Role.RESERVED if is_preferred else Role.KEYWORD
+        return Role.PATTERN
 
     def written_out(self, expression: Expression) -> Expression | None:
         """Return it without names, if it is small and means the same as one terminal."""
@@ -158,7 +174,10 @@ class Terminals:
         if isinstance(expression, Name):
             return self._named(expression)
         raise self._rules.error(
-            at, "a token, a schema or a lazy rule cannot be part of a terminal. Use it in a rule"
+            at,
+            "a token, %json, %lark or a lazy rule cannot be part of a terminal, or of a rule with "
+            "lazy, suffix, stop, max_tokens or max_chars. Use it in a plain rule",
+            UnsupportedError,
         )
 
     def _combined(self, expression: Intersection | Complement, at: int) -> Node:
@@ -181,18 +200,37 @@ class Terminals:
 
     def _named(self, use: Name) -> Node:
         definition = self._rules.definitions.get(use.name)
-        if definition is None or not definition.is_terminal:
-            raise self._rules.error(use.at, f"a terminal cannot use the rule {use.name!r}")
+        if definition is None or (self._rules.has_terminals and not definition.is_terminal):
+            raise self._rules.error(
+                use.at,
+                f"a terminal, or a rule with attributes, cannot use the rule {use.name!r}. Make "
+                "that a terminal too, in upper case",
+            )
         if use.name in self._rules.declared:
             raise self._rules.error(use.at, f"{use.name} has no text, so only a rule can use it")
         if use.name not in self._trees:
             self._trees[use.name] = None
-            self._trees[use.name] = self._tree(definition.body, definition.at)
-        if (tree := self._trees[use.name]) is None:
+            self._trees[use.name] = self._tree(self._unwound(use, definition.body), definition.at)
+        if (tree := self._trees[use.name]) is None and not definition.is_terminal:
+            raise self._rules.error(
+                use.at,
+                f"{use.name!r} nests, so no rule that uses it can be lazy or have a maximum",
+                UnsupportedError,
+            )
+        if tree is None:
             raise self._rules.error(
                 use.at, f"the terminal {use.name!r} uses itself. Make it a rule, in lower case"
             )
         return tree
+
+    def _unwound(self, use: Name, body: Expression) -> Expression:
+        """XGrammar prints `x* y` as `a ::= x a | y`."""
+        if self._rules.has_terminals or not isinstance(body, Options):
+            return body
+        loops = [p for p in body.parts if isinstance(p, Sequence) and p.parts[-1:] == (use,)]
+        repeated = Options(tuple(Sequence(each.parts[:-1]) for each in loops))
+        last = Options(tuple(part for part in body.parts if part not in loops))
+        return Sequence((Repetition(repeated, 0, None), last))
 
     def _traits(self, node: Node) -> int:
         if node not in self._known_traits:
@@ -247,6 +285,16 @@ def _plain_texts(expression: Expression) -> list[str]:
     parts = expression.parts if isinstance(expression, Options) else (expression,)
     texts = [part.value for part in parts if isinstance(part, Text) and not part.caseless]
     return texts if len(texts) == len(parts) else []
+
+
+def _is_spelt_out(node: Node, seen: set[Node]) -> bool:
+    """Return whether no class in it offers a choice of letters, other than of their case."""
+    if isinstance(node, Chars):
+        n_chars = sum(high - low for low, high in ranges_of(node.chars))
+        return n_chars <= _MOST_CASES or not overlap(node.chars, _LETTERS)
+    children = set(children_of(node)) - seen
+    seen |= children
+    return not isinstance(node, Automaton) and all(_is_spelt_out(c, seen) for c in children)
 
 
 def _chain(text: str, _quota: Quota) -> CharDfa:

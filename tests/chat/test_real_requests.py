@@ -25,7 +25,6 @@ NOT_YET = {
     "call_ends_thought": "a call does not end a thought",
     "harmony_response_format": "a response format alone does not allow Harmony's channels",
     "harmony_constrained_final": "Harmony's final header takes no content type",
-    "lazy_trigger_idiom": "a lazy terminal does not end the readings that compete with it",
 }
 
 

@@ -61,7 +61,7 @@ def test_a_word_stays_whole_at_the_edge_of_a_called_rule(monkeypatch, effort):
     rng = random.Random(1)
     for _ in range(20):
         source = written(rules_for_lark(rng), "lark").replace('"ab"', "WORD").replace('"b"', "WORD")
-        source += 'WORD: /[ab]+/\n%ignore " "\n'
+        source = source.replace('"a"', "WORD WORD") + 'WORD: /[ab]+/\n%ignore " "\n'
         index, parses = compiled(source), earley(source, "dynamic")
         for text in rng.sample(all_texts("ab() ", 4), 60):
             assert accepts(index, text) == parses(text), (source, text)
