@@ -79,11 +79,11 @@ def _guess(work: Guessing, arena: Words, max_tokens: int, least: int) -> int:
         probability = probability * guess_on(work, arena) // CERTAIN
         if not probability or probability < least:
             break
-        # A token seldom holds both letters and punctuation, so this is about the fewest there are.
+        # A piece is a word, or the punctuation between two. A token has one and a half at most.
         while start + n < work.end and n < len(work.guess):
             work.guess[n], n = work.text[start + n], n + 1
             n_pieces += n > 1 and is_word(work.guess[n - 1]) != is_word(work.guess[n - 2])
-        if n_pieces > max_tokens or n == len(work.guess):
+        if 2 * n_pieces > 3 * max_tokens or n == len(work.guess):
             break
         stand_at(work, arena, work.threads)
     work.end, work.context, work.free_from, work.n_guessed = start, context, free_from, n

@@ -66,6 +66,12 @@ def expects_value(work: Guessing) -> bool:
     return _place_of(work, _gap_start(work), 0) != _ELSEWHERE
 
 
+@inline
+def frames_values(work: Guessing) -> bool:
+    """Return whether a value between two tags stands on a line of its own."""
+    return work.gaps[_AFTER_TAG] == _NEW_LINE
+
+
 @subroutine
 def learn_gap(work: Guessing, arena: Words, following: int) -> None:
     """Note the blanks with which the text ends, now that `following` comes after them."""

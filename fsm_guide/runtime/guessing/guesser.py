@@ -12,11 +12,12 @@ from fsm_guide.runtime.guessing import entries
 from fsm_guide.runtime.guessing.gaps import N_PLACES
 from fsm_guide.runtime.guessing.history import CHOICE_SIZE, N_CHOICES, Guessing
 from fsm_guide.tables.program import Program
-from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary
+from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_trie
 
 _LONGEST_GUESS = 1024  # Bytes.
 _LEAST_ROOM = 4096  # For the text; a power of two.
 _MOST_KEPT = 2**14  # Guesses whose tokens a vocabulary remembers.
+_CONTINUATIONS = bytes(range(0x80, 0xC0))  # Of a character that has begun.
 _SPECIAL_TOKEN = re.compile(rb"\xff(\d{7})")
 
 
@@ -63,8 +64,11 @@ def _checked_prompt(prompt: Any) -> Int32s:
 
 def _split(vocabulary: Vocabulary, text: bytes) -> list[int]:
     """Return the tokenizer's tokens for a text, up to where it is cut inside a character."""
-    token_ids: list[int] = []
-    for i, piece in enumerate(_SPECIAL_TOKEN.split(text)):
+    rest = text.lstrip(_CONTINUATIONS)
+    token_ids = (
+        token_trie(vocabulary).fewest_tokens(text[: -len(rest) or None])[0] if rest != text else []
+    )
+    for i, piece in enumerate(_SPECIAL_TOKEN.split(rest)):
         whole = piece.decode(errors="replace").partition("\ufffd")[0]
         try:
             token_ids += [int(piece)] if i % 2 else vocabulary.encode(whole) if whole else []

@@ -13,6 +13,7 @@ from fsm_guide.runtime.guessing.gaps import (
     COMMA,
     TAG,
     expects_value,
+    frames_values,
     may_pause,
     take_gap,
 )
@@ -25,7 +26,7 @@ from fsm_guide.tables.layout import TEXT_BYTES, TEXT_LENGTH, TEXT_MEMBER, entry_
 from fsm_guide.vocabulary.kernels.tokens import SPECIAL, SPENT
 
 CERTAIN = 100
-_QUOTE, _PERIOD, _ANY_DIGIT, _NINE, _ANY_LETTER = b'".09z'
+_QUOTE, _PERIOD, _ANY_DIGIT, _NINE, _SLASH, _TRUE, _ANY_LETTER = b'".09/tz'
 _FEW = 4  # Options, of which any one is worth a guess.
 _LONG_MATCH = 8  # Bytes.
 _SHORT_VALUE = 32  # Bytes. A longer one is likely to be prose, which seldom ends.
@@ -187,9 +188,9 @@ def _rest_of_marker(work: Guessing, arena: Words, state: int) -> int:
         return 0
     for rank in range(layout.n_ranges(code, state)):
         byte, entry = layout.last_byte(code, state, rank), code[state + layout.ENTRIES + rank]
-        if byte == low and entry and entry != entry_of(code, plain, byte):
+        if byte == low and entry != entry_of(code, plain, byte):
             if take(work, arena, byte):
-                return 50 if work.end - work.free_from < 3 else 95
+                return 95
         low = byte + 1
     return 0
 
@@ -202,11 +203,17 @@ def _edge_of_value(work: Guessing, arena: Words, state: int) -> int:
     if plain <= 0 or not history.is_wide(code, plain):
         return 0
     if not length:
-        is_framed = entry_of(code, state, NEWLINE) != plain and expects_value(work)
-        return 90 if is_framed and take(work, arena, NEWLINE) else 0
+        return 90 if frames_values(work) and take(work, arena, NEWLINE) else 0
+    if length == 1 and work.text[work.end - 1] == NEWLINE:
+        return 0
     last = work.text[work.end - 1]
     for byte in (_QUOTE, NEWLINE, TAG):
-        if entry_of(code, state, byte) != plain and take(work, arena, byte):
+        if entry_of(code, state, byte) != plain and may_take(code, arena, work.threads, byte):
+            if last == NEWLINE:
+                return 80 * int(take(work, arena, byte))
+            if byte == TAG and frames_values(work):
+                take(work, arena, NEWLINE)
+            take(work, arena, byte)
             if last == _PERIOD or (is_word(last) and last > _NINE and length < _SHORT_VALUE):
                 return 35
             return 15 if is_word(last) else 5
@@ -223,7 +230,10 @@ def _any_option(work: Guessing, arena: Words) -> int:
         for i in range(n):
             if options[i] == byte and _choose(work, arena, byte):
                 return 90 if byte == SPECIAL else 60 if n <= _FEW else 35
-    return CERTAIN // n if 0 < n <= _FEW and _choose(work, arena, options[n - 1]) else 0
+    if not 0 < n <= _FEW:
+        return 0
+    is_last_better = options[n - 1] == _TRUE or options[0] == _SLASH  # That would close a tag.
+    return CERTAIN // n * _choose(work, arena, options[n - 1 if is_last_better else 0])
 
 
 @inline
@@ -247,7 +257,7 @@ def guess_on(work: Guessing, arena: Words) -> int:
         return chance or _edge_of_value(work, arena, state)
     share = CERTAIN  # The chance that the text goes on.
     if has_exit(code, arena, threads, 0):
-        share = 30 if may_take(code, arena, threads, NEWLINE) else 97
+        share = 97 if work.end and is_word(work.text[work.end - 1]) else 30
     is_narrow, work.n_options = not history.is_wide(code, arena[threads + STATE]), 0
     if is_narrow:
         _list_options(work, arena)
