@@ -12,8 +12,7 @@ from typing import Any
 from fsm_guide.advice.describe import describe, shown
 from fsm_guide.advice.outline import Field, as_constraint, is_way_out, outline, words
 from fsm_guide.api import compile
-from fsm_guide.constraints.base import fields_of
-from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.constraints.json_schema import JsonSchema, layout_of
 from fsm_guide.errors import FsmGuideWarning, LimitError, UsageError, ValidationError
 from fsm_guide.schema.shapes import NOTHING, ObjectShape
 from fsm_guide.vocabulary.vocabulary import Vocabulary
@@ -89,12 +88,12 @@ def _byte_vocabulary() -> Vocabulary:
 
 
 def _spelt(value: Any, constraint: JsonSchema) -> str:
-    style = fields_of(constraint)["whitespace"]
-    if isinstance(style, int) or style == "flexible":
+    style, max_indent = layout_of(constraint)
+    if isinstance(style, int) or style in ("flexible", "loose"):
         indent = style if isinstance(style, int) else 2
         text = json.dumps(value, ensure_ascii=False, indent=indent)
         deepest = max(len(line) - len(line.lstrip(" ")) for line in text.split("\n"))
-        if deepest <= fields_of(constraint)["max_indent"]:
+        if deepest <= max_indent:
             return text
     separators = (",", ":") if style == "compact" else None
     return json.dumps(value, ensure_ascii=False, separators=separators)

@@ -15,7 +15,7 @@ from fsm_guide.chat.styles.descriptions import GAP, STYLES
 from fsm_guide.chat.tool_formats import ToolFormat
 from fsm_guide.chat.tools import ToolCalls, callable_in
 from fsm_guide.constraints.base import fields_of
-from fsm_guide.constraints.json_schema import JsonSchema
+from fsm_guide.constraints.json_schema import JsonSchema, layout_of
 from fsm_guide.errors import LimitError
 
 _CALLS = re.compile(r"\$calls?")
@@ -41,7 +41,7 @@ def _section(form: ToolFormat, tool: dict[str, Any], schema: JsonSchema) -> str:
     start = _CALLS.split(form.groups[0])[0] + form.call.partition("$arguments")[0]
     start = start.replace("$index", "0").partition("$id")[0].replace("$name", tool["name"])
     if "$id" not in form.call:
-        start += _opening(form.style, _first_key(root), fields_of(schema)["whitespace"])
+        start += _opening(form.style, _first_key(root), layout_of(schema).whitespace)
     return "\n".join([*lines, "A call starts with:", start])
 
 

@@ -142,8 +142,12 @@ class _Nodes:
                 raise node.error("whitespace", str(error)) from None
         if node.get("any_order", bool, False):
             options["key_order"] = "any"
-        if (most := node.get("max_whitespace_cnt", int, 65)) < 65:  # A gap starts with a newline.
-            options |= {"max_indent": most - 1} if most > 0 else {"whitespace": "compact"}
+        if (most := node.get("max_whitespace_cnt", int, 65)) <= 0:
+            options["whitespace"] = "compact"
+        elif node.data.get("max_whitespace_cnt"):  # A gap is one character, and then an indent.
+            options["max_indent"] = min(most - 1, 64)
+            if options.get("whitespace", "flexible") == "flexible":
+                options["whitespace"] = "loose"
         schema = node.any("json_schema")
         with placed(self.context, f"{node.pointer}/json_schema"):
             place = self.context, self.module, after.state

@@ -3,22 +3,12 @@
 from typing import Any
 
 from fsm_guide.errors import UnsupportedError
-from fsm_guide.limits import Quota
-from fsm_guide.regex.algebra import subtract
-from fsm_guide.regex.patterns import python_regex
-
-_INDENTS = (64, 32, 16, 8, 7, 6, 5, 4, 3, 2, 1, 0)
+from fsm_guide.schema.json.layouts import Layout, layout_within
 
 
 def whitespace_within(pattern: str) -> dict[str, Any]:
     """Return options for `JsonSchema` under which every gap matches the pattern."""
-    quota = Quota()
-    gaps = python_regex(pattern, quota)
-    if not gaps.accepts(""):
+    if (layout := layout_within(pattern, ",", ":", Layout("flexible", 64))) is None:
         raise UnsupportedError('the pattern must also match the empty text, as " ?" does')
-    if not gaps.accepts(" "):
-        return {"whitespace": "compact"}
-    for most in _INDENTS if gaps.accepts("\n") else ():
-        if subtract(python_regex(rf"\n[ \t]{{0,{most}}}", quota), gaps, quota).is_empty:
-            return {"whitespace": "flexible", "max_indent": most}
-    return {"whitespace": "inline"}
+    indent = {"max_indent": layout.max_indent} if layout.whitespace == "flexible" else {}
+    return {"whitespace": layout.whitespace, **indent}

@@ -64,7 +64,7 @@ class ConstraintOptions:
         str | None,
         typer.Option(
             metavar="STYLE",
-            help="JSON layout: flexible (default), inline, compact, spaced, or an indent like 2.",
+            help="JSON layout: flexible (default), loose, inline, compact, spaced, or an indent.",
         ),
     ] = None
     key_order: Annotated[

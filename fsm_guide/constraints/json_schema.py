@@ -11,14 +11,15 @@ from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError, LimitError, UsageError, ValidationError
 from fsm_guide.limits import Quota
 from fsm_guide.schema import python_types, sloppy
-from fsm_guide.schema.dialects import QUOTE_OF
+from fsm_guide.schema.dialects import GUIDANCE, QUOTE_OF
 from fsm_guide.schema.documents import PointerPath, pointer_to, sub_schemas
 from fsm_guide.schema.form import Node
+from fsm_guide.schema.json.layouts import Layout, guided_layout
 from fsm_guide.schema.json.syntax import JsonSyntax
 from fsm_guide.schema.json.whitespace import make_whitespace
 from fsm_guide.schema.normalize import NormalForm, normalize
 
-_STYLES = ("flexible", "inline", "compact", "spaced")
+_STYLES = ("flexible", "loose", "inline", "compact", "spaced")
 _MAX_INDENT = 1024
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -27,8 +28,9 @@ class JsonSchema(Constraint):
     """JSON that fits `schema`: a dict or a bool, JSON text, or a Python type.
 
     `key_order` says which keys come in the schema's order: the "required" ones, all "declared"
-    ones, or with "any" none. `whitespace` is "flexible", "inline", "compact", "spaced" or the
-    width of a fixed indent; no line is indented by more than `max_indent`. Without `extra_keys`,
+    ones, or with "any" none. `whitespace` is "flexible", "loose", "inline", "compact",
+    "spaced" or the width of a fixed indent; no line is indented by more than `max_indent`. An
+    `x-guidance` at the schema's root narrows that. Without `extra_keys`,
     objects have only the keys that the schema names; with "nested", that holds for the outermost
     object alone. With `defer`, keywords that no automaton can hold are left to `parse`. `registry`
     maps URIs to the other documents that `$ref` may name. `document` is what each `Substring(...)`
@@ -132,12 +134,20 @@ class JsonSchema(Constraint):
 
 def syntax_of(constraint: JsonSchema, context: Context) -> JsonSyntax:
     """Return the syntax that all schemas with its order of keys and its whitespace share."""
-    order, gaps = constraint._key_order, (constraint._whitespace, constraint._max_indent)
-    if (key := (JsonSyntax, order, gaps)) not in context.memo:
-        whitespace = make_whitespace(context.builder, *gaps)
+    order, layout = constraint._key_order, layout_of(constraint)
+    if (key := (JsonSyntax, order, layout)) not in context.memo:
+        whitespace = make_whitespace(context.builder, *layout)
         context.memo[key] = JsonSyntax(context.builder, order, whitespace)
     syntax: JsonSyntax = context.memo[key]
     return syntax
+
+
+def layout_of(constraint: JsonSchema) -> Layout:
+    """Return the layout of its options, as far as the schema's own `x-guidance` allows it."""
+    layout = Layout(constraint._whitespace, constraint._max_indent)
+    if f'"{GUIDANCE}":' not in constraint._schema:
+        return layout
+    return guided_layout(documents_of(constraint).schema, layout)
 
 
 def defers(constraint: JsonSchema) -> bool:

@@ -37,6 +37,7 @@ ORDER_KEYS = REFERENCES | {"properties", "allOf"}  # An object's keys come in th
 IN_WORDS = "x-pattern-in-words"  # An annotation: what a prompt says in place of the `pattern`.
 WAIVER = "x-lint-ignore"  # An annotation: the rules of the lint that do not apply here.
 EXACT_KEYWORDS = "x-exact-keywords"  # At the root: a misspelt keyword is only an annotation.
+GUIDANCE = "x-guidance"  # At the root: llguidance's options for the layout.
 ORDERING = "propertyOrdering"  # Gemini's list of the keys of `properties`, in their order.
 DEFINITIONS = ("$defs", "definitions")
 DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")

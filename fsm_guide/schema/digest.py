@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fsm_guide.limits import Quota
-from fsm_guide.schema.dialects import DEFAULT, ORDER_KEYS, REFERENCES
+from fsm_guide.schema.dialects import DEFAULT, GUIDANCE, ORDER_KEYS, REFERENCES
 from fsm_guide.schema.documents import held_by
 from fsm_guide.schema.meanings import KINDS
 from fsm_guide.schema.shapes import ANYTHING, NOTHING, Term
@@ -33,7 +33,7 @@ def schema_digest(schema: Any, registry: Mapping[str, Any] | None) -> str:
                 return loops.setdefault(term, f"loop {len(loops)}")
             assert isinstance(term, Subschema)
             entered.add(term)
-            keywords = sorted(term.keywords | (term.raw.keys() & {"then", "else"}))
+            keywords = sorted(term.keywords | (term.raw.keys() & {"then", "else", GUIDANCE}))
             said = {keyword: value_of(term, keyword) for keyword in keywords}
             order = [keyword for keyword in term.raw if keyword in ORDER_KEYS]
             dialect = "" if term.scope.dialect is DEFAULT else term.scope.dialect.uri

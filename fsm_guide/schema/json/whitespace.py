@@ -56,12 +56,13 @@ class Indented(Whitespace):
 class Flexible(Whitespace):
     """A gap is nothing, one space, or a newline and at most `max_indent` spaces or tabs.
 
-    Without a `max_indent`, there are no newlines.
+    Without a `max_indent`, there are no newlines. If it is loose, a space or a tab may stand in
+    place of the newline.
     """
 
-    def __init__(self, builder: Builder, max_indent: int | None) -> None:
+    def __init__(self, builder: Builder, max_indent: int | None, is_loose: bool = False) -> None:
         super().__init__(builder, b"")
-        self._max_indent = max_indent
+        self._max_indent, self._is_loose = max_indent, is_loose
 
     def after_colon(self, module: int, then: int) -> int:
         builder = self._builder
@@ -71,7 +72,10 @@ class Flexible(Whitespace):
         indent = gap + 1
         builder.n_states = gap + 2
         builder.states += (gap, module, 0, 0, then, indent, module, INDENT, self._max_indent, then)
-        builder.edges += (gap, 32, 32, then, gap, 10, 10, indent)
+        if self._is_loose:
+            builder.edges += (gap, 32, 32, indent, gap, 9, 10, indent)
+        else:
+            builder.edges += (gap, 32, 32, then, gap, 10, 10, indent)
         builder.edges += (indent, 32, 32, indent, indent, 9, 9, indent)
         return gap
 
@@ -88,6 +92,6 @@ class Flexible(Whitespace):
 def make_whitespace(builder: Builder, style: str | int, max_indent: int) -> Whitespace:
     if isinstance(style, int):
         return Indented(builder, style, max_indent)
-    if style in ("flexible", "inline"):
-        return Flexible(builder, max_indent if style == "flexible" else None)
+    if style in ("flexible", "loose", "inline"):
+        return Flexible(builder, None if style == "inline" else max_indent, style == "loose")
     return Whitespace(builder, b" " if style == "spaced" else b"")
