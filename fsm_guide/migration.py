@@ -5,12 +5,12 @@ have changed since. A stored constraint keeps the options that it was made with.
 """
 
 import contextlib
+import hashlib
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from fsm_guide.chat.tool_formats import FORMATS, format_data
 from fsm_guide.compiler import find_or_build
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.errors import ConstraintError, IndexFileError, LimitError
@@ -23,11 +23,28 @@ from fsm_guide.storage.store import Store, silent
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 _OLD_DEFAULTS = {"key_order": "declared", "extra_keys": True}
-_OLD_LLAMA = {  # How "llama3" was stored.
-    "call": FORMATS["llama3"].call,
-    "triggers": ['{"name":', "<|python_tag|>"],
-    "groups": ["$calls", "<|python_tag|>$calls"],
-    "separator": "; ",
+# A named format was stored as its texts, which may have changed since. Here are their digests.
+_OLD_FORMATS = {
+    "ddd3276a8368": "hermes",
+    "9a0a22bc4f3b": "llama3",
+    "14d7d109bbb9": "mistral",
+    "ccbaaa9ceb22": "json",
+    "654d928f85b1": "qwen3_coder",
+    "790be230c5aa": "glm_4_5",
+    "4c7de2d7b86a": "glm_4_7",
+    "af440c5eeab0": "deepseek_v3",
+    "71c77a096f50": "deepseek_v3_1",
+    "6c33234fff84": "deepseek_v3_2",
+    "70dc1de3b41b": "deepseek_v4",
+    "1057e9db1727": "deepseek_v4_1",
+    "869b9a944ed6": "kimi_k2",
+    "ad3531ddb3f9": "harmony",
+    "541557ac2bde": "gemma_4",
+    "08cd09ad7293": "function_gemma",
+    "62bf4e7c102d": "minimax_m2",
+    "e49715b82c8b": "minimax_m3",
+    "b3b03ae42ea4": "llama4",
+    "cbc89f98292d": "mistral_v11",
 }
 _TOOL_FIELDS = {"function": ("name", "description", "parameters"), "custom": ("name", "format")}
 # In a source, the start of a schema that a grammar holds.
@@ -75,8 +92,9 @@ def _upgraded(data: dict[str, Any], is_lenient: bool) -> dict[str, Any]:
     """Spell out the old defaults in a constraint's data, which is changed in place."""
     if data["kind"] in ("tool_calls", "structural_tag"):
         data = _OLD_DEFAULTS | data
-    if data.get("format") == _OLD_LLAMA:
-        data["format"] = format_data(FORMATS["llama3"])
+    if data["kind"] == "tool_calls":
+        digest = hashlib.sha256(json.dumps(data["format"], sort_keys=True).encode()).hexdigest()
+        data["format"] = _OLD_FORMATS.get(digest[:12], data["format"])
     if data.get("answer"):
         data["answer"] = _upgraded(data["answer"], is_lenient)
     for tool in data.get("tools", ()) if is_lenient else ():

@@ -11,19 +11,20 @@ from typing import Any
 
 from fsm_guide.advice.describe import describe
 from fsm_guide.advice.outline import Field, outline
-from fsm_guide.chat.styles.descriptions import GAP, STYLES
+from fsm_guide.chat.framing import example
+from fsm_guide.chat.styles.descriptions import GAP, Style, read_style
 from fsm_guide.chat.tool_formats import ToolFormat
 from fsm_guide.chat.tools import ToolCalls, callable_in
-from fsm_guide.constraints.base import fields_of
 from fsm_guide.constraints.json_schema import JsonSchema, layout_of
 from fsm_guide.errors import LimitError
 
 _CALLS = re.compile(r"\$calls?")
+_ID = re.compile(r"\$id|\$word")
 
 
 def describe_tools(tools: ToolCalls) -> str:
     """Return a description of the tools that may be called, and of how; "" if there are none."""
-    form = ToolFormat(**fields_of(tools)["format"])
+    form = tools.format
     sections = [_section(form, each[each["type"]], schema) for each, schema in callable_in(tools)]
     return "\n\n".join(["You can call these tools.", *sections, _ending(form)]) if sections else ""
 
@@ -39,9 +40,10 @@ def _section(form: ToolFormat, tool: dict[str, Any], schema: JsonSchema) -> str:
     if grammar := tool.get("format", {}).get("grammar"):
         lines += [f"The input must match this {grammar['syntax']}:", grammar["definition"]]
     start = _CALLS.split(form.groups[0])[0] + form.call.partition("$arguments")[0]
-    start = start.replace("$index", "0").partition("$id")[0].replace("$name", tool["name"])
-    if "$id" not in form.call:
-        start += _opening(form.style, _first_key(root), layout_of(schema).whitespace)
+    start, *after_id = _ID.split(start)
+    start = example(start, tool["name"])
+    if not after_id:
+        start += _opening(read_style(form.style), _first_key(root), layout_of(schema).whitespace)
     return "\n".join([*lines, "A call starts with:", start])
 
 
@@ -54,26 +56,25 @@ def _first_key(root: Field) -> str | None:
     return firsts.pop() if len(firsts) == 1 else None
 
 
-def _opening(style: str, key: str | None, whitespace: str | int) -> str:
+def _opening(style: Style | None, key: str | None, whitespace: str | int) -> str:
     """Return how arguments begin, up to the first thing that the model must choose."""
-    if style == "json":
+    if style is None:
         indent = whitespace if isinstance(whitespace, int) else None
         text = json.dumps({key: 0}, ensure_ascii=False, indent=indent).rpartition(" 0")[0]
         return "{" if key is None else text
-    layout = STYLES[style].arguments
+    layout = style.arguments
     lead = layout.member.partition("$value")[0].partition("$type")[0] if key else ""
-    return (layout.opening + lead).replace(GAP, "").replace("$key", layout.keys.write(key or ""))
+    return (layout.opening + lead).replace(GAP, "").replace("$key", layout.written(key or ""))
 
 
 def _ending(form: ToolFormat) -> str:
     lines, closing = [], "}"
-    if form.style != "json":
-        style = STYLES[form.style]
+    if style := read_style(form.style):
         closing = style.arguments.closing.replace(GAP, "")
         if style.quote:
             lines += ["A string starts and ends with:", style.quote]
         if style.arguments.closer and not style.arguments.trailer:
             lines += ["A value is followed by:", style.arguments.closer]
     end = form.call.rpartition("$arguments")[2] + _CALLS.split(form.groups[0])[-1]
-    lines += ["Go on with the values that fit, and end the call with:", closing + end]
+    lines += ["Go on with the values that fit, and end the call with:", closing + example(end)]
     return "\n".join(lines)

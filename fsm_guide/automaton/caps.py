@@ -21,19 +21,20 @@ def capped_module(
     entry = builder.language(module, fragment, min(max_tokens, UNBOUNDED))
     if max_tokens:
         rests = rests or [b""] * fragment.n_boundaries
-        close_when_spent(builder, module, fragment, entry - START, rests)
+        close_when_spent(
+            builder, module, fragment, entry - START, rests, builder.state(module, EXIT)
+        )
     return entry
 
 
 def close_when_spent(
-    builder: Builder, module: int, fragment: Fragment, shift: int, rests: Sequence[bytes]
+    builder: Builder, module: int, fragment: Fragment, shift: int, rests: Sequence[bytes], end: int
 ) -> None:
     """Say what follows the last token of a fragment that has been copied in with a cap.
 
     That is the rest of an open character, then the text that `rests` has for the state reached,
-    and then the module's exit.
+    and then the state `end`.
     """
-    end = builder.state(module, EXIT)
     closings = {rest: builder.text(module, rest, end) for rest in dict.fromkeys(rests)}
     inner = [builder.state(module) for _ in range(fragment.n_states - fragment.n_boundaries)]
     spent = [0, *(closings[rest] for rest in rests), *inner]  # [the fragment's state]

@@ -1,6 +1,7 @@
 """A custom tool takes one string, as the argument "input". A grammar or a regex may bound it."""
 
 from fsm_guide.automaton.kernels.encode import JSON_CANONICAL
+from fsm_guide.chat.styles.descriptions import Style
 from fsm_guide.chat.styles.syntax import build_styled
 from fsm_guide.chat.wrappers import NO_ARGUMENTS
 from fsm_guide.constraints.base import Context
@@ -19,11 +20,11 @@ def build_input(
     context: Context,
     module: int,
     then: int,
-    style: str,
+    style: Style | None,
 ) -> int:
     builder, definition = context.builder, grammar["definition"]
     if grammar["syntax"] == "lark":
-        if style != "json":
+        if style is not None:
             raise UnsupportedError(
                 "a Lark grammar could hold the marker that ends a string in this format. Use a "
                 "regex, or a format whose arguments are JSON"

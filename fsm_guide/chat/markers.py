@@ -111,16 +111,17 @@ class Markers:
 
         A trigger may occur as the start of one of the `begins`, which must then be completed.
         Given the entry, `bodies` returns the state that follows each begin. After `max_tokens`
-        tokens, unless 0, only the rest of the one begin may come, and it ends the module.
+        tokens, unless 0, only the rest of the one begin may come.
         """
         builder, module = self._builder, self._module
         watch = _Watch(set(triggers), begins, builder.quota)
         fragment = encode(watch.automaton(), UTF8, builder.quota)
         shift = builder.fragment(module, fragment, 0, min(max_tokens, UNBOUNDED))
-        if max_tokens:
-            closings = [self.rest_of(begins[0], len(text)) for text in watch.texts[START:]]
-            close_when_spent(builder, module, fragment, shift, closings)
         tags = list(zip(begins, bodies(START + shift), strict=True))
+        if max_tokens:
+            ((begin, body),) = tags
+            closings = [self.rest_of(begin, _overlap(text, begin)) for text in watch.texts[START:]]
+            close_when_spent(builder, module, fragment, shift, closings, body)
         rests: dict[str, int] = {}
 
         def complete(starts: list[str]) -> int:
@@ -180,6 +181,11 @@ class Markers:
             return [plain]
         spelt = (special_token(self._ids[p]) if i % 2 else p.encode() for i, p in enumerate(pieces))
         return [plain, b"".join(spelt)]
+
+
+def _overlap(text: str, marker: str) -> int:
+    """Return the length of the longest start of `marker` that `text` ends with."""
+    return next(n for n in range(len(text), -1, -1) if text.endswith(marker[:n]))
 
 
 class _Watch:

@@ -1,24 +1,31 @@
 """Free thought, and then a constrained answer."""
 
+import re
 from typing import Any
 
+from fsm_guide.chat.call_states import blanks
+from fsm_guide.chat.framing import BLANKS, MOST_BLANKS
 from fsm_guide.chat.markers import Markers
+from fsm_guide.chat.options import Default, check_answer
 from fsm_guide.chat.output.text import Output, text_of
+from fsm_guide.chat.tools import ToolCalls
 from fsm_guide.constraints.base import Constraint, Context, build_states, data_of
-from fsm_guide.constraints.json_schema import JsonSchema
-from fsm_guide.errors import ConstraintError, UsageError, ValidationError
-from fsm_guide.tables.layout import CALL, EXIT, JUMP
+from fsm_guide.errors import UsageError, ValidationError
+from fsm_guide.tables.layout import CALL, EXIT
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
-_GAP = "\n "  # What may stand between the end marker and the answer,
-_LONGEST_GAP = 2  # and how much of it.
+_BEGIN, _END = Default("<think>"), Default("</think>")
 
 
 class Reasoning(Constraint):
     """Any text up to the marker `end`, and then the `answer`.
 
     The text may start with `begin` or not, so the chat template may have opened the block or
-    not. After `max_tokens` tokens of thought, only the end marker is allowed.
+    not. An `optional` thought does start with `begin`, and the answer may come without it. After
+    `max_tokens` tokens of thought, only the end marker is allowed. If the answer is `ToolCalls`,
+    the start of a call ends the thought too.
+
+    Left out, the markers are `<think>` and `</think>`, but `generate` takes the chat template's.
     """
 
     _kind = "reasoning"
@@ -27,10 +34,14 @@ class Reasoning(Constraint):
         self,
         answer: Any,
         *,
-        begin: str = "<think>",
-        end: str = "</think>",
+        begin: str = _BEGIN,
+        end: str = _END,
         max_tokens: int | None = None,
+        optional: bool = False,
     ) -> None:
+        self._has_markers = begin is not _BEGIN or end is not _END
+        if not isinstance(optional, bool) or (optional and not begin):
+            raise UsageError(f"optional is {optional!r}, but must be False, or True with a begin")
         if not isinstance(begin, str) or not isinstance(end, str) or not end or end in begin:
             raise UsageError(
                 f"begin and end are {begin!r} and {end!r}, but must be strings, and end must be "
@@ -38,7 +49,7 @@ class Reasoning(Constraint):
             )
         if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 0):
             raise UsageError(f"max_tokens is {max_tokens!r}, but must be None or an integer from 0")
-        self._answer = check_answer(answer)
+        self._answer, self._optional = check_answer(answer), optional
         self._begin, self._end, self._max_tokens = begin, end, max_tokens
 
     @property
@@ -46,28 +57,42 @@ class Reasoning(Constraint):
         return self._answer
 
     def _fields(self) -> dict[str, Any]:
-        markers = {"begin": self._begin, "end": self._end}
-        return {"answer": data_of(self._answer), **markers, "max_tokens": self._max_tokens}
+        fields = {"answer": data_of(self._answer), "begin": self._begin, "end": self._end}
+        optional = {"optional": True} if self._optional else {}
+        return {**fields, "max_tokens": self._max_tokens, **optional}
+
+    @property
+    def _call_markers(self) -> tuple[str, ...]:
+        answer = self._answer
+        return answer._framing.markers if isinstance(answer, ToolCalls) else ()
 
     def _build(self, context: Context, module: int, then: int) -> int:
         builder = context.builder
-        gap = answer = build_states(self._answer, context, module, then)
-        for _ in range(_LONGEST_GAP):
-            shorter, gap = gap, builder.action(module, JUMP, answer)
-            for blank in _GAP.encode():
-                builder.edge(gap, blank, blank, shorter)
-        return builder.action(module, CALL, self._thought(context), gap)
+        if isinstance(self._answer, ToolCalls) and self._call_markers:
+            answer, calls = self._answer._turn(context, module, then)
+            thought = self._thought(context, module, blanks(context, module, answer), calls)
+        else:  # In a module of its own, the count of its tokens starts anew.
+            answer, inner = build_states(self._answer, context, module, then), builder.module()
+            entry = self._thought(context, inner, builder.state(inner, EXIT), 0)
+            thought = builder.action(module, CALL, entry, blanks(context, module, answer))
+        return builder.either(module, [thought, answer * self._optional])
 
-    def _thought(self, context: Context) -> int:
-        """Return the entry of a module that takes the thought and its end marker."""
-        builder, module, ends = context.builder, context.builder.module(), [self._end]
-        markers, end = Markers(context, module), builder.state(module, EXIT)
+    def _thought(self, context: Context, module: int, then: int, calls: int) -> int:
+        """Return a state that takes the thought and its end marker, or goes on as `calls`."""
+        builder, markers, ends = context.builder, Markers(context, module), [self._end]
         if self._max_tokens == 0:
-            return builder.text(module, markers.rest_of(self._end, 0), end)
-        entry = markers.free_text(0, ends, ends, lambda _: [end], self._max_tokens or 0)
+            entry = builder.text(module, markers.rest_of(self._end, 0), then)
+        else:
+            triggers = [*ends, *self._call_markers]
+            entry = markers.free_text(
+                calls, triggers, ends, lambda _: [then], self._max_tokens or 0
+            )
+        if self._optional:
+            return blanks(context, module, markers.text(self._begin, entry))
         # As text, `begin` is a part of the thought already.
-        tokens = [builder.text(module, each, entry) for each in markers.spellings(self._begin)[1:]]
-        return builder.either(module, [entry, *tokens])
+        tokens = markers.spellings(self._begin)[1:] if self._max_tokens != 0 else []
+        opened = [blanks(context, module, builder.text(module, each, entry)) for each in tokens]
+        return builder.either(module, [entry, *opened])
 
     def split(self, output: Output, vocabulary: Vocabulary | None = None) -> tuple[str, str]:
         """Return the thought and the answer's text, without the markers and the blanks at them.
@@ -75,21 +100,12 @@ class Reasoning(Constraint):
         `output` is token ids with their `vocabulary`, or a text that still holds the names of
         special tokens. If the thought never ends, raise `ValidationError`.
         """
-        thought, end, answer = text_of(output, vocabulary).partition(self._end)
+        text = text_of(output, vocabulary)
+        end = re.search("|".join(map(re.escape, (self._end, *self._call_markers))), text)
+        if self._optional and not (end and text.lstrip(BLANKS).startswith(self._begin)):
+            return "", text
         if not end:
             raise ValidationError(f"the output has no {self._end}, so it has no answer")
-        gap = answer[:_LONGEST_GAP]
-        answer = gap.lstrip(_GAP) + answer[len(gap) :]
-        return thought.lstrip().removeprefix(self._begin).strip(), answer
-
-
-def check_answer(answer: object) -> Constraint:
-    """Return `answer` as a part of another constraint. A schema or a type stands for its JSON."""
-    if not isinstance(answer, Constraint):
-        try:
-            answer = JsonSchema(answer)
-        except ConstraintError as error:
-            raise UsageError(
-                f"answer must be a Constraint, a schema or a Python type, but {error.message}"
-            ) from None
-    return answer
+        answer = text[end.end() if end[0] == self._end else end.start() :]
+        answer = answer[:MOST_BLANKS].lstrip(BLANKS) + answer[MOST_BLANKS:]
+        return text[: end.start()].lstrip().removeprefix(self._begin).strip(), answer

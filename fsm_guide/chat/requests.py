@@ -10,8 +10,8 @@ from fsm_guide.chat.options import schema_options
 from fsm_guide.chat.tool_changes import offered_tools
 from fsm_guide.chat.tool_choice import read_choice
 from fsm_guide.chat.tool_definitions import Toolbox, read_tools
-from fsm_guide.chat.tool_formats import ToolFormat
-from fsm_guide.chat.tools import ToolCalls
+from fsm_guide.chat.tool_formats import ToolFormat, read_format
+from fsm_guide.chat.tools import HERMES, ToolCalls
 from fsm_guide.constraints.base import Constraint
 from fsm_guide.constraints.sharing import check_sharing
 from fsm_guide.errors import ConstraintError
@@ -21,7 +21,7 @@ _CHOICES = ("function_call", "tool_choice")
 
 def from_request(
     body: Any,
-    tool_format: str | ToolFormat = "hermes",
+    tool_format: str | ToolFormat = HERMES,
     *,
     key_order: str | None = None,
     whitespace: str | int = "flexible",
@@ -48,7 +48,11 @@ def from_request(
         return tools
     if tools is not None and tools._mode in ("required", "one") and not answer.is_content:
         raise conflict(answer.pointer, "/tool_choice")
-    return tools if tools is not None and tools._callable else answer.constraint
+    if tools is not None and tools._callable:
+        return tools
+    if read_format(tool_format).messages and answer.kind != "structural_tag":
+        return ToolCalls([], format=tool_format, answer=answer.constraint)  # For its markers.
+    return answer.constraint
 
 
 def _read(body: Any) -> Fields:

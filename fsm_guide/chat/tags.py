@@ -151,7 +151,9 @@ class _Nodes:
         schema = node.any("json_schema")
         with placed(self.context, f"{node.pointer}/json_schema"):
             place = self.context, self.module, after.state
-            return build_styled(JsonSchema(schema, **options), *place, style, excludes, most > 0)
+            return build_styled(
+                JsonSchema(schema, **options), *place, STYLES.get(style), excludes, most > 0
+            )
 
     def regex(self, node: Fields, after: _After) -> int:
         pattern = node.get("pattern", str)

@@ -2,11 +2,12 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from fsm_guide.chat.chat_templates import format_shown_by
-from fsm_guide.chat.framing import CALL, GROUP, Framing
-from fsm_guide.chat.styles.descriptions import STYLES
+from fsm_guide.chat.framing import CALL, GROUP, MESSAGE, Framing, example
+from fsm_guide.chat.styles.descriptions import ALL_WORDS, STYLES, Style, read_style, with_maps
 from fsm_guide.errors import UsageError
 
 
@@ -15,46 +16,63 @@ class ToolFormat:
     """The text around a model's tool calls.
 
     `call` is one call, with `$name` and then `$arguments`, which are written in `style`; the
-    `variants` are other ways to start one. Each of the `groups` is a way to write calls: `$call`
+    `variants` are other ways to write one. Each of the `groups` is a way to write calls: `$call`
     stands for one, `$calls` for one or more with `separator` between them. In free text, any of
     the `triggers` commits the model to a group that starts with it.
+
+    A format with `messages` has no free text. Before its calls come any number of the messages
+    that hold `$thought` or `$content`, and one that holds `$answer` may come in place of the calls.
+    No message holds a trigger.
     """
 
     call: str
     triggers: tuple[str, ...]
     groups: tuple[str, ...] = ("$calls",)
     separator: str = ""
-    style: str = "json"
+    style: str | Style = "json"
     variants: tuple[str, ...] = ()
+    messages: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for name in ("triggers", "groups", "variants"):
+        for name in ("triggers", "groups", "variants", "messages"):
             texts = getattr(self, name)
             if not isinstance(texts, list | tuple) or not all(isinstance(t, str) for t in texts):
                 raise UsageError(f"{name} is {texts!r}, but must be a list of strings")
             object.__setattr__(self, name, tuple(texts))
-        if self.style not in ("json", *STYLES):
-            raise UsageError(f"style is {self.style!r}, but must be one of {['json', *STYLES]}")
+        style = read_style(self.style)
+        if not isinstance(self.style, str):
+            object.__setattr__(self, "style", style)
         for call in (self.call, *self.variants):
             parts = CALL.fullmatch(call) if isinstance(call, str) else None
-            if not parts or not parts[2 if self.style == "json" else 3]:
-                where = "between them" if self.style == "json" else "after them"
+            if not parts or not parts[3 if style else 2]:
+                where = "after them" if style else "between them"
                 raise UsageError(f"call is {call!r}, but needs $name, $arguments and text {where}")
-            if parts[3] != CALL.split(self.call)[3]:
-                raise UsageError(f"the variant {call!r} must end as call does")
         if not isinstance(self.separator, str):
             raise UsageError(f"separator is {self.separator!r}, but must be a string")
         if not self.groups or not all(map(GROUP.fullmatch, self.groups)):
             raise UsageError(f"groups is {self.groups!r}, but each needs $call or $calls")
-        for group in (framing := Framing(self)).groups:
-            for head, middles in framing.heads.items():
-                start = f"{group.opening}{head}$name{middles[0]}"
-                starts = (start, start.lstrip())
-                if not all(self.triggers) or not any(s.startswith(self.triggers) for s in starts):
-                    raise UsageError(
-                        f"the text before the first name is {group.opening + head!r}, but it must "
-                        "start with one of the triggers, and none of those may be empty"
-                    )
+        if not all(map(MESSAGE.fullmatch, self.messages)) or (
+            self.messages and not any("$answer" in each for each in self.messages)
+        ):
+            raise UsageError(
+                f"messages is {self.messages!r}, but each needs $thought, $content or $answer, "
+                "and one of them $answer"
+            )
+        self._check_triggers()
+
+    def _check_triggers(self) -> None:
+        framing = Framing(self)
+        if not all(self.triggers):
+            raise UsageError(f"triggers is {self.triggers!r}, but none of them may be empty")
+        trigger = re.compile(framing.trigger_pattern(["$name"]) or "(?!)")
+        for group in () if self.messages else framing.groups:
+            for head, rest in framing.heads.items():
+                for middle in rest.middles:
+                    start = example(f"{group.opening}{head}$name{middle}")
+                    if not trigger.match(start) and not trigger.match(start.lstrip()):
+                        raise UsageError(
+                            f"a call starts with {start!r}, but must start with one of the triggers"
+                        )
 
     @classmethod
     def detect(cls, tokenizer: Any) -> "ToolFormat":
@@ -64,10 +82,19 @@ class ToolFormat:
 
 def _section(call: str, opening: str, closing: str, **options: Any) -> ToolFormat:
     """Return a format whose calls all stand between one pair of markers."""
-    trigger = opening.strip()
-    group = f"{opening.lstrip()}$calls{closing}"
-    groups = tuple(dict.fromkeys((group, f"{opening}$calls{closing}")))
-    return ToolFormat(call, (trigger,), groups, **options)
+    return ToolFormat(call, (opening.strip(),), (f"{opening}$calls{closing}",), **options)
+
+
+def _with_python_words(style: str) -> Style:
+    """Templates that print a value as Jinja does have taught their models None, True and False."""
+    return dataclasses.replace(STYLES[style], words=ALL_WORDS)
+
+
+def _bare_json(key: str, start: str = "") -> tuple[str, str]:
+    """Return a call that no marker announces, and its trigger. A name alone makes no call yet."""
+    lead = f'{{$space{start}"name":$space"$name",$space"{key}"'
+    trigger = lead.replace(":", "$space:").replace(",", "$space,").replace("$name", "$string")
+    return lead + ":$space$arguments$space}", trigger
 
 
 def _deepseek(call: str, separator: str) -> ToolFormat:
@@ -77,55 +104,65 @@ def _deepseek(call: str, separator: str) -> ToolFormat:
 
 def _dsml(calls: str, invoke: str, style: str) -> ToolFormat:
     call = f'<｜DSML｜{invoke} name="$name">\n$arguments</｜DSML｜{invoke}>\n'
-    return _section(call, f"\n\n<｜DSML｜{calls}>\n", f"</｜DSML｜{calls}>", style=style)
+    return _section(call, f"<｜DSML｜{calls}>\n", f"</｜DSML｜{calls}>", style=style)
 
 
 _JSON_CALL = '{"name": "$name", "arguments": $arguments}'
-_LLAMA_CALL = '"name": "$name", "parameters": $arguments}'
-_M3 = "]<]minimax[>["
-_TO, _ON = " to=functions.", "<|channel|>commentary"
-# Its calls come after messages on channels, and not in free text: see `harmony.py`.
-HARMONY = ToolFormat(
-    f"{_ON}{_TO}$name <|constrain|>json<|message|>$arguments<|call|>",
-    (_ON + _TO, _TO),
-    ("$call",),
-    variants=tuple(
-        f"{header}<|message|>$arguments<|call|>"
-        for header in (
-            f"{_ON}{_TO}$name<|constrain|>json",
-            f"{_ON}{_TO}$name json",
-            f"{_TO}$name{_ON} json",
-            f"{_TO}$name{_ON} <|constrain|>json",
-        )
+_LLAMA_CALLS, _LLAMA_TRIGGERS = zip(
+    *(
+        _bare_json(key, start)
+        for start in ("", '"type":$space"function",$space')
+        for key in ("parameters", "arguments")
     ),
+    strict=True,
 )
+_BARE_CALL, _BARE_TRIGGER = _bare_json("arguments")
+_FUNCTION = "<function=$name>\n$arguments</function>"
+_M3 = "]<]minimax[>["
+_TO, _AGAIN = " to=functions.$name", "<|end|><|start|>assistant"
+_CONTENT_TYPES = (" <|constrain|>json", "<|constrain|>json", " <|constrain|> json", " json", "")
+_HARMONY_CALLS = [
+    f"{header}{content_type}<|message|>$arguments<|call|>"
+    for channel in ("<|channel|>commentary", "<|channel|>analysis")
+    for header in (channel + _TO, _TO + channel)
+    for content_type in _CONTENT_TYPES
+]
 FORMATS = {
     "hermes": ToolFormat(
         f"<tool_call>\n{_JSON_CALL}\n</tool_call>", ("<tool_call>",), separator="\n"
     ),
     "llama3": ToolFormat(
-        "{" + _LLAMA_CALL,
-        ('{"name":', "<|python_tag|>", '{"type": "function"', '{"type":"function"'),
+        _LLAMA_CALLS[0],
+        (*_LLAMA_TRIGGERS, "<|python_tag|>"),
         ("$calls", "<|python_tag|>$calls"),
         "; ",
-        variants=('{"type": "function", ' + _LLAMA_CALL,),
+        variants=_LLAMA_CALLS[1:],
     ),
     "mistral": ToolFormat(
-        _JSON_CALL, ("[TOOL_CALLS]",), ("[TOOL_CALLS][$calls]", "[TOOL_CALLS] [$calls]"), ", "
+        _JSON_CALL,
+        ("[TOOL_CALLS]",),
+        ("[TOOL_CALLS][$calls]", "[TOOL_CALLS] [$calls]"),
+        ", ",
+        variants=(_JSON_CALL.removesuffix("}") + ', "id": "$id"}',),
     ),
-    "json": ToolFormat(_JSON_CALL, ('{"name":', '[{"name":'), ("$call", "[$calls]"), ", "),
+    "json": ToolFormat(
+        _BARE_CALL,
+        (_BARE_TRIGGER, f"[$space{_BARE_TRIGGER}"),
+        ("$call", "[$space$calls$space]"),
+        ",$space",
+    ),
     "qwen3_coder": ToolFormat(
-        "<tool_call>\n<function=$name>\n$arguments</function>\n</tool_call>",
-        ("<tool_call>",),
+        f"<tool_call>\n{_FUNCTION}\n</tool_call>",
+        ("<tool_call>", "<function="),
         separator="\n",
-        style="qwen_xml",
+        style=_with_python_words("qwen_xml"),
+        variants=(f"{_FUNCTION}\n</tool_call>", _FUNCTION),
     ),
     "glm_4_5": ToolFormat(
         "<tool_call>$name\n$arguments</tool_call>",
         ("<tool_call>",),
-        ("$calls", "\n$calls"),
-        "\n",
-        "glm_xml",
+        separator="\n",
+        style="glm_xml",
     ),
     "glm_4_7": ToolFormat(
         "<tool_call>$name$arguments</tool_call>", ("<tool_call>",), style="glm_xml"
@@ -141,9 +178,24 @@ FORMATS = {
         "<|tool_calls_section_begin|>",
         "<|tool_calls_section_end|>",
     ),
-    "harmony": HARMONY,
+    "harmony": ToolFormat(
+        _HARMONY_CALLS[0],
+        ("<|start|>", "<|channel|>", "<|message|>", "<|call|>", "<|end|>", "<|return|>"),
+        ("$call",),
+        variants=tuple(_HARMONY_CALLS[1:]),
+        messages=(
+            f"<|channel|>analysis<|message|>$thought{_AGAIN}",
+            f"<|channel|>commentary<|message|>$content{_AGAIN}",
+            *(
+                f"<|channel|>final{each}<|message|>$answer<|return|>"
+                for each in _CONTENT_TYPES[::-1]
+            ),
+        ),
+    ),
     "gemma_4": ToolFormat(
-        "<|tool_call>call:$name$arguments<tool_call|>", ("<|tool_call>",), style="gemma"
+        "<|tool_call>call:$name$arguments<tool_call|>",
+        ("<|tool_call>",),
+        style=_with_python_words("gemma"),
     ),
     "function_gemma": ToolFormat(
         "<start_function_call>call:$name$arguments<end_function_call>",
@@ -152,7 +204,7 @@ FORMATS = {
     ),
     "minimax_m2": _section(
         '<invoke name="$name">\n$arguments</invoke>\n',
-        "\n<minimax:tool_call>\n",
+        "<minimax:tool_call>\n",
         "</minimax:tool_call>",
         style="minimax_xml",
     ),
@@ -160,7 +212,7 @@ FORMATS = {
         f'{_M3}<invoke name="$name">$arguments{_M3}</invoke>\n',
         f"{_M3}<tool_call>\n",
         f"{_M3}</tool_call>",
-        style="minimax_m3_xml",
+        style=with_maps(STYLES["minimax_m3_xml"]),
     ),
     "llama4": ToolFormat(
         "$name($arguments)",
@@ -175,6 +227,7 @@ FORMATS = {
         variants=("[TOOL_CALLS]$name[CALL_ID]$id[ARGS]$arguments",),
     ),
 }
+_NAMES = {form: name for name, form in FORMATS.items()}
 # The names that servers have for them, without punctuation.
 _ALIASES = {
     **{name.replace("_", ""): name for name in FORMATS},
@@ -200,7 +253,11 @@ def read_format(form: object) -> ToolFormat:
     return FORMATS[name]
 
 
-def format_data(form: ToolFormat) -> dict[str, Any]:
-    """Return a format as a source holds it."""
-    data = dataclasses.asdict(form)
-    return {k: v for k, v in data.items() if (k, v) not in (("style", "json"), ("variants", ()))}
+def format_data(form: ToolFormat) -> str | dict[str, Any]:
+    """Return a format as a source holds it: by name if it has one, so that it can be mended."""
+    return _NAMES.get(form) or dataclasses.asdict(form)
+
+
+def format_from(data: str | Mapping[str, Any]) -> ToolFormat:
+    """Undo `format_data`."""
+    return FORMATS[data] if isinstance(data, str) else ToolFormat(**data)

@@ -14,30 +14,27 @@ from fsm_guide.chat.calls import ToolCall, read_calls
 from fsm_guide.chat.custom_tools import TEXT_INPUT, build_input
 from fsm_guide.chat.docstrings import describe_parameters
 from fsm_guide.chat.documents import as_data
-from fsm_guide.chat.framing import Framing
-from fsm_guide.chat.harmony import build_turn
-from fsm_guide.chat.markers import Markers, stop_names
-from fsm_guide.chat.options import placed, schema_options
+from fsm_guide.chat.framing import Framing, pieces
+from fsm_guide.chat.markers import stop_names
+from fsm_guide.chat.options import Default, check_answer, placed, schema_options
 from fsm_guide.chat.output.parts import Part, Parts
 from fsm_guide.chat.output.text import Output, text_of
 from fsm_guide.chat.output.values import as_json
-from fsm_guide.chat.reasoning import check_answer
 from fsm_guide.chat.styles.syntax import build_styled
 from fsm_guide.chat.tool_choice import read_choice
 from fsm_guide.chat.tool_definitions import Definition, read_tools
-from fsm_guide.chat.tool_formats import HARMONY, ToolFormat, format_data, read_format
+from fsm_guide.chat.tool_formats import ToolFormat, format_data, format_from, read_format
 from fsm_guide.chat.wrappers import unwrapped
 from fsm_guide.constraints.base import Constraint, Context, build_states, data_of
 from fsm_guide.constraints.json_schema import JsonSchema, root_of
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UsageError, ValidationError
 from fsm_guide.schema.form import Node
 from fsm_guide.schema.type_names import type_schema
-from fsm_guide.tables.layout import JUMP
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
+HERMES = Default("hermes")
 _ID_LENGTH = 9  # Mistral's chat templates take no other length, and only letters and digits.
 _NO_OBJECT = 'arguments are an object, so write "type": "object"'
-_SORTED_STYLES = ("gemma", "function_gemma")  # Their chat templates sort the keys.
 
 
 class ToolCalls(Constraint):
@@ -45,7 +42,8 @@ class ToolCalls(Constraint):
 
     `tools` holds definitions as OpenAI, Anthropic or an MCP server writes them, typed Python
     functions or Pydantic models, and `tool_choice` is as in those APIs. `format` is a `ToolFormat`
-    or the name of one. Without `parallel`, the output ends after one call. With an `answer`, there
+    or the name of one. Left out, it is "hermes", but `generate` takes that of the chat template.
+    Without `parallel`, the output ends after one call. With an `answer`, there
     is no free text: a turn that calls no tool satisfies it. The other options are `JsonSchema`'s.
     By default, arguments come in any order, and only those that a tool's schema allows.
     """
@@ -58,7 +56,7 @@ class ToolCalls(Constraint):
         *,
         tool_choice: Any = "auto",
         parallel: bool = True,
-        format: str | ToolFormat = "hermes",
+        format: str | ToolFormat = HERMES,
         answer: Constraint | None = None,
         key_order: str = "any",
         whitespace: str | int = "flexible",
@@ -66,7 +64,7 @@ class ToolCalls(Constraint):
         defer: bool = False,
         registry: Mapping[str, Any] | None = None,
     ) -> None:
-        form = read_format(format)
+        form, self._has_format = read_format(format), format is not HERMES
         if not isinstance(parallel, bool):
             raise UsageError(f"parallel is {parallel!r}, but must be True or False")
         self._options = schema_options(
@@ -82,7 +80,8 @@ class ToolCalls(Constraint):
         self._format, self._parallel = form, parallel and may_be_parallel
         self._answer = None if answer is None else check_answer(answer)
         self._framing = framing = Framing(form)
-        for middle in filter(None, (m for middles in framing.heads.values() for m in middles)):
+        middles = (pieces(each)[0] for rest in framing.heads.values() for each in rest.middles)
+        for middle in filter(None, middles):
             for name in self._tools:
                 if (name + middle).find(middle) < len(name):
                     raise ConstraintError(
@@ -104,6 +103,11 @@ class ToolCalls(Constraint):
             message, {name: self._tools[name] for name in self._callable}, self._schema
         )
 
+    @property
+    def format(self) -> ToolFormat:
+        """How its calls are written."""
+        return self._format
+
     def _fields(self) -> dict[str, Any]:
         return {
             "tools": [tool.definition for tool in self._tools.values()],
@@ -116,40 +120,41 @@ class ToolCalls(Constraint):
 
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> "ToolCalls":
-        return cls(**{**fields, "format": ToolFormat(**fields["format"])})
+        return cls(**{**fields, "format": format_from(fields["format"])})
 
     def _build(self, context: Context, module: int, then: int) -> int:
-        markers, framing = Markers(context, module), self._framing
-        arguments = functools.partial(self._arguments, context)
-        calls = CallStates(context, module, framing, self._callable, arguments)
+        return self._turn(context, module, then)[0]
+
+    def _turn(self, context: Context, module: int, then: int) -> tuple[int, int]:
+        """Return the entry, and the state that takes the first call; 0 if there can be none."""
+        arguments = functools.partial(self._arguments, context, {})
+        calls = CallStates(context, module, self._framing, self._callable, arguments)
         many, may_answer = self._parallel and self._mode != "one", self._mode in ("none", "auto")
         answer = None
         if may_answer and self._answer:
             answer = functools.partial(build_states, self._answer, context, module)
-        if self._format == HARMONY:
-            return build_turn(context, module, then, calls.groups(then, False), may_answer, answer)
+        if self._framing.messages:
+            return calls.turn_of_messages(then, many, may_answer, answer)
         if answer or not may_answer:
-            ways = markers.one_of(calls.groups(then, many)), answer(then) if answer else 0
-            return context.builder.either(module, ways)
-        again = context.builder.state(module)
-        starts = calls.groups(again if many else then, many, in_free_text=True)
-        begins, bodies = [begin for begin, _ in starts], [body for _, body in starts]
-        entry = markers.free_text(then, framing.triggers([*self._tools]), begins, lambda _: bodies)
-        context.builder.link(again, JUMP, entry)
-        return entry
+            return calls.bare_turn(then, many, answer)
+        return calls.free_turn(then, many, [*self._tools])
 
-    def _arguments(self, context: Context, name: str, module: int, then: int) -> int:
+    def _arguments(
+        self, context: Context, roots: dict[str, Node], name: str, module: int, then: int
+    ) -> int:
+        """`roots` keeps each tool's normal form, so that all ways to call it share modules."""
         definition, pointer, *_ = self._tools[name]
         grammar = definition.get("custom", {}).get("format", {}).get("grammar")
         with placed(context, pointer, f"in {name!r}, "):
-            schema = self._schema(definition)
+            schema, style = self._schema(definition), self._framing.style
             if grammar is not None:
-                return build_input(grammar, schema, context, module, then, self._format.style)
-            # Before draft 2019-09, a "type" beside "$ref" says nothing.
-            if not (objects := root_of(schema, context).objects):
-                raise UnsatisfiableError(_NO_OBJECT, "/type")
-            root = Node(objects=objects)
-            return build_styled(schema, context, module, then, self._format.style, root=root)
+                return build_input(grammar, schema, context, module, then, style)
+            if name not in roots:
+                # Before draft 2019-09, a "type" beside "$ref" says nothing.
+                if not (objects := root_of(schema, context).objects):
+                    raise UnsatisfiableError(_NO_OBJECT, "/type")
+                roots[name] = Node(objects=objects)
+            return build_styled(schema, context, module, then, style, root=roots[name])
 
     def _schema(self, tool: Definition) -> JsonSchema:
         """Each tool's schema is a document of its own, so its references reach no other tool."""
@@ -159,7 +164,8 @@ class ToolCalls(Constraint):
         typed = type_schema(schema.get("type") or "object")
         if typed is None or "object" not in typed.get("type", "object"):  # A name, or a list.
             raise UnsatisfiableError(_NO_OBJECT, "/type")
-        order: dict[str, Any] = {"key_order": "any"} if self._format.style in _SORTED_STYLES else {}
+        style = self._framing.style  # The templates that write Gemma's braces sort the keys.
+        order: dict[str, Any] = {"key_order": "any"} if style and style.arguments.opening else {}
         return JsonSchema({**typed, **schema, "type": "object"}, **self._options | order)
 
     def parse(self, output: Output, vocabulary: Vocabulary | None = None) -> dict[str, Any]:
@@ -171,15 +177,14 @@ class ToolCalls(Constraint):
         text, framing = text_of(output, vocabulary), self._framing
         # The last marker may have been an EOS, which is no part of the text.
         stops = stop_names(vocabulary) if isinstance(vocabulary, Vocabulary) else ("<|call|>",)
-        endings = tuple(framing.tail + group.closing for group in framing.groups)
-        stop = next((name for name in stops if any(e.endswith(name) for e in endings)), "")
+        stop = next((name for name in stops if any(e.endswith(name) for e in framing.endings)), "")
         parts = self._read(text)
         if parts.fault is not None and stop:
             parts = self._read(text + stop)
         try:
             return self._message(parts)
         except ValidationError:
-            if self._format == HARMONY or not self._may_be_answer(text, parts):
+            if framing.messages or not self._may_be_answer(text, parts):
                 raise
             return {"role": "assistant", "content": text}
 
@@ -211,7 +216,7 @@ class ToolCalls(Constraint):
                 "tool that may be called"
             )
         answers = [parts.text_of(part) for part in found if part.kind == "answer"]
-        content = ("\n" if self._format == HARMONY else "").join(answers[-parts.is_final :])
+        content = ("\n" if self._framing.messages else "").join(answers[-parts.is_final :])
         if not calls and self._mode in ("required", "one"):
             raise ValidationError(f"a tool call is required, but {content[:60]!r} holds none")
         thought = "\n".join(parts.text_of(part) for part in found if part.kind == "thought")

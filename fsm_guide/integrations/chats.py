@@ -9,7 +9,6 @@ import jinja2
 import fsm_guide as fg
 from fsm_guide.advice.tool_prompts import describe_tools
 from fsm_guide.chat.framing import Framing
-from fsm_guide.constraints.base import fields_of
 from fsm_guide.errors import UsageError
 from fsm_guide.integrations.local import messages_of
 
@@ -188,5 +187,5 @@ def _as_function(definition: Mapping[str, Any]) -> dict[str, Any]:
 
 def _framing_of(tools: fg.ToolCalls | None) -> Framing:
     """Arguments are at hand as JSON, so a format with another style gives way to a plain one."""
-    form = fg.ToolFormat(**fields_of(tools)["format"]) if tools else _PLAIN
+    form = tools.format if tools else _PLAIN
     return Framing(form if form.style == "json" else _PLAIN)

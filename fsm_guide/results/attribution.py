@@ -12,7 +12,6 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fsm_guide.chat.output.parts import Part, Parts
-from fsm_guide.chat.styles.descriptions import STYLES
 from fsm_guide.runtime.scanner import Kind, Scanner, Value
 
 _JSON_CONTAINER = re.compile(rb'\{\s*["}]|\[\s*(?:["{[\]0-9-]|true|false|null)')
@@ -43,7 +42,7 @@ def attribute(
         own = _clipped(pieces, part.start, part.end)
         if part.scanner is not None:
             fields |= {part.pointer + at: each for at, each in attribute_json(own, wanted).items()}
-        elif (style := STYLES.get(part.style)) and not style.objects and not style.quote:
+        elif part.style and not part.style.objects and not part.style.quote:
             fields |= {part.pointer + at: each for at, each in _attribute_markup(own, wanted, part)}
         elif part.kind != "thought":
             found = _attribute_text(own, wanted, _is_last(parts, part))

@@ -20,23 +20,13 @@ def real_files(prefix):
         return [json.load(archive.extractfile(each)) for each in members]
 
 
-NOT_YET = {
-    "python_words-qwen3_coder": "True and None are not taken in XML styles",
-    "call_ends_thought": "a call does not end a thought",
-    "harmony_response_format": "a response format alone does not allow Harmony's channels",
-    "harmony_constrained_final": "Harmony's final header takes no content type",
-}
-
-
 def requests():
     lines = (DATA / "requests.jsonl").read_text("utf-8").splitlines() if DATA.exists() else []
-    for case in map(json.loads, lines):
-        gap = NOT_YET.get(case["name"])
-        yield pytest.param(case, id=case["name"], marks=[pytest.mark.xfail(reason=gap)] * bool(gap))
+    return [pytest.param(case, id=case["name"]) for case in map(json.loads, lines)]
 
 
 @pytest.mark.filterwarnings("ignore::fsm_guide.errors.FsmGuideWarning")
-@pytest.mark.parametrize("case", list(requests()))
+@pytest.mark.parametrize("case", requests())
 def test_requests(case):
     try:
         if "grammar" in case:

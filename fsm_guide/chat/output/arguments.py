@@ -1,19 +1,18 @@
 """Reads the arguments of a call, in JSON or in a style, without a look at their schema."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from fsm_guide._util.pointers import escaped
 from fsm_guide.chat.output.cursor import Cursor, MalformedError, Waiting
-from fsm_guide.chat.output.values import Either, Value, from_json
+from fsm_guide.chat.output.values import Either, Value, from_literal
 from fsm_guide.chat.styles.descriptions import GAP, Layout, Style
-from fsm_guide.runtime.scanner import Kind, Scanner
-from fsm_guide.schema.json.scalars import WORDS
+from fsm_guide.runtime.scanner import Scanner
 
 _HOLES = re.compile(r"(\$gap|\$key|\$type)")
 _WORD = r"[\w.+-]+"
+_PYTHON_MARKS = "\"'[]{}"
 _CHUNK = 256  # Bytes that a scanner gets at once, so that it does not run through later calls.
 
 
@@ -39,11 +38,30 @@ def skip_json(cursor: Cursor) -> Waiting[None]:
     cursor.at = start + scanner.values[0].end
 
 
-class StyleReader:
-    """Adds each argument to `found` as it begins. `tail` is what follows the arguments."""
+def _skip_python(cursor: Cursor) -> Waiting[None]:
+    """Take one string, list or dict."""
+    depth = 0
+    while mark := (yield from cursor.take(_PYTHON_MARKS)):
+        depth += (mark in "[{") - (mark in "]}")
+        while mark in "\"'":
+            yield from cursor.until([mark, "\\"])
+            if (yield from cursor.take([mark])):
+                break
+            yield from cursor.expect("\\")
+            yield from cursor.take([mark, "\\"])
+        if not depth:
+            return
+        yield from cursor.until(_PYTHON_MARKS)
+    raise MalformedError
 
-    def __init__(self, cursor: Cursor, style: Style, tail: str, found: list[Argument]) -> None:
-        self._cursor, self._style, self._tail, self._found = cursor, style, tail, found
+
+class StyleReader:
+    """Adds each argument to `found` as it begins. One of the `tails` follows the arguments."""
+
+    def __init__(
+        self, cursor: Cursor, style: Style, tails: list[str], found: list[Argument]
+    ) -> None:
+        self._cursor, self._style, self._tails, self._found = cursor, style, tails, found
 
     def arguments(self) -> Waiting[dict[str, Value]]:
         return _object((yield from self._members(self._style.arguments, is_outermost=True)))
@@ -54,7 +72,7 @@ class StyleReader:
         start = layout.member.partition("$value")[0]
         while (yield from self._goes_on(layout, start)):
             holes = yield from self._template(start)
-            key = layout.keys.read(holes.get("$key", ""))
+            key = layout.read(holes.get("$key", ""))
             argument = Argument(f"/{escaped(key)}", cursor.at)
             self._found += [argument] * is_outermost
             if self._style.quote:
@@ -62,9 +80,9 @@ class StyleReader:
             else:
                 members.append((key, (yield from self._marked_up(layout, holes.get("$type")))))
             argument.end = cursor.at
-            yield from cursor.expect(
-                layout.closer + layout.trailer.replace("$key", holes.get("$key", ""))
-            )
+            again = yield from self._template(layout.closer + layout.trailer)
+            if again and again["$key"] != holes["$key"] and not layout.extra_key:
+                raise MalformedError
             start = layout.separator + layout.member.partition("$value")[0]
         yield from self._template(layout.closing)
         return members
@@ -78,8 +96,8 @@ class StyleReader:
                 [layout.closer] if layout.closer else []
             )  # In </key>, it starts as a lead does.
             return (yield from self._cursor.peek([lead, *closer])) == lead
-        end = layout.closing or self._tail
-        return (yield from self._cursor.has_more()) and not (yield from self._cursor.peek([end]))
+        ends = [layout.closing] if layout.closing else self._tails
+        return (yield from self._cursor.has_more()) and not (yield from self._cursor.peek(ends))
 
     def _template(self, template: str) -> Waiting[dict[str, str]]:
         """Take the text of a template, and return what fills its holes."""
@@ -93,15 +111,12 @@ class StyleReader:
 
     def _bracketed(self) -> Waiting[Value]:
         cursor, style = self._cursor, self._style
-        if not (opener := (yield from cursor.peek([style.quote, "[", "{"]))):
-            word = yield from cursor.match(_WORD)
-            return _sure(from_json(dict(zip(style.words, WORDS, strict=True)).get(word, word)))
+        if not (opener := (yield from cursor.peek([style.quote, "[", "{", *"'" * style.reprs]))):
+            return _sure(from_literal((yield from cursor.match(_WORD)), style))
         if not style.objects or not style.arrays:
             start = cursor.at
-            yield from skip_json(cursor)
-            return _sure(
-                from_json("".join(_with_json_words(cursor.text[start : cursor.at], style)))
-            )
+            yield from _skip_python(cursor)
+            return _sure(from_literal(cursor.since(start), style))
         if opener == "{":
             return _object((yield from self._members(style.objects)))
         if opener == "[":
@@ -114,13 +129,14 @@ class StyleReader:
     def _marked_up(self, layout: Layout, mark: str | None) -> Waiting[Value]:
         cursor, style = self._cursor, self._style
         if mark is not None and style.objects and style.arrays:
-            if mark == style.types["array"]:
+            if mark == style.mark("array"):
                 return [value for _, value in (yield from self._members(style.arrays))]
-            if mark == style.types["object"]:
+            if mark == style.mark("object"):
                 return _object((yield from self._members(style.objects)))
         text = yield from cursor.until([style.reserved or layout.closer])
         if mark is not None:
-            return text if mark == style.types["string"] else _sure(from_json(text))
+            is_string = mark == style.mark("string")
+            return _unframed(text, style) if is_string else _sure(from_literal(text, style))
         if style.objects and not (yield from cursor.peek([layout.closer])):
             if text.strip():
                 raise MalformedError
@@ -134,7 +150,7 @@ class StyleReader:
 
 def _untyped(text: str, style: Style) -> Value:
     """Return the readings of a text whose type the style does not show, the likeliest first."""
-    string, other = text.removeprefix(style.frame).removesuffix(style.frame), from_json(text)
+    string, other = _unframed(text, style), from_literal(text, style)
     if style.objects and not text:
         return Either((string, [], {}))
     if (
@@ -148,14 +164,8 @@ def _untyped(text: str, style: Style) -> Value:
     return Either((other, string) if is_tight else (string, other))
 
 
-def _with_json_words(text: bytearray, style: Style) -> Iterator[str]:
-    meanings, at = dict(zip(style.words, WORDS, strict=True)), 0
-    for value in Scanner(text).values:
-        if value.kind is Kind.WORD and value.end:
-            yield text[at : value.start].decode(errors="replace")
-            word, at = text[value.start : value.end].decode(errors="replace"), value.end
-            yield meanings.get(word, word)
-    yield text[at:].decode(errors="replace")
+def _unframed(text: str, style: Style) -> str:
+    return text.removeprefix(style.frame[0]).removesuffix(style.frame[1])
 
 
 def _object(members: list[tuple[str, Value]]) -> dict[str, Value]:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Generator, Iterable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+
+from fsm_guide.chat.framing import HOLES, Pieces
 
 _Found = TypeVar("_Found")
 Waiting = Generator[None, None, _Found]  # It yields whenever it needs more text.
@@ -10,6 +12,11 @@ Waiting = Generator[None, None, _Found]  # It yields whenever it needs more text
 
 class MalformedError(Exception):
     """The text does not go on as it must."""
+
+
+class Match(NamedTuple):
+    end: int  # Counted from the cursor.
+    holes: dict[str, str]
 
 
 class Cursor:
@@ -27,16 +34,39 @@ class Cursor:
             yield
         return self.at + than < len(self.text)
 
-    def peek(self, markers: Iterable[str]) -> Waiting[str | None]:
-        """Return the longest of the markers that comes next, if any does."""
+    def peek(self, markers: Iterable[str], offset: int = 0) -> Waiting[str | None]:
+        """Return the longest of the markers that comes after `offset` bytes, if any does."""
         spellings = {marker.encode(): marker for marker in markers}
         longest = max(map(len, spellings), default=0)
         while True:
-            ahead = self.text[self.at : self.at + longest]
+            ahead = self.text[self.at + offset : self.at + offset + longest]
             if self.has_ended or not any(s != ahead and s.startswith(ahead) for s in spellings):
                 found = (marker for data, marker in spellings.items() if ahead.startswith(data))
                 return max(found, key=len, default=None)
             yield
+
+    def ahead(self, pieces: Pieces, offset: int = 0) -> Waiting[Match | None]:
+        """Look for texts and holes after `offset` bytes, and take nothing."""
+        holes = {}
+        for number, piece in enumerate(pieces):
+            if number % 2:
+                hole, start = HOLES[piece], self.at + offset
+                is_open = re.compile(f"[{hole.characters}]*".encode()).fullmatch
+                while is_open(self.text, start) and not self.has_ended:
+                    yield
+                if not (found := re.compile(hole.pattern.encode()).match(self.text, start)):
+                    return None
+                holes[piece] = text = found[0].decode()
+            elif (yield from self.peek([text := piece], offset)) is None:
+                return None
+            offset += len(text.encode())
+        return Match(offset, holes)
+
+    def longest(self, templates: Iterable[Pieces], offset: int = 0) -> Waiting[Match | None]:
+        found = []
+        for pieces in templates:
+            found.append((yield from self.ahead(pieces, offset)))
+        return max(filter(None, found), key=lambda each: each.end, default=None)
 
     def take(self, markers: Iterable[str]) -> Waiting[str | None]:
         if marker := (yield from self.peek(markers)):
@@ -49,8 +79,8 @@ class Cursor:
 
     def until(self, stops: Iterable[str]) -> Waiting[str]:
         """Take the text up to the first of the `stops`, or else up to the end."""
-        start, firsts = self.at, b"|".join({re.escape(stop.encode()[:1]) for stop in stops})
-        first = re.compile(firsts or b"(?!)")
+        start, stops = self.at, list(stops)
+        first = re.compile(b"|".join({re.escape(stop.encode()[:1]) for stop in stops}) or b"(?!)")
         while (yield from self.has_more()):
             found = first.search(self.text, self.at)
             self.at = found.start() if found else len(self.text)

@@ -1,22 +1,21 @@
 """Splits an output into thought, answer and tool calls: while it is written, or all at once."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from fsm_guide.chat import harmony
-from fsm_guide.chat.framing import BLANKS, Framing, Lead
+from fsm_guide.chat.framing import BLANKS, MOST_BLANKS, Framing, Pieces, pieces
 from fsm_guide.chat.output.arguments import Argument, StyleReader, skip_json
 from fsm_guide.chat.output.cursor import Cursor, MalformedError, Waiting
 from fsm_guide.chat.output.values import Value
-from fsm_guide.chat.styles.descriptions import STYLES
-from fsm_guide.chat.tool_formats import HARMONY, ToolFormat
+from fsm_guide.chat.styles.descriptions import Style
+from fsm_guide.chat.tool_formats import format_from
 from fsm_guide.constraints.base import Constraint, data_of
 from fsm_guide.runtime.scanner import Scanner
 
 PartKind = Literal["thought", "answer", "call"]
-_GAP = ("\n", " ")  # After a thought, up to two of these belong to no part.
-_CHANNELS: dict[str, PartKind] = {harmony.THOUGHT: "thought", harmony.COMMENT: "answer"}
+_BLANK_RUN = 2 * MOST_BLANKS  # Those after a thought, and those before a call.
 
 
 @dataclass(slots=True)
@@ -32,9 +31,27 @@ class Part:
     name: str | None = None  # The tool that is called,
     name_start: int = 0  # where that is written,
     call_id: str = ""  # and the id that the model gave the call, if any.
-    style: str = "json"
+    style: Style | None = None
     arguments: list[Argument] = field(default_factory=list)  # In a style: those that have begun,
     value: Value | None = None  # and all of them, once they are whole.
+
+
+class _Lead(NamedTuple):
+    """The start of a call, up to its arguments. Offsets count from the cursor."""
+
+    end: int
+    before: str  # The group's opening, or the separator,
+    head_start: int  # and where that ends.
+    name: str
+    name_start: int
+    holes: dict[str, str]
+    tails: list[Pieces]
+
+
+class _Tools(NamedTuple):
+    framing: Framing
+    kinds: dict[str, str]  # The type of each tool, by name.
+    pointer: str
 
 
 class Parts:
@@ -46,7 +63,7 @@ class Parts:
     def __init__(self, constraint: Constraint) -> None:
         self.found: list[Part] = []
         self.fault: int | None = None
-        self.is_final = False  # Whether the last part is the final message of a turn of gpt-oss.
+        self.is_final = False  # Whether the last part is the message that ends a turn of messages.
         self._cursor, self._call_start = Cursor(), 0
         self.text = self._cursor.text
         self._reading = self._read(data_of(constraint), "")
@@ -66,18 +83,12 @@ class Parts:
         """Let go of the reader, which is a generator and so cannot be copied or pickled."""
         del self._reading
 
-    def _read(self, data: dict[str, Any], pointer: str, last: str = "") -> Waiting[None]:
-        """`last` is a marker that may end the output, and is then no part of it."""
+    def _read(self, data: dict[str, Any], pointer: str, lasts: Sequence[str] = ()) -> Waiting[None]:
+        """`lasts` are markers that may end the output, and are then no part of it."""
         cursor = self._cursor
         if data["kind"] == "reasoning":
-            while (yield from cursor.take(_GAP)):
-                pass
-            yield from cursor.take([data["begin"]])
-            yield from self._fill("thought", pointer, [data["end"]])
-            yield from cursor.take([data["end"]])
-            if (yield from cursor.take(_GAP)):
-                yield from cursor.take(_GAP)
-            yield from self._read(data["answer"], pointer)
+            yield from self._thought(data, pointer)
+            yield from self._read(data["answer"], pointer, lasts)
         elif data["kind"] == "tool_calls":
             try:
                 yield from self._turn(data, pointer)
@@ -91,86 +102,166 @@ class Parts:
             part = self._open(
                 "answer", pointer, Scanner() if data["kind"] == "json_schema" else None
             )
-            yield from cursor.until([last] * bool(last))
-            while (yield from cursor.has_more(len(last.encode()))):
+            while (yield from cursor.has_more()):
+                yield from cursor.until(filter(None, lasts))
+                last = (yield from cursor.peek(lasts)) or ""
+                if not (yield from cursor.has_more(len(last.encode()))):
+                    break
                 cursor.at += 1
-                yield from cursor.until([last])
             self._close(part)
 
-    def _turn(self, data: dict[str, Any], pointer: str) -> Waiting[None]:
-        cursor, form, content = self._cursor, ToolFormat(**data["format"]), f"{pointer}/content"
-        kinds = {tool[tool["type"]]["name"]: tool["type"] for tool in data["tools"]}
-        framing = Framing(form)
-        first = framing.leads(kinds, [group.opening for group in framing.groups])
-        if form == HARMONY:
-            while (header := (yield from cursor.take([*_CHANNELS, harmony.FINAL]))) in _CHANNELS:
-                yield from self._fill(_CHANNELS[header or ""], content, [harmony.NEXT_MESSAGE])
-                yield from cursor.take([harmony.NEXT_MESSAGE])
-            self.is_final = header == harmony.FINAL
-        if self.is_final or (data["answer"] and not (yield from cursor.peek(first))):
-            last = harmony.RETURN * self.is_final
-            yield from self._read(data["answer"] or {"kind": "text"}, content, last)
+    def _n_blanks(self, most: int) -> Waiting[int]:
+        n = 0
+        while n < most and (yield from self._cursor.peek(BLANKS, n)):
+            n += 1
+        return n
+
+    def _thought(self, data: dict[str, Any], pointer: str) -> Waiting[None]:
+        cursor, answer = self._cursor, data["answer"]
+        n = yield from self._n_blanks(_BLANK_RUN)
+        begin = yield from cursor.peek([data["begin"]], n)
+        if data.get("optional") and not begin:
             return
-        stops, is_free = (
-            [*first, *framing.triggers([*kinds])],
-            form != HARMONY and not data["answer"],
-        )
-        while (yield from cursor.has_more()):
-            self._call_start = cursor.at
-            if (yield from cursor.peek(first)):
-                yield from self._group(framing, kinds, first, pointer)
-            elif is_free and not (yield from cursor.peek(stops)):
-                yield from self._fill("answer", content, stops)
-            else:
+        cursor.at += n + len((begin or "").encode())
+        has_calls = answer["kind"] == "tool_calls"
+        markers = Framing(format_from(answer["format"])).markers if has_calls else ()
+        yield from self._fill("thought", pointer, [data["end"], *markers])
+        if (yield from cursor.take([data["end"]])):
+            cursor.at += yield from self._n_blanks(MOST_BLANKS)
+
+    def _turn(self, data: dict[str, Any], pointer: str) -> Waiting[None]:
+        cursor, content = self._cursor, f"{pointer}/content"
+        kinds = {tool[tool["type"]]["name"]: tool["type"] for tool in data["tools"]}
+        tools = _Tools(Framing(format_from(data["format"])), kinds, pointer)
+        if tools.framing.messages:
+            yield from self._messages(tools, data["answer"])
+            return
+        has_calls = False
+        while True:
+            n, lead = (yield from self._n_blanks(_BLANK_RUN)), None
+            for offset in range(n + 1):  # Blanks around calls belong to no part.
+                if lead := (yield from self._first_lead(tools, offset)):
+                    break
+            if lead:
+                yield from self._group(tools, lead, offset)
+                has_calls = True
+            elif data["answer"] and not has_calls:
+                yield from self._read(data["answer"], content)
+                return
+            elif not (yield from cursor.has_more(n * has_calls)):
+                return
+            elif data["answer"]:
                 raise MalformedError
-        if form == HARMONY and not (self.found and self.found[-1].kind == "call"):
+            else:
+                yield from self._free_text(tools, content)
+
+    def _free_text(self, tools: _Tools, pointer: str) -> Waiting[None]:
+        """Take the text up to the next call. A trigger in it started no call as it should."""
+        cursor, framing, part = self._cursor, tools.framing, self._open("answer", pointer)
+        firsts = {pieces(g.opening + head)[0][:1] for g in framing.groups for head in framing.heads}
+        while (yield from cursor.has_more()) and not (yield from self._first_lead(tools)):
+            cursor.at += 1
+            if all(firsts):
+                yield from cursor.until(firsts)
+        self._close(part)
+        pattern = framing.trigger_pattern(tools.kinds).encode(errors="surrogatepass")
+        if found := re.compile(pattern or b"(?!)").search(self.text, part.start, part.end):
+            self._call_start = found.start()
             raise MalformedError
 
-    def _group(
-        self, framing: Framing, kinds: dict[str, str], first: dict[str, Lead], pointer: str
-    ) -> Waiting[None]:
-        cursor, leads, start = self._cursor, first, self._cursor.at
-        opening = first[(yield from cursor.peek(first)) or ""].before
-        groups = [group for group in framing.groups if group.opening == opening]
-        further = framing.leads(kinds, [framing.separator] * any(group.many for group in groups))
-        gaps = []  # The opening and the separators.
-        while lead := leads.get((yield from cursor.take(leads)) or ""):
-            gaps.append((start, start + len(lead.before.encode())))
-            blanks = {}
-            for blank, text in zip(lead.rest[::2], lead.rest[1::2], strict=True):
-                blanks[blank] = yield from cursor.match(BLANKS[blank])
-                yield from cursor.expect(text)
-            body = "custom" if kinds[lead.name] == "custom" else "function/arguments"
-            number = sum(each.kind == "call" for each in self.found)
-            part = self._open("call", f"{pointer}/tool_calls/{number}/{body}")
-            part.name, part.name_start, part.style = (
-                lead.name,
-                start + lead.name_offset,
-                framing.style,
-            )
-            counted = f"functions.{lead.name}:{blanks['$index']}" if "$index" in blanks else ""
-            part.call_id = blanks.get("$id", counted)
-            yield from self._arguments(part, framing.tail)
-            leads, start = further, cursor.at
-        if (yield from cursor.take(group.closing for group in groups)) is None:
-            # In free text, a guide may have taken the "[" of "[$calls]" for text before a "$call".
-            if not any(opening.endswith(g.opening) and not g.closing for g in framing.groups):
+    def _messages(self, tools: _Tools, answer: dict[str, Any] | None) -> Waiting[None]:
+        cursor, content = self._cursor, f"{tools.pointer}/content"
+        while not (lead := (yield from self._first_lead(tools))):
+            self._call_start = cursor.at
+            opening = yield from cursor.take(each.opening for each in tools.framing.messages)
+            alike = [each for each in tools.framing.messages if each.opening == opening]
+            ends = [each.closing for each in alike if each.kind != "answer"]
+            lasts = [each.closing for each in alike if each.kind == "answer"]
+            if lasts and (answer or not ends) and not (yield from cursor.peek(ends)):
+                self.is_final = True
+                yield from self._read(answer or {"kind": "text"}, content, lasts)
+                return
+            if not alike:
                 raise MalformedError
-            self.found += [
-                Part("answer", f"{pointer}/content", *gap, is_whole=True) for gap in gaps
-            ]
+            kind: PartKind = "thought" if alike[0].kind == "thought" else "answer"
+            yield from self._fill(kind, content, list(filter(None, ends + lasts)))
+            yield from cursor.take(ends + lasts)
+            if not (yield from cursor.has_more()):
+                if not lasts:
+                    raise MalformedError
+                self.is_final = True
+                return
+        yield from self._group(tools, lead)
+        if (yield from cursor.has_more()):
+            raise MalformedError
 
-    def _arguments(self, part: Part, tail: str) -> Waiting[None]:
-        cursor = self._cursor
-        if part.style == "json":
+    def _first_lead(self, tools: _Tools, offset: int = 0) -> Waiting[_Lead | None]:
+        return self._lead(tools, [group.opening for group in tools.framing.groups], offset)
+
+    def _lead(self, tools: _Tools, befores: list[str], offset: int = 0) -> Waiting[_Lead | None]:
+        """Return the longest start of a call that follows one of the `befores`."""
+        cursor, leads = self._cursor, []
+        for before in befores:
+            opened = yield from cursor.ahead(pieces(before), offset)
+            for head, rest in tools.framing.heads.items() if opened else ():
+                if not opened or not (at := (yield from cursor.ahead(pieces(head), opened.end))):
+                    continue
+                longest = (yield from cursor.peek(tools.kinds, at.end)) or ""
+                for name in filter(longest.startswith, tools.kinds):
+                    middles = [pieces(f"$name{middle}", name) for middle in rest.middles]
+                    if found := (yield from cursor.longest(middles, at.end)):
+                        holes, tails = at.holes | found.holes, [pieces(t, name) for t in rest.tails]
+                        leads.append(
+                            _Lead(found.end, before, opened.end, name, at.end, holes, tails)
+                        )
+        return max(leads, key=lambda lead: lead.end, default=None)
+
+    def _group(self, tools: _Tools, first: _Lead, offset: int = 0) -> Waiting[None]:
+        cursor, framing, opening = self._cursor, tools.framing, first.before
+        groups = [group for group in framing.groups if group.opening == opening]
+        separators = [framing.separator] * any(group.many for group in groups)
+        lead: _Lead | None = first
+        gaps, self._call_start = [], cursor.at + offset  # The opening and the separators.
+        while lead:
+            gaps.append((cursor.at, cursor.at + lead.head_start))
+            yield from self._call(tools, lead)
+            lead = yield from self._lead(tools, separators)
+        closings = (pieces(each) for group in groups for each in group.closings)
+        if closing := (yield from cursor.longest(closings)):
+            cursor.at += closing.end
+        elif any(not group.opening and "" in group.closings for group in framing.groups):
+            # In free text, a guide may have taken the "[" of "[$calls]" for text before a "$call".
+            pointer = f"{tools.pointer}/content"
+            self.found += [Part("answer", pointer, *gap, is_whole=True) for gap in gaps]
+        else:
+            raise MalformedError
+
+    def _call(self, tools: _Tools, lead: _Lead) -> Waiting[None]:
+        cursor, style, name_start = (
+            self._cursor,
+            tools.framing.style,
+            self._cursor.at + lead.name_start,
+        )
+        cursor.at += lead.end
+        body = "custom" if tools.kinds[lead.name] == "custom" else "function/arguments"
+        number = sum(each.kind == "call" for each in self.found)
+        part = self._open("call", f"{tools.pointer}/tool_calls/{number}/{body}")
+        part.name, part.name_start, part.style, tails = lead.name, name_start, style, lead.tails
+        if style is None:
             part.scanner = Scanner()
             yield from skip_json(cursor)
         else:
-            reader = StyleReader(cursor, STYLES[part.style], tail, part.arguments)
-            part.value = yield from reader.arguments()
+            ends = ["".join(each[::2])[:1] for each in tails]
+            part.value = yield from StyleReader(cursor, style, ends, part.arguments).arguments()
+            # The last gap of a style has taken any blanks that a tail starts with.
+            tails = [*tails, *((first.lstrip(), *rest) for first, *rest in tails)]
         self._close(part)
-        # The last gap of a style has taken any blanks that the tail starts with.
-        yield from cursor.expect(tail, tail if part.style == "json" else tail.lstrip())
+        if not (tail := (yield from cursor.longest(tails))):
+            raise MalformedError
+        cursor.at += tail.end
+        holes = lead.holes | tail.holes
+        counted = f"functions.{lead.name}:{holes['$index']}" if "$index" in holes else ""
+        part.call_id = holes.get("$id") or holes.get("$word", counted)
 
     def _fill(self, kind: PartKind, pointer: str, stops: Iterable[str]) -> Waiting[None]:
         """Make a part of all the text up to the first of the `stops`, or else up to the end."""

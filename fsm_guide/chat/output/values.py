@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import json
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
+from fsm_guide.chat.styles.descriptions import MEANINGS, PYTHON_WORDS, Style
 from fsm_guide.constraints.json_schema import JsonSchema, documents_of, form_of
 from fsm_guide.errors import ConstraintError
 from fsm_guide.limits import Limits, Quota
@@ -30,6 +32,24 @@ class Either:
 
 
 Value: TypeAlias = str | Word | Either | list[Any] | dict[str, Any]
+
+
+_LEXEME = re.compile(r"""(?s)"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|\w+""")
+_RESPELT = {"\\'": "'", '"': '\\"', "\n": "\\n"}
+
+
+def from_literal(text: str, style: Style) -> Value | None:
+    """Like `from_json`, with the words and the quotes that a style has."""
+    if (word := text.strip()) in MEANINGS:
+        return Word(MEANINGS[word]) if word in style.words else None
+
+    def as_in_json(found: re.Match[str]) -> str:
+        quote, inside, end = found[0][0], found[0][1:-1], found[0][1:][-1:]
+        if quote not in "\"'" or end != quote:
+            return MEANINGS[found[0]] if found[0] in PYTHON_WORDS else found[0]
+        return '"' + re.sub(r'\\.|["\n]', lambda each: _RESPELT.get(each[0], each[0]), inside) + '"'
+
+    return from_json(_LEXEME.sub(as_in_json, text) if style.reprs else text)
 
 
 def from_json(text: str) -> Value | None:

@@ -8,7 +8,8 @@ from fsm_guide.automaton.kernels.encode import UTF8
 from fsm_guide.automaton.kernels.facts import LEXICAL
 from fsm_guide.chat.markers import Markers
 from fsm_guide.chat.styles.descriptions import GAP, Layout, Style
-from fsm_guide.constraints.base import Context
+from fsm_guide.constraints.base import Context, build_states
+from fsm_guide.constraints.text import Regex
 from fsm_guide.errors import UnsupportedError
 from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import any_text, from_strings, intersect, subtract, with_length
@@ -95,12 +96,19 @@ class StyledSite(Site):
 
     def value(self, node: Node, then: int, name: str = "") -> int:
         entry = self._writer.value(node, self._layout)
-        trailer = self._layout.trailer.replace("$key", self._layout.keys.write(name))
-        more = self.act(CALL, entry, self._texts.text(trailer, then))
+        more = self.act(CALL, entry, self._trailer(name, then))
         if then not in self._may_close:
             return more
-        last = self.act(CALL, entry, self._texts.text(trailer, self._ending))
+        last = self.act(CALL, entry, self._trailer(name, self._ending))
         return self.either(more, self.tested(self._early_tests, last))
+
+    def _trailer(self, name: str, then: int) -> int:
+        """Take the second copy of a key, if there is one. That of an extra key may be any."""
+        layout = self._layout
+        if name or not layout.trailer:
+            return self._texts.text(layout.trailer.replace("$key", layout.written(name)), then)
+        then = self._texts.text(layout.trailer.removeprefix("$key"), then)
+        return build_states(Regex(layout.extra_key), self._writer.context, self.module, then)
 
     def opener(self, first: int, may_be_empty: bool) -> int:
         gap = "" if self._outer or GAP not in self._layout.closing else self._writer.style.padding
@@ -121,7 +129,7 @@ class StyledSite(Site):
         return self._texts.template(GAP if GAP in self._layout.closing else "", then)
 
     def key(self, name: str) -> bytes:
-        key = self._layout.keys.write(name)
+        key = self._layout.written(name)
         closers = "/" if self._layout.trailer else "" if self._layout.lead else " \n})"
         if key.startswith(tuple(closers)) or not key or self._stop[0] in key:
             raise UnsupportedError(f"this style cannot write the key {name!r:.60}. Rename it", "")
@@ -221,7 +229,7 @@ class StyledSite(Site):
         if are_strings and not is_bounded and all(map(is_endless, languages)):
             closing = texts.text(style.quote, texts.text(self._layout.closer, then))
             ways = [self._fresh(each, closing, rule.may_need_more) for each in languages]
-            middle = self._layout.middle.replace("$type", style.types.get("string", ""))
+            middle = self._layout.middle.replace("$type", style.mark("string"))
             return texts.template(middle, texts.text(style.quote, self.either(*ways)))
         pointer = pointer_to(rule.unique or ())
         if not writer.defer:

@@ -2,21 +2,22 @@
 
 import functools
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from fsm_guide.automaton.kernels.encode import JSON_CANONICAL
 from fsm_guide.chat.bounded_text import closed_text
-from fsm_guide.chat.styles.descriptions import STYLES, Layout, Style
+from fsm_guide.chat.styles.descriptions import MEANINGS, REPR, Layout, Style
 from fsm_guide.chat.styles.exclusions import Exclusions
 from fsm_guide.chat.styles.site import StyledSite, Templates, Writer
+from fsm_guide.chat.styles.strings import NestedJson, python_string
 from fsm_guide.constraints.base import Context
 from fsm_guide.constraints.json_schema import JsonSchema, defers, root_of, syntax_of
 from fsm_guide.errors import UnsupportedError
 from fsm_guide.regex.algebra import any_text, from_strings, subtract
 from fsm_guide.regex.patterns import python_regex
-from fsm_guide.schema.form import Node, StringRule
+from fsm_guide.schema.form import ArrayRule, Node, StringRule, nodes_within
 from fsm_guide.schema.json.scalars import spell
 from fsm_guide.schema.json.syntax import JsonSyntax
 from fsm_guide.schema.syntax.base import Container, Syntax
@@ -28,14 +29,14 @@ def build_styled(
     context: Context,
     module: int,
     then: int,
-    style: str,
+    style: Style | None,
     excludes: Sequence[str] = (),
     has_gaps: bool = True,
     root: Node | None = None,
 ) -> int:
     """Like `build_states`, in a style, and with no string or key that holds one of `excludes`.
 
-    A `root` stands in for the schema's own values.
+    Without a style, it is JSON. A `root` stands in for the schema's own values.
     """
     root = root or root_of(schema, context)
 
@@ -43,14 +44,14 @@ def build_styled(
         return context.memo.get(key) or context.memo.setdefault(key, make())
 
     plain, quota = syntax_of(schema, context), context.builder.quota
-    banned = (*excludes, *(STYLES[style].banned if style in STYLES else ()))
+    banned = (*excludes, *(style.banned if style else ()))
     exclusions: Exclusions = kept((Exclusions, banned), lambda: Exclusions(banned, quota))
-    if style == "json":
+    if style is None:
         return plain.document(module, exclusions.apply(root), then)
     defer = defers(schema)
     styled: _Styled = kept(
         (style, plain, banned, has_gaps, defer),
-        lambda: _Styled(context, STYLES[style], plain, exclusions, has_gaps, defer),
+        lambda: _Styled(context, style, plain, exclusions, has_gaps, defer),
     )
     return styled.document(module, exclusions.apply(root), then)
 
@@ -67,10 +68,9 @@ class _Styled(Syntax):
     ) -> None:
         super().__init__(context.builder, plain.key_order)
         self._context, self._style = context, style
-        self._json, self._free, self._has_gaps = plain, exclusions.free, has_gaps
-        if style.escapes:
-            dialect = plain.whitespace, style.words, JSON_CANONICAL
-            self._json = JsonSyntax(self.builder, self.key_order, *dialect)
+        self._free, self._has_gaps = exclusions.free, has_gaps
+        self._json = NestedJson(context, plain, style, self._free)
+        self._reprs = style.reprs and _Styled(context, REPR, plain, exclusions, has_gaps, defer)
         self._texts = functools.partial(Templates, context, has_gaps=has_gaps)
         self._writer = Writer(
             context,
@@ -113,7 +113,7 @@ class _Styled(Syntax):
         def build(module: int) -> int:
             texts, marked = self._texts(module), defaultdict(list)
             for kind, state in self._ways(module, node, layout.closer):
-                marked[self._style.types.get(kind, "")].append(state)
+                marked[self._style.mark(kind)].append(state)
             if not any(map(any, marked.values())):
                 raise UnsupportedError("this style can write none of a part's values", "")
             before, _, after = layout.middle.partition("$type")
@@ -131,12 +131,12 @@ class _Styled(Syntax):
         builder, style, texts = self.builder, self._style, self._texts(module)
         end = builder.state(module, EXIT)
         after, padded = texts.template(style.padding + closer, end), []
-        if style.escapes:
-            return [("", self._json.document(module, node, after))]
         for each in node.literals:
             if not isinstance(each, str):
                 kind = "null" if each is None else "boolean" if type(each) is bool else "number"
-                padded.append((kind, spell(each).decode()))
+                text = spell(each).decode()
+                words = [word for word in style.words if MEANINGS[word] == text]
+                padded += [(kind, word) for word in words or [text]]
         ways = [
             (kind, texts.one_of((text, after) for other, text in padded if other == kind))
             for kind in dict(padded)
@@ -153,6 +153,8 @@ class _Styled(Syntax):
                 nested += [(kind, call) for call in calls]
             elif part.arrays or part.objects:
                 ways.append((kind, self._json.document(module, part, after)))
+                if self._reprs and self._has_repr(part):
+                    ways.append((kind, self._reprs.document(module, part, after)))
         rules = list(node.strings)
         if literals := [each for each in node.literals if isinstance(each, str)]:
             rules.append(StringRule(from_strings(literals, builder.quota)))
@@ -162,24 +164,47 @@ class _Styled(Syntax):
             *(("string", self._string(module, rule, closer, end)) for rule in rules),
         ]
 
+    def _has_repr(self, root: Node) -> bool:
+        """Return whether `REPR` can write all that is asked of a value. If not, JSON has to."""
+        for node in nodes_within([root]):
+            if any(isinstance(each, ArrayRule) and each.unique is not None for each in node.arrays):
+                return False
+            for rule in node.objects:
+                if (
+                    rule.min_properties > len(rule.required)
+                    or not all(re.fullmatch(REPR.arguments.names, p.name) for p in rule.properties)
+                    or any(e.names not in (None, self._free) or e.max_length for e in rule.extras)
+                ):
+                    return False
+        return True
+
     def _string(self, module: int, rule: StringRule, closer: str, end: int) -> int:
         builder, style, texts = self.builder, self._style, self._texts(module)
         dfa, bounds = rule.text or any_text(), (rule.min_length, rule.max_length)
 
         def between(opening: str, closing: str, is_bare: bool, then: int) -> int:
-            key = dfa, bounds, closing, is_bare
+            key = rule.text, bounds, closing, is_bare
             if key not in self.modules:
                 language, quota = dfa, builder.quota
-                if is_bare:  # Such a string would lose its first or last character to the frame.
-                    framed = python_regex(f"(?s){style.frame}.*|.*{style.frame}", quota)
+                if is_bare:  # Such a string would lose its start or its end to the frame.
+                    framed = python_regex(
+                        "(?s){}.*|.*{}".format(*map(re.escape, style.frame)), quota
+                    )
                     language = subtract(dfa, framed, quota)
-                self.modules[key] = closed_text(self._context, language, *bounds, [closing])
+                escaped = functools.partial(python_string, quote=closing, newlines=style.newlines)
+                how: dict[str, Any] = {"spell": escaped} if style.escapes else {}
+                self.modules[key] = closed_text(self._context, language, *bounds, [closing], **how)
             entry = self.modules[key]
             return entry and texts.text(opening, builder.action(module, CALL, entry, then))
 
         if style.quote:
-            return between(style.quote, style.quote, False, texts.text(closer, end))
-        if not style.frame or (dfa is self._free and bounds == (0, None)):
+            quotes, then = (
+                [style.quote, *[REPR.quote] * (style.escapes and style.reprs)],
+                texts.text(closer, end),
+            )
+            return builder.either(module, [between(each, each, False, then) for each in quotes])
+        if not any(style.frame) or (dfa is self._free and bounds == (0, None)):
             return between("", closer, False, end)
-        framed = between(style.frame, style.frame + closer, False, end) if self._has_gaps else 0
+        before, after = style.frame
+        framed = between(before, after + closer, False, end) if self._has_gaps else 0
         return builder.either(module, [framed, between("", closer, True, end)])

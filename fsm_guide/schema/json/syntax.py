@@ -6,7 +6,7 @@ from typing import Any
 
 from fsm_guide.automaton.builder import Builder
 from fsm_guide.automaton.kernels.encode import JSON_ANY
-from fsm_guide.schema.form import Node, ObjectRule, Scalar
+from fsm_guide.schema.form import Node, ObjectRule, Scalar, StringRule
 from fsm_guide.schema.json.extra_keys import extra_keys
 from fsm_guide.schema.json.scalars import WORDS, literal_module, number_module, spell, string_module
 from fsm_guide.schema.json.whitespace import Whitespace
@@ -55,12 +55,16 @@ class JsonSyntax(Syntax):
             entries.append(self._scalar(number.shared or number, number_module, number))
         for string in node.strings:
             key = string.text, string.min_length, string.max_length
-            entries.append(self._scalar(key, string_module, string, self._spelling))
+            entries.append(self._scalar(key, lambda _, rule: self.string(rule), string))
         if node.arrays:
             entries += self.containers(node.arrays, depth, lambda m: _Site(self, m, depth, b"[]"))
         if node.objects:
             entries += self.containers(node.objects, depth, lambda m: _Site(self, m, depth, b"{}"))
         return entries
+
+    def string(self, rule: StringRule) -> int:
+        """Return the entry of a new module that takes one of these strings."""
+        return string_module(self.builder, rule, self._spelling)
 
     def _scalar(self, key: Any, make: Callable[..., int], *rule: object) -> int:
         return self.modules.get(key) or self.modules.setdefault(key, make(self.builder, *rule))
