@@ -1,17 +1,16 @@
 """What a constraint costs and saves in whole generations: `python -m benchmarks.generation`.
 
-For each model it measures the share of `model.generate`'s time that the logits processor takes,
-and tokens a second for `generate()` beside unconstrained `model.generate`. Both write the same
-number of tokens from the same prompts, greedily and in turns; the prompt's pass is included.
+Each job is run by `generate()` without drafts, with its default, and with every draft; and by an
+unconstrained `model.generate`, which writes as many tokens from the same prompts. All are greedy,
+and the prompt's pass is included. They take turns, in an order that changes with each round.
+At the end comes the share of `model.generate`'s time that the logits processor takes.
 """
 
 import argparse
-import json
-import statistics
+import collections
 import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import torch
 import transformers
@@ -19,8 +18,6 @@ import transformers
 import fsm_guide as fg
 from fsm_guide.integrations.transformers import LogitsProcessor, generate
 
-MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
-TARGETS = {"speed_up": ("at least", 1.3), "processor_percent": ("at most", 1.0)}
 FIELDS = {
     "customer_name": {"type": "string", "maxLength": 24},
     "order_number": {"type": "integer", "minimum": 0, "maximum": 99999},
@@ -39,7 +36,32 @@ TICKET = {
 MESSAGES = (
     "Ana Silva here. The desk of order 4417 came damaged. Refund me, by email.",
     "I am Tom Berg, order 90210. My laptop is a week late. Please phone me.",
+    "This is Mei Tanaka. Order 318 lacks the jacket. Write me an email soon.",
+    "Order 77502, for Omar Haddad: the lamp is broken. Call me by phone today.",
 )
+WAYS = {"no drafts": False, "default": None, "all drafts": True}
+
+
+def open_ticket(customer_name: str, order_number: int, contact: Literal["email", "phone"]) -> None:
+    """Open a support ticket."""
+
+
+class Job(NamedTuple):
+    constraint: fg.Constraint
+    request: str = "The support ticket as JSON:"
+    n_rows: int = 1
+    max_new_tokens: int = 100
+
+
+JOBS = {
+    "extraction": Job(fg.JsonSchema(TICKET)),
+    "extraction, fixed layout": Job(fg.JsonSchema(TICKET, whitespace="spaced")),
+    "extraction, batch of 4": Job(fg.JsonSchema(TICKET), n_rows=4),
+    "tool call": Job(
+        fg.ToolCalls([open_ticket], tool_choice="required", parallel=False), "Open a ticket."
+    ),
+    "prose": Job(fg.Regex("(?s).{400,}"), "Tell a story about a cat.", max_new_tokens=40),
+}
 
 
 class TimedProcessor(LogitsProcessor):
@@ -57,83 +79,86 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
     return function(*arguments, **options), time.perf_counter() - started
 
 
-def encode(tokenizer: Any, prompt: str) -> Any:
-    if not tokenizer.chat_template:
-        return tokenizer(prompt, return_tensors="pt")
-    return tokenizer.apply_chat_template(
-        [{"role": "user", "content": prompt}],
-        add_generation_prompt=True,
-        return_dict=True,
-        return_tensors="pt",
-    )
+def like(model: Any, results: list[fg.Result]) -> dict[str, Any]:
+    """Return the arguments with which `model.generate` writes as much from the same prompts."""
+    prompts = [torch.tensor(each.prompt_ids, device=model.device) for each in results]
+    ids = torch.nn.utils.rnn.pad_sequence(prompts, True, -1, padding_side="left")
+    return {
+        "input_ids": ids.clamp(min=0),
+        "attention_mask": (ids >= 0).long(),
+        "max_new_tokens": max(len(each.token_ids) for each in results),
+        "do_sample": False,
+    }
 
 
-def measure(name: str, whitespace: str | int, rounds: int) -> dict[str, Any]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(name).float()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    constraint = fg.JsonSchema(TICKET, whitespace=whitespace)
-    index = fg.compile(constraint, fg.Vocabulary.from_pretrained(tokenizer))
-    passes = []
-    model.register_forward_hook(lambda *_: passes.append(1))
-    prompts = [f"{message}\nThe support ticket as JSON:\n" for message in MESSAGES]
-
-    warm = encode(tokenizer, prompts[0])
-    model.generate(**warm, logits_processor=[LogitsProcessor(index)], max_new_tokens=4)
-    generate(model, tokenizer, prompts[:1], constraint, max_new_tokens=12)
-
-    runs = []
-    for prompt in prompts * rounds:
-        inputs = encode(tokenizer, prompt)
-        passes.clear()
-        result, ours = timed(generate, model, tokenizer, prompt, constraint, do_sample=False)
-        n_tokens, n_passes = len(result.token_ids), len(passes)
-        same = {"do_sample": False, "max_new_tokens": n_tokens}
-        rows, free = timed(model.generate, **inputs, **same, eos_token_id=None)
-        if rows.shape[1] != inputs["input_ids"].shape[1] + n_tokens:
-            raise RuntimeError(
-                "unconstrained generation stopped early, so the times do not compare"
+def measure(model: Any, tokenizer: Any, job: Job, rounds: int) -> list[str]:
+    """Return a line of the table for each way."""
+    index = fg.compile(job.constraint, fg.Vocabulary.from_pretrained(tokenizer))
+    totals: dict[str, dict[str, float]] = {way: collections.defaultdict(float) for way in WAYS}
+    options = {"do_sample": False, "max_new_tokens": job.max_new_tokens}
+    generate(model, tokenizer, ["Hi"], index, max_new_tokens=8, drafts=True)  # Warms up.
+    free, texts = 0.0, {}
+    for turn in range(rounds):
+        messages = [MESSAGES[(turn + row) % len(MESSAGES)] for row in range(job.n_rows)]
+        prompts = [f"{message}\n{job.request}\n" for message in messages]
+        for way in ([*WAYS] * 2)[turn % len(WAYS) :][: len(WAYS)]:
+            results, seconds = timed(
+                generate, model, tokenizer, prompts, index, drafts=WAYS[way], **options
             )
-        processor = TimedProcessor(index)
-        _, masked = timed(model.generate, **inputs, **same, logits_processor=[processor])
-        runs.append(
-            {
-                "tokens": n_tokens,
-                "passes": n_passes,
-                "free_tokens_per_second": n_tokens / free,
-                "generate_tokens_per_second": n_tokens / ours,
-                "speed_up": free / ours,
-                "processor_percent": 100 * processor.seconds / masked,
-            }
+            texts[way], total = [each.token_ids for each in results], totals[way]
+            total["seconds"] += seconds
+            total["tokens"] += max(map(len, texts[way]))
+            total["passes"] += max(each.passes.count for each in results)
+            total["drafted"] += sum(each.passes.drafted for each in results)
+            total["accepted"] += sum(each.passes.accepted for each in results)
+        for way in WAYS:
+            totals[way]["differing"] += texts[way] != texts["no drafts"]
+        free += timed(model.generate, **like(model, results), eos_token_id=None)[1]
+    plain = totals["no drafts"]
+    lines = [f"free | {plain['tokens']:.0f} | | | {free:.2f} | 1.00 | |"]
+    for way, total in totals.items():
+        saved = 1 - total["passes"] / plain["tokens"]
+        accepted = f"{total['accepted'] / total['drafted']:.0%}" if total["drafted"] else ""
+        lines.append(
+            f"{way} | {total['passes']:.0f} | {saved:.0%} | {accepted} | {total['seconds']:.2f} | "
+            f"{total['seconds'] / free:.2f} | {total['seconds'] / plain['seconds']:.2f} |"
+            + f" {total['differing']:.0f} rounds gave another text"
+            * bool(total["differing"])
         )
-    return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+    return lines
+
+
+def processor_share(model: Any, tokenizer: Any) -> float:
+    index = fg.compile(fg.JsonSchema(TICKET), fg.Vocabulary.from_pretrained(tokenizer))
+    arguments = like(model, generate(model, tokenizer, MESSAGES[:1], index, max_new_tokens=40))
+    model.generate(**arguments | {"max_new_tokens": 2}, logits_processor=[LogitsProcessor(index)])
+    processor = TimedProcessor(index)
+    _, seconds = timed(model.generate, **arguments, logits_processor=[processor])
+    return processor.seconds / seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", action="append", help="A name or a folder. May be repeated.")
-    parser.add_argument("--whitespace", default="spaced", help="compact, spaced or an indent.")
-    parser.add_argument("--rounds", type=int, default=3, help="Runs of each prompt.")
-    parser.add_argument("--json", type=Path, help="Also write the medians to this file.")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", default="float32", choices=["float32", "bfloat16", "float16"])
+    parser.add_argument("--job", action="append", choices=JOBS, help="May be repeated.")
+    parser.add_argument("--rounds", type=int, default=3, help="Each has another prompt.")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    style = arguments.whitespace
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, float32, medians")
-    measured = {}
-    for name in arguments.model or MODELS:
-        measured[name] = measure(name, int(style) if style.isdigit() else style, arguments.rounds)
-        print(name)
-        for key, value in measured[name].items():
-            line = f"  {key.replace('_', ' '):<28}{value:8.2f}"
-            if key in TARGETS:
-                side, bound = TARGETS[key]
-                is_met = value >= bound if side == "at least" else value <= bound
-                line += f"   target: {side} {bound}, {'met' if is_met else 'MISSED'}"
-            print(line, flush=True)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(measured, indent=2) + "\n")
+    model = transformers.AutoModelForCausalLM.from_pretrained(arguments.model)
+    model.to(arguments.device, getattr(torch, arguments.dtype))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
+    print(f"{arguments.model}, {arguments.dtype}, {arguments.device}, torch {torch.__version__},")
+    print(f"{torch.get_num_threads()} threads, sums over {arguments.rounds} rounds\n")
+    print("| Job | Way | Passes | Saved | Accepted | Seconds | Of free | Of no drafts |")
+    for name in arguments.job or JOBS:
+        for line in measure(model, tokenizer, JOBS[name], arguments.rounds):
+            print(f"| {name} | {line}", flush=True)
+    print(f"\nThe logits processor takes {processor_share(model, tokenizer):.2%} of the time.")
 
 
 if __name__ == "__main__":

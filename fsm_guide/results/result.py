@@ -31,6 +31,15 @@ class Observation(NamedTuple):
     masked_logprob: float | None = None  # and after the mask and the temperature.
 
 
+@dataclass(frozen=True, slots=True)
+class Passes:
+    """The forward passes that wrote an output."""
+
+    count: int
+    drafted: int  # The guessed tokens that they checked,
+    accepted: int  # and those of them that the model then took.
+
+
 class Refused(NamedTuple):
     """An invalid output, and what the validator has against it."""
 
@@ -89,6 +98,7 @@ class Result:
         free_text: str | None = None,
         prompt: str | None = None,
         prompt_ids: Sequence[int] = (),
+        passes: Passes | None = None,
     ) -> None:
         """Judge the tokens that `guide` took. `fault` is why the next one could not be taken.
 
@@ -96,6 +106,7 @@ class Result:
         """
         self.prompt = prompt
         self.prompt_ids = tuple(prompt_ids)
+        self.passes = passes
         self.constraint = guide.index.constraint
         self.token_ids = tuple(guide.tokens)
         self.free_text = free_text

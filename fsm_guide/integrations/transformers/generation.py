@@ -57,6 +57,7 @@ def generate(
         free_text_tokens: first let the model answer freely, in so many tokens at most.
         format_request: the message that then asks for the format.
         skip_forced: False asks the model about every token, even where it has no choice.
+        drafts: whether a pass also checks the constraint's guesses; by default, where that pays.
         record, threshold: whether to record kept probability, and under what a field is flagged.
         log: a `ResultLog` or a path, to which every result is added, cut-off ones too.
         retries: how often an output that a validator refuses is tried again.

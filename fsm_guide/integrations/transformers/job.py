@@ -1,4 +1,4 @@
-"""From prompts and constraints to results: in batches, after a free draft, and with retries."""
+"""From prompts and constraints to results: in batches, after a free answer, and with retries."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,12 @@ import fsm_guide as fg
 from fsm_guide.errors import UsageError
 from fsm_guide.integrations.chats import Prompt, encode_prompt, tools_in
 from fsm_guide.integrations.transformers import prompts
+from fsm_guide.integrations.transformers.drafts import cost_on
 from fsm_guide.integrations.transformers.logits import Sampler
-from fsm_guide.integrations.transformers.loop import Row, passes
+from fsm_guide.integrations.transformers.loop import passes
 from fsm_guide.integrations.transformers.network import Network, check_length
 from fsm_guide.integrations.transformers.options import Options
+from fsm_guide.integrations.transformers.row import Row
 from fsm_guide.results.log import ResultLog
 from fsm_guide.results.result import Result, refusal_of
 from fsm_guide.workers.progress import progress_bar
@@ -38,7 +40,7 @@ class Batch:
             Row(each.index, each.token_ids, options, network, sampler.for_row())
             for each in requests
         ]
-        self._passes = passes(network, self.rows)
+        self._passes = passes(network, self.rows, cost_on(model, options.drafts))
 
     def step(self) -> bool:
         """Go on to the next forward pass, and tell whether there is one."""
@@ -73,7 +75,7 @@ class Job:
         size = self._options.batch_size or total
         with progress_bar("generating", total, self._options.progress and size < total) as advance:
             for start in range(0, total, size):
-                done = self._with_retries(self.drafted(self.requests[start : start + size]))
+                done = self._with_retries(self.after_free_text(self.requests[start : start + size]))
                 results += done
                 advance(len(done))
         return results
@@ -87,8 +89,8 @@ class Job:
             self._log.write(results)
         return results
 
-    def drafted(self, requests: list[Request]) -> list[Request]:
-        """If it is wanted, let the model answer freely first. That draft may be cut off."""
+    def after_free_text(self, requests: list[Request]) -> list[Request]:
+        """If it is wanted, let the model answer freely first. That answer may be cut off."""
         options = self._options
         if options.free_text_tokens is None:
             return requests
@@ -101,15 +103,15 @@ class Job:
         )
         vocabulary = requests[0].index.vocabulary
         anything = fg.compile(fg.Regex("(?s).*"), vocabulary, cache=options.cache)
-        drafts = [replace(request, index=anything) for request in requests]
-        batch = Batch(self._model, drafts, free, self._sampler)
+        unconstrained = [replace(request, index=anything) for request in requests]
+        batch = Batch(self._model, unconstrained, free, self._sampler)
         batch.finish()
-        drafted = []
+        followed = []
         for request, row in zip(requests, batch.rows, strict=True):
             answer = vocabulary.decode(row.token_ids).decode(errors="ignore")
             reply = options.format_request or _format_request(request.index.constraint)
-            drafted.append(self._followed_up(replace(request, free_text=answer), answer, reply))
-        return drafted
+            followed.append(self._followed_up(replace(request, free_text=answer), answer, reply))
+        return followed
 
     def _with_retries(self, requests: list[Request]) -> list[Result]:
         """Show the model each output that a validator refuses, and why, and let it try again."""

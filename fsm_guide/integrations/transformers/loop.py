@@ -1,122 +1,39 @@
-"""A decoding loop that asks the model only about tokens that the constraint leaves open.
+"""A decoding loop in which one forward pass can yield many tokens.
 
-Forced tokens are appended at once, and go through the model together with the token before them.
-A batch moves on as far as its slowest row, so no row is ever padded in the middle.
+A pass reads each row's new tokens, forced ones too, and then its draft. Tokens are picked just as
+they would be without the draft. Logits are used for as long as the row is what the model read, and
+the cache is cut back to where that holds for every row. So no row is ever padded in the middle, and
+one that is ahead of the others has its last tokens read again.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from fsm_guide import Guide, Index, LimitError
-from fsm_guide.integrations.transformers.logits import Sampler
+from fsm_guide.integrations.transformers.drafts import Cost, Planner
 from fsm_guide.integrations.transformers.network import Network
-from fsm_guide.integrations.transformers.options import Options
-from fsm_guide.results.result import Observation, Result
+from fsm_guide.integrations.transformers.row import Row
 
 
-class Row:
-    """One output, while it is being written."""
-
-    def __init__(
-        self, index: Index, prompt: list[int], options: Options, network: Network, sampler: Sampler
-    ) -> None:
-        self._sampler = sampler
-        self._prompt = prompt
-        self._options = options
-        self._n_embeddings = network.n_embeddings
-        self._limit = min(options.limit, network.n_left or options.limit)
-        self._guide = _guide_within(index, options.max_tokens, self._limit)
-        self._observations: list[Observation | None] = []
-        self._unobserved: dict[int, NDArray[np.int32]] = {}  # Forced tokens' masks, by position.
-        self.vocabulary = index.vocabulary
-        self.token_ids: list[int] = []
-        self._take_forced()
-
-    @property
-    def has_ended(self) -> bool:
-        return self._guide.is_finished
-
-    def positions(self) -> list[int]:
-        """Return the positions whose logits this row is waiting for, in order."""
-        return [*self._unobserved, *([len(self.token_ids)] if self._is_open() else ())]
-
-    def take(self, position: int, logits: Any) -> None:
-        """Use the logits [1, width] for `position`, if this row has a use for them."""
-        if position in self._unobserved:
-            bitmask = self._unobserved.pop(position)
-            self._observations[position] = self._sampler.observe(
-                logits, bitmask, self.token_ids[position]
-            )
-        elif position == len(self.token_ids) and self._is_open():
-            bitmask = self._bitmask()
-            token_id = self._sampler.pick(logits, bitmask, self._prompt + self.token_ids)
-            seen = (
-                self._sampler.observe(logits, bitmask, token_id) if self._options.record else None
-            )
-            self._append(token_id, seen)
-            self._take_forced()
-
-    def result(self, **details: Any) -> Result:
-        details |= {"threshold": self._options.threshold, "prompt_ids": self._prompt}
-        if self._limit < self._options.limit:
-            details["advice"] = "The model's context is full: shorten the prompt, or set max_tokens"
-        return Result(self._guide, self._observations if self._options.record else None, **details)
-
-    def _is_open(self) -> bool:
-        return len(self.token_ids) < self._limit and not self._guide.is_finished
-
-    def _take_forced(self) -> None:
-        while self._options.skip_forced and self._is_open() and (forced := self._forced()):
-            for token_id in forced[: self._limit - len(self.token_ids)]:
-                if token_id >= self._n_embeddings:
-                    return  # The tokenizer has it and the model does not. Let it find a spelling.
-                if self._options.record:
-                    self._unobserved[len(self.token_ids)] = self._bitmask()
-                self._append(token_id, None)
-
-    def _forced(self) -> list[int]:
-        if not self._guide.is_accepting:
-            return self._guide.forced_tokens()
-        eos = self.vocabulary.eos_token_ids
-        return [eos[0]] if len(self._guide.allowed_tokens()) == len(eos) else []
-
-    def _bitmask(self) -> NDArray[np.int32]:
-        bitmask = np.empty((1, (len(self.vocabulary) + 31) // 32), dtype=np.int32)
-        self._guide.fill_bitmask(bitmask, 0)
-        return bitmask
-
-    def _append(self, token_id: int, observation: Observation | None) -> None:
-        self._guide.advance(token_id)
-        self.token_ids.append(token_id)
-        self._observations.append(observation)
-
-
-def _guide_within(index: Index, budget: int | None, room: int) -> Guide:
-    """Return a guide whose budget, if it has one, also fits in the model's context."""
-    if budget is None or budget <= room:
-        return index.guide(budget)
-    try:
-        return index.guide(room)
-    except LimitError:
-        raise LimitError(
-            f"The model's context has room for {room} more tokens, and no valid output is that "
-            "short. Shorten the prompt, or require less."
-        ) from None
-
-
-def passes(network: Network, rows: Sequence[Row]) -> Iterator[None]:
-    """Write the rows to their ends, and pause before each forward pass."""
-    outputs = [row.token_ids for row in rows]
-    while waiting := list(filter(None, (row.positions() for row in rows))):
+def passes(network: Network, rows: Sequence[Row], cost: Cost | None) -> Iterator[None]:
+    """Write the rows to their ends, and pause before each pass. Without `cost`, draft nothing."""
+    planner = Planner(cost, len(rows)) if cost else None
+    while waiting := [row for row in rows if row.positions()]:
         yield
-        last = min(positions[-1] for positions in waiting)
-        due = sorted({p for positions in waiting for p in positions if p <= last})
+        writing = [row for row in waiting if row.is_open]
+        due = sorted({position for row in waiting for position in row.positions()})
+        first = end = min((len(row.token_ids) for row in writing), default=due[-1])
+        if planner:
+            for row in writing if network.can_cut else ():
+                row.make_draft(first, planner.min_probability)
+            drafts = [row.draft for row in writing]
+            end = planner.end_of_pass(drafts, first, network.n_unread(first))
+        positions = [*(position for position in due if position < first), *range(first, end + 1)]
+        outputs = [row.token_ids + row.draft.token_ids for row in rows]
         with torch.inference_mode():
-            logits = network.logits(outputs, due)
-            for number, row in enumerate(rows):
-                for column, position in enumerate(due):
-                    row.take(position, logits[number : number + 1, column])
+            logits = dict(zip(rows, network.logits(outputs, positions), strict=True))
+            reached = {row: row.take(positions, logits[row], network.n_passes) for row in waiting}
+            if planner and network.can_cut:
+                kept = min((reached[row] for row in waiting if row.positions()), default=end)
+                network.cut(kept)
+                planner.settle(kept)

@@ -37,7 +37,9 @@ class Network:
         )
         self._device = model.device
         self._carried: dict[str, Any] = {}  # Arguments that pass from one call to the next.
+        self._cache: Any = None
         self._n_cached = 0
+        self.n_passes = 0
         self.n_embeddings: int = model.get_input_embeddings().num_embeddings
 
         width = max(map(len, prompts))
@@ -82,6 +84,24 @@ class Network:
                 other._n_cached = 0  # This kind of cache has no rows to repeat.
         return other
 
+    @property
+    def can_cut(self) -> bool:
+        """Whether the cache can forget its latest tokens. That shows only after the first pass."""
+        return not self._is_recurrent and getattr(self._cache, "is_croppable", False)
+
+    def cut(self, position: int) -> None:
+        """Forget the outputs from `position` on. The first call must forget nothing.
+
+        From then on a sliding window keeps what it would drop, until the next call.
+        """
+        self._cache.activate_past_recording()
+        self._cache.crop(self.n_unread(position))
+        self._n_cached = self._width + position
+
+    def n_unread(self, position: int) -> int:
+        """Return how many columns a pass must read, to give the logits for `position`."""
+        return self._width + position - self._n_cached
+
     def logits(self, outputs: Sequence[list[int]], positions: list[int]) -> Any:
         """Return float32 [rows, positions, width]: the logits for the tokens at `positions`.
 
@@ -113,9 +133,11 @@ class Network:
             arguments["logits_to_keep"] = self._tensor(columns) if len(columns) > 1 else 1
             columns = slice(None)
         found = self._model(**arguments, return_dict=True)
+        self.n_passes += 1
         for name in _CACHE_NAMES:
             if name in found:
-                self._carried[name], self._n_cached = found[name], end
+                self._cache = self._carried[name] = found[name]
+                self._n_cached = end
                 self._is_recurrent |= any(getattr(found[name], "is_linear", ()))
                 break
         return found.logits[:, columns].float()

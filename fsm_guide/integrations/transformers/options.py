@@ -32,7 +32,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(
         ("chat", "show_tools", "skip_forced", "record", "progress"), (bool, "True or False")
     ),
-    "do_sample": (bool | None, "True or False"),
+    **dict.fromkeys(("do_sample", "drafts"), (bool | None, "True or False")),
     "chat_template_kwargs": (Mapping | None, "a dict"),
     "format_request": (str | None, "a str"),
 }
@@ -58,6 +58,7 @@ class Options:
     free_text_tokens: int | None = None
     format_request: str | None = None
     skip_forced: bool = True
+    drafts: bool | None = None
     record: bool = True
     threshold: float = DEFAULT_THRESHOLD
     log: ResultLog | str | os.PathLike[str] | None = None

@@ -33,7 +33,8 @@ class _Output:
         with self._lock:
             if self.result is not None:
                 return
-            self._batch = self._batch or self._job.begin(self._job.drafted(self._job.requests))
+            if self._batch is None:
+                self._batch = self._job.begin(self._job.after_free_text(self._job.requests))
             is_running, (row,) = self._batch.step(), self._batch.rows
             self._written = b"".join(spell(row.vocabulary, row.token_ids)), row.has_ended
             if not is_running:
