@@ -22,13 +22,13 @@ def find_or_build(
     constraint: Constraint, vocabulary: Vocabulary, store: Store | None, limits: Limits | None
 ) -> tuple[Contents, bool]:
     """Return a constraint's index, and whether the store had it. Afterwards it does."""
-    if store and (found := cached.fetch(store, source_of(constraint), vocabulary)):
+    if store and (found := cached.fetch(store, source_of(constraint), vocabulary, limits)):
         return found, True
     contents = build(
         constraint, vocabulary, limits, StoredMasks(store, vocabulary) if store else None
     )
     if store:
-        cached.keep(store, contents)
+        cached.keep(store, contents, limits)
     return contents, False
 
 
@@ -41,13 +41,15 @@ def build(
         raise quota.exceeded("max_input_bytes", "The constraint")
     context = Context(Builder(quota), vocabulary)
     automaton = automaton_of(constraint, context)
+    program, n_lazy_states = with_masks(automaton, vocabulary, quota, cache)
     return Contents(
-        with_masks(automaton, vocabulary, quota, cache),
+        program,
         source_of(constraint),
         len(automaton.facts),
         tuple(context.deferred),
         tuple(context.narrowed),
         tuple(dict.fromkeys(context.ignored)),
+        n_lazy_states,
     )
 
 

@@ -71,6 +71,11 @@ class Index(Compiled):
         return self._contents.n_states
 
     @property
+    def n_lazy_states(self) -> int:
+        """The states whose masks the limits left to each step. Higher limits compute them all."""
+        return self._contents.n_lazy_states
+
+    @property
     def nbytes(self) -> int:
         """The size of its own tables: without those that a vocabulary's indexes share."""
         return self._program.code.nbytes + self._program.pool.nbytes

@@ -5,16 +5,20 @@ from dataclasses import dataclass, fields
 
 from fsm_guide.errors import LimitError, UsageError
 
+_EFFORT_PER_SECOND = 70_000_000
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """Adjustable limits. Passing one raises `LimitError`; none changes what an index accepts."""
+    """Adjustable limits. None changes what an index accepts."""
 
     max_input_bytes: int = 16 * 2**20  # The constraint's source text.
     max_depth: int = 128  # Nesting of schemas, regex groups and grammar expressions.
     max_states: int = 1_000_000  # States of any one automaton, finished or intermediate.
     max_memory: int = 512 * 2**20  # Bytes of any one table.
     max_seconds: float = 8.0  # Processor time of the compiling thread.
+    # The part of that time that masks may take, counted and not timed. Further states are lazy.
+    max_mask_share: float = 0.15
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -45,6 +49,12 @@ class Quota:
             return
         if time.thread_time() - self._start > self.limits.max_seconds:
             raise self.exceeded("max_seconds", what, pointer)
+
+
+def mask_effort(limits: Limits | None) -> int:
+    """Return the effort that the masks of one index may take."""
+    limits = limits or DEFAULT_LIMITS
+    return int(min(limits.max_seconds * limits.max_mask_share * _EFFORT_PER_SECOND, 2**62))
 
 
 def check_limits(limits: object) -> None:

@@ -133,6 +133,8 @@ def _compile_one(
         index.save(output)
     outcome = "off" if open_store(cache) is None else "hit" if index.from_cache else "miss"
     print(f"states  {index.n_states:,}")
+    if index.n_lazy_states:
+        print(f"lazy    {index.n_lazy_states:,}; a higher --limit max_seconds computes their masks")
     print(f"size    {decimal(index.nbytes)}")
     print(f"time    {seconds * 1000:,.1f} ms")
     print(f"cache   {outcome}")

@@ -34,7 +34,7 @@ _GAP = 4  # Of the ignored text before a terminal.
 _EFFORT = 400_000  # Edges that may be rebuilt in all. Past that, the remaining uses stay calls.
 _NO_DELIMITERS = invert(from_chars("\"')]}>;`\n"))
 _SPACE = from_chars(" ")
-_MAX_CLOSERS = 3
+_MAX_CLOSERS = 4  # Each makes a bracket, which gets a copy of the rule.
 _LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 
 
@@ -160,12 +160,12 @@ class _Folding:
         In `e: "x" ["?" e ":" "x"]`, the call then returns after ":", and `e` can be copied.
         """
         rows = machine.outgoing()
-        for target in {target for _, symbol, target in machine.edges if symbol == rule}:
-            closers = rows[target].keys()
-            if target in machine.finals or len(closers) > _MAX_CLOSERS:
-                return machine
-            if not closers <= self.network.terminals.keys() or closers & self.network.tight:
-                return machine
+        targets = {target for _, symbol, target in machine.edges if symbol == rule}
+        closers = {closer for target in targets for closer in rows[target]}
+        if targets & machine.finals or len(closers) > _MAX_CLOSERS:
+            return machine
+        if not closers <= self.network.terminals.keys() or closers & self.network.tight:
+            return machine
         edges = [edge for edge in machine.edges if edge[1] != rule]
         brackets: dict[int, int] = {}
         for source, symbol, target in machine.edges:

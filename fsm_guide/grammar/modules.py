@@ -206,11 +206,12 @@ def _spell(
     for rule, barred in flow.exits:
         restrictions.setdefault(rule, []).append(barred)
     spellings: dict[int, Spelling] = {}
-    wanted, seen = [(ROOT, 0)], {(ROOT, 0)}
+    wanted, seen, is_wary = [(ROOT, 0)], {(ROOT, 0)}, False
     for rule, after in wanted:
         if rule not in spellings:
             spellings[rule] = Spelling(rule, restrictions[rule], lexicon, flow, quota)
-        spelt = spellings[rule].ending_with(after)
+        spelt = spellings[rule].ending_with(after, is_wary)
+        is_wary = is_wary or spelt.is_cut  # The cause is likely to lie in the other rules too.
         uses = {(use.symbol, use.after) for _, use, _ in spelt.links if use}
         wanted += sorted(use for use in uses - seen if use[0] in network.rules)
         seen |= uses

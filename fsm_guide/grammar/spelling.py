@@ -36,6 +36,11 @@ class Spelt:
     entries: dict[Restriction, int]
     links: list[tuple[int, Use | None, int]]  # Source, what it reads if anything, target.
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether it leaves the ways to split a text to threads."""
+        return any(use is None for _, use, _ in self.links)
+
 
 class Spelling:
     """A rule's nondeterministic automaton.
@@ -67,13 +72,17 @@ class Spelling:
             self._leave(item)
         self._blocks.append(np.array(self._edges, np.int32).reshape(-1, 3))
 
-    def ending_with(self, barred: Restriction) -> Spelt:
-        """Return the texts of the rule that leave `barred` behind."""
+    def ending_with(self, barred: Restriction, is_wary: bool) -> Spelt:
+        """Return the texts of the rule that leave `barred` behind.
+
+        With `is_wary`, a deterministic automaton is given up on much sooner.
+        """
         flags = np.zeros(self._n_states, np.uint8)
         for item, node in self._items.items():
             flags[node] = self._flow.exit(self._rule, item) == barred
         try:
-            table = self._table(flags, False, capped(self._quota, 16 * self._n_states + 4096))
+            most = self._n_states + 256 if is_wary else 8 * self._n_states + 4096
+            table = self._table(flags, False, capped(self._quota, most))
             if len(table.accepting) <= 3 * self._n_states + 512:
                 return self._spelt(table)
         except LimitError:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fsm_guide.automaton.kernels.facts import HINTS, OFFSET, RESTING, SOURCE
 from fsm_guide.automaton.link import Automaton
 from fsm_guide.errors import LimitError
-from fsm_guide.limits import Quota
+from fsm_guide.limits import DEFAULT_LIMITS, Limits, mask_effort
 from fsm_guide.masks.kernels import (
     alike,
     bases,
@@ -21,11 +22,12 @@ from fsm_guide.masks.kernels import (
     workspace,
 )
 from fsm_guide.masks.kernels.states import compute_masks
-from fsm_guide.masks.kernels.workspace import Workspace
+from fsm_guide.masks.kernels.workspace import DONE, Workspace
 from fsm_guide.masks.missing import mark_unsafe
 from fsm_guide.native import Int32s, addresses_of
-from fsm_guide.runtime.kernels.records import STATUS
+from fsm_guide.runtime.kernels.records import CROWDED, EFFORT, STATUS
 from fsm_guide.tables import pools
+from fsm_guide.tables.layout import RECORD
 from fsm_guide.vocabulary.kernels.cursor import NO_TOKEN, NODE_SIZE, TOKEN
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_tables, token_trie
 
@@ -39,6 +41,7 @@ class Masks(NamedTuple):
     pool: Int32s
     effort: int
     n_full_walks: int
+    lazy: Int32s  # The states that were left without a mask.
 
 
 def compute(
@@ -46,11 +49,12 @@ def compute(
     given: Int32s,
     shared: Sequence[Int32s],
     vocabulary: Vocabulary,
-    quota: Quota,
+    limits: Limits | None,
 ) -> Masks:
     """Write a reference to each state's mask into the code, and return the masks.
 
-    `given` holds, by the builder's state, the masks that are already in the `shared` pools.
+    `given` holds, by the builder's state, the masks that are already in the `shared` pools. Without
+    `limits`, the masks are to be shared: none is left out, and all hold for any further callers.
     """
     idle, n_states = _idle_workspaces(vocabulary), len(automaton.facts)
     try:
@@ -59,26 +63,38 @@ def compute(
         work = _new_workspace(vocabulary)
     work.code, work.facts, work.follow = automaton.code, automaton.facts, automaton.follow
     work.given, work.shared = given, addresses_of(shared)
-    work.progress, work.waiting = np.zeros(n_states, np.uint8), np.empty(n_states, np.int32)
+    work.progress = np.zeros(n_states, np.uint8)
+    work.scratch(waiting=n_states, traits=n_states + len(automaton.follow) if limits else 0)
+    work.max_effort = mask_effort(limits) if limits else 2**62
     if not token_trie(vocabulary).has_every_byte:
         mark_unsafe(automaton, work, vocabulary)
     small = {name: work.table(name) for name in _GROWING.values()}
-    while not compute_masks(work):
-        if work.arena[STATUS]:
+    while not (is_done := compute_masks(work)):
+        if work.arena[STATUS] == CROWDED:
             raise LimitError(
                 "one token can be read in too many ways. Make the constraint less ambiguous."
             )
-        quota.check_time("Computing the masks")
-        if work.shortage:
-            _grow(work, _GROWING[work.shortage], quota)
-    masks = Masks(work.table("pool")[: work.pool_top].copy(), work.effort, work.n_full_walks)
-    if (
-        n_states < 50_000 and work.subset_arena_peak < 2**20
-    ):  # Else it would hold on to much memory.
+        if work.arena[STATUS] or work.effort > work.max_effort:
+            break
+        if work.shortage and not _grow(work, _GROWING[work.shortage], limits or DEFAULT_LIMITS):
+            break
+    pool, lazy = work.table("pool")[: work.pool_top].copy(), given[:0]
+    if not is_done:
+        lazy = _unfinished(automaton, given, work.table("progress"))
+    masks = Masks(pool, work.effort, work.n_full_walks, lazy)
+    # A workspace that has met a large automaton would hold on to much memory.
+    if is_done and n_states < 50_000 and work.subset_arena_peak < 2**20:
         work.pool, work.blob_slots = small.values()
         _clear(work)
         idle.append(work)
     return masks
+
+
+def _unfinished(automaton: Automaton, given: Int32s, progress: NDArray[Any]) -> Int32s:
+    """Hand out the rest of the given masks, and return the states that still need one."""
+    rows = automaton.facts[(progress != DONE) & (automaton.facts[:, HINTS] & RESTING != 0)]
+    automaton.code[rows[:, OFFSET] + RECORD] = masks = given[rows[:, SOURCE]]
+    return np.extract(masks == 0, rows[:, OFFSET])
 
 
 @per_vocabulary
@@ -156,18 +172,17 @@ def _clear(work: Workspace) -> None:
     for name in ("blob_slots", "list_slots", "lookalikes", *["pairs"] * bool(work.n_pairs)):
         work.table(name).fill(0)
     work.n_started = work.n_blobs = work.lists_top = work.n_lists = work.n_pairs = 0
-    work.n_prototypes = work.highest_count = 0
+    work.n_prototypes = work.highest_count = work.has_traits = work.arena[EFFORT] = 0
     work.pool_top, work.effort, work.n_full_walks = pools.MASK_PARTS, 0, 0
 
 
-def _grow(work: Workspace, name: str, quota: Quota) -> None:
+def _grow(work: Workspace, name: str, limits: Limits) -> bool:
+    """Enlarge a table, if the limits and the layout of pools allow that."""
     old = work.table(name)
-    if 2 * old.nbytes > quota.limits.max_memory:
-        raise quota.exceeded("max_memory", "The table of masks")
-    if len(old) > pools.OFFSET_MASK:
-        raise LimitError(
-            "the masks pass 256 MiB, the most that an index holds. Simplify the constraint."
-        )
-    setattr(work, name, new := np.zeros(min(2 * len(old), pools.OFFSET_MASK + 1), np.int32))
+    if 2 * old.nbytes > limits.max_memory or len(old) > pools.OFFSET_MASK:
+        return False
+    size = len(old) * (8 if name == "pool" and 8 * old.nbytes <= limits.max_memory else 2)
+    setattr(work, name, new := np.zeros(min(size, pools.OFFSET_MASK + 1), np.int32))
     if name == "pool":
         new[: len(old)] = old
+    return True

@@ -13,7 +13,7 @@ from fsm_guide.errors import VocabularyError
 from fsm_guide.limits import Quota
 from fsm_guide.masks.compute import compute, preorder_of
 from fsm_guide.native import Int32s
-from fsm_guide.tables.layout import CALL, EXIT, RECORD
+from fsm_guide.tables.layout import CALL, COUNT_IN, EXIT, RECORD, START
 from fsm_guide.tables.pools import MAX_POOLS, OFFSET_BITS
 from fsm_guide.tables.program import Program, SharedPool
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_tables, token_trie
@@ -39,21 +39,25 @@ class MaskCache(Protocol):
 
 def with_masks(
     automaton: Automaton, vocabulary: Vocabulary, quota: Quota, cache: MaskCache | None
-) -> Program:
-    """Compute every state's mask. The automaton's code becomes the program's."""
+) -> tuple[Program, int]:
+    """Return the program that takes over the automaton's code, and its number of lazy states."""
     given = np.zeros(automaton.n_sources, np.int32)
     used: dict[SharedMasks, Int32s] = {}
     for module in automaton.shared:
         if int.from_bytes(automaton.follow[module.module].tobytes(), "little") & _STRANGERS:
             continue
         found = _shared_masks(module, vocabulary, cache)
-        if found is not None and found not in used and len(used) < MAX_POOLS - 1:
+        if found is not None and found not in used and len(used) < MAX_POOLS - 2:
             used[found] = found.masks | (len(used) + 1) << OFFSET_BITS
         if found in used:
             given[module.first : module.first + len(found.masks)] = used[found]
     pools = [found.pool for found in used]
-    masks = compute(automaton, given, [shared.words for shared in pools], vocabulary, quota)
-    return Program(automaton.code, masks.pool, pools, vocabulary)
+    masks = compute(automaton, given, [each.words for each in pools], vocabulary, quota.limits)
+    if len(masks.lazy):
+        pool, mask = _lazy_mask(vocabulary)
+        pools.append(pool)
+        automaton.code[masks.lazy + RECORD] = len(pools) << OFFSET_BITS | mask
+    return Program(automaton.code, masks.pool, pools, vocabulary), len(masks.lazy)
 
 
 def shared_nbytes(vocabulary: Vocabulary) -> int:
@@ -67,6 +71,26 @@ def shared_nbytes(vocabulary: Vocabulary) -> int:
 @per_vocabulary
 def _known_masks(_vocabulary: Vocabulary) -> dict[Hashable, SharedMasks | None]:
     return {}
+
+
+@per_vocabulary
+def _lazy_mask(vocabulary: Vocabulary) -> tuple[SharedPool, int]:
+    """Return the mask of lazy states, whose probe is the whole vocabulary.
+
+    It is that of a state which tests a register, and then takes anything.
+    """
+    builder = Builder(Quota())
+    module = builder.module()
+    anything = builder.state(module, EXIT)
+    builder.edge(anything, 0, 255, anything)
+    automaton = link(builder, builder.action(module, COUNT_IN, anything))
+    return _pool_of(automaton, vocabulary), automaton.code.item(automaton.code[START] + RECORD)
+
+
+def _pool_of(automaton: Automaton, vocabulary: Vocabulary) -> SharedPool:
+    pool = compute(automaton, np.zeros(automaton.n_sources, np.int32), (), vocabulary, None).pool
+    pool.flags.writeable = False
+    return SharedPool(pool, len(vocabulary))
 
 
 def _shared_masks(
@@ -87,14 +111,12 @@ def _shared_masks(
         builder.edge(after, byte, byte, after)
     automaton = link(builder, builder.action(caller, CALL, entry, after))
     try:
-        given = np.zeros(builder.n_states, np.int32)
-        pool = compute(automaton, given, (), vocabulary, Quota()).pool
+        pool = _pool_of(automaton, vocabulary)
     except VocabularyError:
         return known.setdefault(module.key, None)
     states = automaton.facts[automaton.facts[:, SOURCE] < len(masks)]
     masks[states[:, SOURCE]] = automaton.code[states[:, OFFSET] + RECORD]
-    pool.flags.writeable = False
-    found = SharedMasks(SharedPool(pool, len(vocabulary)), masks[1:])
+    found = SharedMasks(pool, masks[1:])
     if cache:
         cache.keep(module.key, found)
     return known.setdefault(module.key, found)

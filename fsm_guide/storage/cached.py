@@ -6,6 +6,7 @@ import unicodedata
 
 from fsm_guide._util.sources import digest_of, sources_of
 from fsm_guide.errors import IndexFileError
+from fsm_guide.limits import DEFAULT_LIMITS, Limits, mask_effort
 from fsm_guide.storage import index_file
 from fsm_guide.storage.store import Store
 from fsm_guide.tables.program import SharedPool
@@ -30,10 +31,18 @@ def key_of(source: str, vocabulary: Vocabulary, kind: str = _INDEX) -> str:
     return f"{kind}{compiler_version()}-{digest}"
 
 
-def fetch(store: Store, source: str, vocabulary: Vocabulary) -> index_file.Contents | None:
+def _lazy_key(key: str, limits: Limits | None) -> str:
+    """An index with lazy states is found only under the limits that left them lazy."""
+    effort = f"{mask_effort(limits)} {(limits or DEFAULT_LIMITS).max_memory}"
+    return key[:-16] + hashlib.sha256(effort.encode()).hexdigest()[:16]
+
+
+def fetch(
+    store: Store, source: str, vocabulary: Vocabulary, limits: Limits | None
+) -> index_file.Contents | None:
     """Return the stored index of a constraint. One that cannot be used counts as missing."""
-    data = store.get(key_of(source, vocabulary))
-    if data is None:
+    key = key_of(source, vocabulary)
+    if (data := store.get(key)) is None and (data := store.get(_lazy_key(key, limits))) is None:
         return None
 
     def fetch_shared(digest: str) -> bytes:
@@ -57,12 +66,13 @@ class _Evicted(Exception):
     """A shared table has had to make room. The next `keep` puts it back."""
 
 
-def keep(store: Store, contents: index_file.Contents) -> None:
+def keep(store: Store, contents: index_file.Contents, limits: Limits | None) -> None:
     """Store an index, and any shared table of its that is not there yet."""
     for pool in contents.program.shared:
         keep_shared(store, pool)
     data = index_file.encode(contents, embed_shared=False)
-    store.put(key_of(contents.source, contents.program.vocabulary), data)
+    key = key_of(contents.source, contents.program.vocabulary)
+    store.put(_lazy_key(key, limits) if contents.n_lazy_states else key, data)
 
 
 def keep_shared(store: Store, pool: SharedPool) -> None:

@@ -37,6 +37,7 @@ class Contents:
     deferred: tuple[str, ...]
     narrowed: tuple[str, ...]
     ignored: tuple[str, ...] = ()  # Warnings of misspelt keywords, and rules that derive nothing.
+    n_lazy_states: int = 0
 
 
 def pool_bytes(words: Int32s) -> bytes:
@@ -53,6 +54,7 @@ def encode(contents: Contents, *, embed_shared: bool = True) -> bytes:
         "vocabulary": vocabulary.fingerprint,
         "n_tokens": len(vocabulary),
         "n_states": contents.n_states,
+        "n_lazy_states": contents.n_lazy_states,
         "deferred": contents.deferred,
         "narrowed": contents.narrowed,
         "ignored": contents.ignored,
@@ -89,6 +91,7 @@ def decode(
         tuple(fields["deferred"]),
         tuple(fields["narrowed"]),
         tuple(fields["ignored"]),
+        fields["n_lazy_states"],
     )
 
 
@@ -186,10 +189,11 @@ def damaged(name: str, problem: str) -> IndexFileError:
 def _is_header(fields: Any) -> bool:
     if not isinstance(fields, dict):
         return False
-    scalars = ("vocabulary", str), ("n_tokens", int), ("n_states", int)
+    scalars = ("vocabulary", str), ("n_tokens", int), ("n_states", int), ("n_lazy_states", int)
     texts = "deferred", "narrowed", "ignored", "shared"
     lists = (*((key, str) for key in texts), ("sections", int))
-    fields.setdefault("ignored", [])  # Earlier versions lack it.
+    fields.setdefault("ignored", [])  # Earlier versions lack these two.
+    fields.setdefault("n_lazy_states", 0)
     return (
         all(type(fields.get(key)) is kind for key, kind in scalars)
         and all(type(fields.get(key)) is list for key, _ in lists)

@@ -186,7 +186,9 @@ class Job:
                 yield key, entry, "unchanged"
             elif old and (kept := self._kept(old, key)):
                 yield key, kept, "unchanged"
-            elif store and (found := cached.fetch(store, source_of(entry), self._vocabulary)):
+            elif store and (
+                found := cached.fetch(store, source_of(entry), self._vocabulary, self._limits)
+            ):
                 yield key, found, "cached"
             else:
                 missing.append(source_of(entry))
@@ -195,16 +197,17 @@ class Job:
         with contextlib.closing(runner.run(missing, self._vocabulary, self._limits)) as compiled:
             for source, outcome in compiled:
                 if store and not isinstance(outcome, Refusal):
-                    cached.keep(store, outcome)  # In case this run is cut off.
+                    cached.keep(store, outcome, self._limits)  # In case this run is cut off.
                 yield key_of(source), outcome, "compiled"
 
     def _kept(self, old: BundleFile, key: str) -> Outcome | None:
         if refusal := old.refusals.get(key):
             return refusal if refusal.is_final and old.limits == self._settings else None
         try:
-            return old.read(key, self._vocabulary) if key in old else None
+            kept = old.read(key, self._vocabulary) if key in old else None
         except IndexFileError:
             return None
+        return None if kept and kept.n_lazy_states and old.limits != self._settings else kept
 
 
 @contextlib.contextmanager

@@ -13,17 +13,17 @@ from fsm_guide.vocabulary.vocabulary import token_trie
 FIELDS = {f"field_{name}": {"type": "string"} for name in "abcdefghijklmnopqrst"}
 CALLS = "start: " + " ".join(f'"{n}=" e' for n in range(40))
 CALLS += '\ne: /[a-z]+/ | "(" e e ")"\n%ignore " "'
-# By heuristic: a constraint that relies on it, and the most work, in walks of the whole trie.
+# By heuristic: a constraint that relies on it, and the most work, in effort for each node of the trie.
 CASES = {
-    "shared scalars": (fg.JsonSchema({"items": {"format": "uri"}, "type": "array"}), 0.05),
-    "clones and overlays": (fg.JsonSchema({"properties": FIELDS}), 0.3),
-    "likely successors": (fg.Regex(r'[^"]{0,200}'), 20),
-    "classes of plain subsets": (fg.Regex("".join(f'[^"]*"{n}' for n in range(40))), 6),
-    "classes of subsets with frames": (fg.Grammar(CALLS), 1.5),
-    "short repeats": (fg.Regex('[^"]{0,6}"' * 10), 18),
+    "shared scalars": (fg.JsonSchema({"items": {"format": "uri"}, "type": "array"}), 0.15),
+    "clones and overlays": (fg.JsonSchema({"properties": FIELDS}), 0.45),
+    "likely successors": (fg.Regex(r'[^"]{0,200}'), 0.3),
+    "classes of plain subsets": (fg.Regex("".join(f'[^"]*"{n}' for n in range(40))), 3),
+    "classes of subsets with frames": (fg.Grammar(CALLS), 2.5),
+    "short repeats": (fg.Regex('[^"]{0,6}"' * 10), 22),
     "lookalikes and derived length limits": (
         fg.JsonSchema({"pattern": r"^(\w+ ){9}\w+$", "maxLength": 500}),
-        12,
+        5,
     ),
 }
 

@@ -64,9 +64,9 @@ def test_masks_equal_the_walk(name):
     ("tables", "falls_back"),
     [
         ({"memos": 300, "memo_slots": 16, "misses": 8, "queue": 2}, False),
-        ({"subset_keys": 2**13 + 100}, True),
+        ({"subset_keys": 2**14 + 100}, True),
         ({"subset_arena": 150}, True),
-        ({"listed": 2}, True),
+        ({"listed": 2}, False),
     ],
 )
 def test_full_tables_change_no_mask(tables, falls_back, monkeypatch):

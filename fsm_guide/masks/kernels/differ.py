@@ -26,7 +26,7 @@ def differ(work: Workspace, state: State, base: State, compare: bool) -> None:
     if compare and alike(work, state, base, nodes.height_of(trie, 0)):  # As early in a repeat.
         return
     stack[OURS], stack[THEIRS] = state, base
-    while nodes.has_next(cursor):
+    while nodes.has_next(cursor) and work.effort <= work.max_effort:
         cursor = nodes.move_on(stack, cursor)
         work.effort += 1
         ours, theirs = stack[cursor.level + OURS], stack[cursor.level + THEIRS]

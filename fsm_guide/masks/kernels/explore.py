@@ -6,7 +6,7 @@ register fails, in the *possible* one it passes. Past the module's exit, anythin
 that starts with a byte that can follow the module.
 """
 
-from fsm_guide.masks.kernels.workspace import Workspace, follows, include, toggle
+from fsm_guide.masks.kernels.workspace import Workspace, count_steps, follows, include, toggle
 from fsm_guide.native.kernel import Words, inline, subroutine
 from fsm_guide.runtime.kernels import records
 from fsm_guide.runtime.kernels.records import GUESS, GUESSED, TOP, UNKNOWN, Thread
@@ -23,6 +23,7 @@ REMOVE = 1  # They leave it.
 ALL_DYNAMIC = 2  # No token counts as static.
 ADD_IF_FEW = 3  # Like ADD, but the walk stops after _FEW nodes.
 _FEW = 48
+_NODE_EFFORT = 3
 
 ANYTHING = -1  # In place of the possible threads.
 # In a level: both lists, the arena's top after them, and whether the module may have ended.
@@ -79,9 +80,13 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
     """
     code, arena, trie, stack = work.code, work.arena, work.trie, work.stack
     static, dynamic, same_bytes, n_words = work.static, work.dynamic, work.same_bytes, work.n_words
-    possible, effort = unknown_thread(arena, state, UNKNOWN), 0
+    possible, n_nodes = unknown_thread(arena, state, UNKNOWN), 0
     _note(stack, 0, 0 if mode == ALL_DYNAMIC else possible, possible, arena[TOP], at_exit)
-    while nodes.has_next(cursor) and (mode != ADD_IF_FEW or effort < _FEW):
+    while nodes.has_next(cursor) and (mode != ADD_IF_FEW or n_nodes < _FEW):
+        if arena[records.EFFORT] > 2**16:
+            count_steps(work, arena)
+            if work.effort > work.max_effort:
+                break
         cursor = nodes.move_on(stack, cursor)
         level, byte = cursor.level, nodes.byte_of(trie, cursor.node)
         possible, at_exit = stack[level + _POSSIBLE], stack[level + _AT_EXIT] != 0
@@ -90,7 +95,7 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
             if last >= 0:
                 cursor = nodes.skip_through(trie, cursor, last)
                 continue
-        arena[TOP], effort = stack[level + _ARENA_TOP], effort + 1
+        arena[TOP], n_nodes = stack[level + _ARENA_TOP], n_nodes + 1
         leaves = at_exit and follows(work, byte)
         sure, possible = step_both(code, arena, stack[level + _SURE], possible, byte, leaves)
         if not possible:
@@ -112,7 +117,7 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
                 _is_at_exit(work, code, arena, possible),
             )
             _note(stack, cursor.level, sure, possible, arena[TOP], at_exit)
-    work.effort += effort
+    work.effort += _NODE_EFFORT * n_nodes
     return not nodes.has_next(cursor)
 
 
@@ -121,7 +126,8 @@ def judge(work: Workspace, state: State, token: Token) -> None:
     """Toggle one token in the static set, or in the dynamic one, or in neither."""
     code, arena, (start, end) = work.code, work.arena, span_of(work.spans, token)
     sure = possible = unknown_thread(arena, state, UNKNOWN)
-    at_exit = False
+    at_exit, work.effort = False, work.effort + _NODE_EFFORT * (end - start)
+    count_steps(work, arena)
     for at in range(start, end):
         leaves = at_exit and follows(work, work.data[at])
         sure, possible = step_both(code, arena, sure, possible, work.data[at], leaves)

@@ -1,12 +1,16 @@
 """A lazy DFA over the two lists of threads that `explore` carries down the trie.
 
-As in the subset construction, each of its states is called a subset. However many threads and
-frames a subset has, a byte that it has met before costs one lookup.
+However many threads and frames a subset has, a byte that it has met before costs one lookup. Where
+only letters can follow, a *word subset* takes its place, whose key leaves out all that makes no
+difference to letters. So states that call the same module share its work.
 """
 
 from fsm_guide.automaton.kernels.facts import FOLLOW_SIZE, N_COLUMNS, OFFSET
+from fsm_guide.masks.kernels import letters
 from fsm_guide.masks.kernels.explore import ANYTHING, step_both
-from fsm_guide.masks.kernels.workspace import Workspace
+from fsm_guide.masks.kernels.letters import GAP, LETTERS, kinds_in, traits_of
+from fsm_guide.masks.kernels.preorder import LOWER_CLASSES, UPPER_CLASSES
+from fsm_guide.masks.kernels.workspace import Workspace, count_steps
 from fsm_guide.native.bits import find_equal, get_bit
 from fsm_guide.native.kernel import Halves, Words, inline, subroutine
 from fsm_guide.runtime.kernels import records
@@ -16,11 +20,13 @@ from fsm_guide.runtime.kernels.records import (
     NEXT,
     STATE,
     STATUS,
+    THREAD_SIZE,
     TOP,
     UNKNOWN,
     Thread,
 )
 from fsm_guide.runtime.kernels.step import has_exit, may_rest
+from fsm_guide.runtime.kernels.subsets import Span, alike_bytes, write_frames, write_thread
 from fsm_guide.tables import layout
 from fsm_guide.tables.layout import COUNTED, State
 from fsm_guide.vocabulary.kernels.cursor import height_of
@@ -30,110 +36,113 @@ NO_SUBSET = -1  # In `moves`: not known yet. As a result: the tables have no roo
 MOST_SUBSETS = 2**15
 
 # A record of `subsets`.
-_SURE, _POSSIBLE, _MODULE, _AT_EXIT, _SLOT = range(5)
-VERDICT = 5  # On a token that ends here.
-EQ_CLASS = 6  # See `classes.py`; 0 until it is known.
-NEAR, REACH = 7, 8  # Another class, and the length of the words on which the subset agrees with it.
-SUBSET_SIZE = 9
+_SURE, _POSSIBLE, _MODULE, _AT_EXIT = range(4)
+_OUTSIDE = 4  # If the text may have left the module: the kinds of byte that it can go on with.
+_WORD_SUBSET = 5  # 0 until it is known. A word subset is its own.
+_SLOT, _IS_PLAIN = 6, 7
+VERDICT = 8  # On a token that ends here.
+EQ_CLASS = 9  # See `classes.py`; 0 until it is known.
+NEAR, REACH = 10, 11  # Another class, and the length of the words on which the two agree.
+HAS_LOOPS = 12  # Whether `self_loops.py` has looked at it.
+SUBSET_SIZE = 13
 FORBIDDEN, STATIC, DYNAMIC = range(3)
 
-# A key describes a subset, and stands after its number. These fields are followed by the threads,
-# and then by the frames. Frames are named by their turn, since equal ones may lie anywhere.
-_LENGTH, _KEYS_MODULE, _KEYS_AT_EXIT, _HAS_SURE, _HAS_POSSIBLE, _KEYS_THREADS = range(6)
-_LONGEST_KEY = 2**13
-_PLAIN_KEY = 1 + _KEYS_THREADS + records.THREAD_SIZE  # With its number.
+# A key describes a subset, and stands after its number. These fields are followed by the sure
+# threads, the possible ones if they differ, and the frames.
+_LENGTH, _KEYS_MODULE, _FLAGS, _SURE_END, _THREADS_END, _KEYS_THREADS = range(6)
+_LONGEST_KEY = 2**14
+_PLAIN_KEY = 1 + _KEYS_THREADS + THREAD_SIZE  # With its number.
+_MOVE_EFFORT, _SUBSET_EFFORT = 10, 20
 
 
 @inline
-def _turn_of(listed: Words, n: int, item: int) -> tuple[int, int]:
-    """List an item unless it is among the `n`. Return its turn from 1, and the new `n`."""
-    i = 0
-    while i < n and listed[i] != item:
-        i += 1
-    listed[i] = item
-    return i + 1, max(n, i + 1)
+def _traits_of_all(work: Workspace, threads: Thread) -> int:
+    arena, traits = work.subset_arena, 0
+    while threads > 0:
+        traits, threads = traits | traits_of(work, arena[threads + STATE]), arena[threads + NEXT]
+    return traits
 
 
 @inline
-def _name(arena: Words, listed: Words, n: int, frame: int) -> tuple[int, int]:
-    """Like `_turn_of`, for a frame. It keeps its last turn, negated, in place of a step's stamp."""
-    if frame <= 0:
-        return frame, n
-    turn = -arena[frame + records.STAMP]
-    if 0 < turn <= n and listed[turn - 1] == frame:
-        return turn, n
-    listed[n], arena[frame + records.STAMP] = frame, -(n + 1)
-    return n + 1, n + 1
+def _write_threads(work: Workspace, threads: Thread, key: int, at: int, in_word: bool) -> int:
+    """Append threads to a key while it has room, and return where it then ends."""
+    arena, keys = work.subset_arena, work.subset_keys
+    while threads > 0 and at + THREAD_SIZE <= key + _LONGEST_KEY:
+        state = arena[threads + STATE]
+        if not in_word or traits_of(work, state) & LETTERS:
+            at = write_thread(arena, threads, keys, at)
+            if in_word and not letters.needs_callers(work, state):
+                keys[at - THREAD_SIZE + CALLERS] = 0
+        threads = arena[threads + NEXT]
+    return at
 
 
 @inline
-def _describe(work: Workspace, sure: Thread, possible: Thread, key: int) -> bool:
-    """Write the threads and frames of a key. False: they are too many."""
-    arena, keys, listed = work.subset_arena, work.subset_keys, work.listed
-    at, n, full = key + _KEYS_THREADS, 0, key + _LONGEST_KEY - records.THREAD_SIZE
-    keys[key + _HAS_SURE] = -1 if sure == possible else min(sure, 1)
-    keys[key + _HAS_POSSIBLE] = min(possible, 1)
-    for turn in range(1 if sure == possible else 2):
-        thread = possible if turn else sure
-        while thread > 0:
-            if at > full or n == len(listed):
-                return False
-            for field in range(records.THREAD_SIZE):
-                keys[at + field] = arena[thread + field]
-            keys[at + CALLERS], n = _name(arena, listed, n, arena[thread + CALLERS])
-            thread = arena[thread + NEXT]
-            keys[at + NEXT], at = min(thread, 1), at + records.THREAD_SIZE
-    i = 0
-    while i < n:
-        if at > full or n + 2 > len(listed):
-            return False
-        frame, i = listed[i], i + 1
-        for field in range(records.FRAME_SIZE):
-            keys[at + field] = 0 if field == records.STAMP else arena[frame + field]
-        keys[at + CALLERS], n = _name(arena, listed, n, arena[frame + CALLERS])
-        keys[at + NEXT], n = _name(arena, listed, n, arena[frame + NEXT])
-        at += records.FRAME_SIZE
-    keys[key + _LENGTH] = at - key
-    return True
+def _describe(work: Workspace, draft: int, key: int, in_word: bool, free: int) -> bool:
+    """Write the key of a drafted record. False: it is too long.
+
+    All words of the kinds `free` are allowed. If no others can be, the threads do not matter.
+    """
+    keys, subsets, start = work.subset_keys, work.subsets, key + _KEYS_THREADS
+    sure, possible = subsets[draft + _SURE], subsets[draft + _POSSIBLE]
+    outside, end, tells_exit = subsets[draft + _OUTSIDE], start, not in_word
+    reach = (_traits_of_all(work, sure) | _traits_of_all(work, possible)) if in_word else 0
+    if not free or reach & LETTERS & ~free:
+        free, keys[key + _SURE_END] = 0, _write_threads(work, sure, key, start, in_word) - key
+        end = key + keys[key + _SURE_END]
+        end = end if sure == possible else _write_threads(work, possible, key, end, in_word)
+        for at in range(start, end, THREAD_SIZE):
+            tells_exit |= keys[at + CALLERS] != 0
+    else:
+        keys[key + _SURE_END], outside = 0, outside if outside & LETTERS & ~free else 0
+    flags = in_word | (sure == possible) << 1 | (possible == ANYTHING) << 2
+    flags |= (subsets[draft + _AT_EXIT] & tells_exit) << 3 | subsets[draft + VERDICT] << 4
+    keys[key + _FLAGS], keys[key + _THREADS_END] = flags | outside << 6 | free << 10, end - key
+    keys[key + _KEYS_MODULE] = subsets[draft + _MODULE] if tells_exit else -1
+    end = write_frames(work.subset_arena, keys, start, end, key + _LONGEST_KEY, 1)
+    keys[key + _LENGTH] = end - key
+    work.effort += (end - key if end else _LONGEST_KEY) // 3
+    return end != 0
+
+
+@inline
+def _draft(work: Workspace, sure: Thread, possible: Thread, module: int, outside: int) -> int:
+    """Start the record of the next subset, and return it."""
+    subsets, at = work.subsets, SUBSET_SIZE * (work.n_subsets + 1)
+    for field in range(SUBSET_SIZE):
+        subsets[at + field] = 0
+    subsets[at + _SURE], subsets[at + _POSSIBLE] = sure, possible
+    subsets[at + _MODULE], subsets[at + _OUTSIDE] = module, outside
+    if may_rest(work.code, work.subset_arena, sure):
+        subsets[at + VERDICT] = STATIC
+    elif possible == ANYTHING or outside or may_rest(work.code, work.subset_arena, possible):
+        subsets[at + VERDICT] = DYNAMIC
+    return at
 
 
 @subroutine
-def _subset_of(
-    work: Workspace, sure: Thread, possible: Thread, module: int, at_exit: bool
-) -> Subset:
-    """Return the subset of these threads. It keeps them only if it is new."""
-    code, arena, keys, key = (
-        work.code,
-        work.subset_arena,
-        work.subset_keys,
-        work.subset_keys_top + 1,
-    )
-    if key + _LONGEST_KEY > len(keys) or not _describe(work, sure, possible, key):
+def _subset_of(work: Workspace, draft: int, in_word: bool) -> Subset:
+    """Return the subset that has been drafted. It keeps its threads only if it is new."""
+    arena, keys, subsets = work.subset_arena, work.subset_keys, work.subsets
+    key, subset, sure = work.subset_keys_top + 1, work.n_subsets + 1, subsets[draft + _SURE]
+    free = _traits_of_all(work, sure) >> letters.FREE_SHIFT if work.has_traits else 0
+    if key + _LONGEST_KEY > len(keys) or not _describe(work, draft, key, in_word, free * in_word):
         return NO_SUBSET
-    keys[key + _KEYS_MODULE], keys[key + _KEYS_AT_EXIT] = module, at_exit
-    slots = work.subset_slots
-    slot = find_equal(slots, keys, key, keys[key + _LENGTH])
+    slots, moves, end = work.subset_slots, work.moves, key + keys[key + _LENGTH]
+    slot = find_equal(slots, keys, key, end - key)
     if slots[slot]:
         return keys[slots[slot] - 1]
-    subset, subsets, moves = work.n_subsets + 1, work.subsets, work.moves
-    if subset == MOST_SUBSETS:
+    if subset + 1 == MOST_SUBSETS:
         return NO_SUBSET
-    slots[slot], keys[key - 1], work.subset_keys_top = key, subset, key + keys[key + _LENGTH]
-    work.n_subsets, work.subset_arena_top, at = subset, arena[TOP], SUBSET_SIZE * subset
-    subsets[at + _SURE], subsets[at + _POSSIBLE], subsets[at + EQ_CLASS] = sure, possible, 0
-    subsets[at + _MODULE], subsets[at + _AT_EXIT], subsets[at + VERDICT] = (
-        module,
-        at_exit,
-        FORBIDDEN,
-    )
-    subsets[at + _SLOT], subsets[at + NEAR], subsets[at + REACH] = slot, 0, 0
-    if may_rest(code, arena, sure):
-        subsets[at + VERDICT] = STATIC
-    elif possible == ANYTHING or may_rest(code, arena, possible):
-        subsets[at + VERDICT] = DYNAMIC
+    slots[slot], keys[key - 1], work.subset_keys_top = key, subset, end
+    work.n_subsets, work.subset_arena_top = subset, arena[TOP]
+    subsets[draft + _SLOT], subsets[draft + _WORD_SUBSET] = slot, subset * in_word
+    is_lone = sure > 0 and not arena[sure + NEXT] and arena[sure + CALLERS] == UNKNOWN
+    subsets[draft + _IS_PLAIN] = is_lone or (in_word and end - key < _PLAIN_KEY)
     for byte in range(256):
         moves[256 * subset + byte] = NO_SUBSET
-    work.loops[subset] = 0
+    work.loops[subset] = (free & 1) * LOWER_CLASSES | (free >> 1) * UPPER_CLASSES
+    work.effort += _SUBSET_EFFORT
     return subset
 
 
@@ -148,8 +157,12 @@ def forget_subsets(work: Workspace) -> None:
 @inline
 def is_plain(work: Workspace, subset: Subset) -> bool:
     """Return whether a subset is one state of the code, with no frames."""
-    arena, sure = work.subset_arena, work.subsets[SUBSET_SIZE * subset + _SURE]
-    return sure > 0 and not arena[sure + NEXT] and arena[sure + CALLERS] == UNKNOWN
+    return work.subsets[SUBSET_SIZE * subset + _IS_PLAIN] != 0
+
+
+@inline
+def is_in_word(work: Workspace, subset: Subset) -> bool:
+    return work.subsets[SUBSET_SIZE * subset + _WORD_SUBSET] == subset
 
 
 @inline
@@ -169,30 +182,20 @@ def _free_arena(work: Workspace) -> Words:
 def first_subset(work: Workspace, state: State, module: int) -> Subset:
     """Return the subset before a token's first byte."""
     thread = records.new_thread(_free_arena(work), state, UNKNOWN, UNKNOWN, UNKNOWN)
-    return _subset_of(work, thread, thread, module, False)
+    return _subset_of(work, _draft(work, thread, thread, module, 0), False)
 
 
-@subroutine
-def _narrow(work: Workspace, threads: Thread, byte: int, first: int, last: int) -> tuple[int, int]:
-    """Return the bytes around `byte`, within `first..last`, that the threads take as they do it."""
-    code, arena, listed, n, i = work.code, work.subset_arena, work.listed, 0, 0
-    while threads > 0 or i < n:
-        if i < n:
-            state, i = listed[i], i + 1
-        else:
-            state, threads = arena[threads + STATE], arena[threads + NEXT]
-        if layout.has_flag(code, state, layout.HASHED):
-            return byte, byte
-        rank = layout.rank_of(code, state, byte)
-        first = max(first, layout.last_byte(code, state, rank - 1) + 1 if rank else 0)
-        last = min(last, layout.last_byte(code, state, rank))
-        entry = code[state + layout.ENTRIES + rank]
-        while entry < 0:
-            if n == len(listed):
-                return byte, byte
-            _, n = _turn_of(listed, n, code[layout.TARGET - entry])
-            entry = code[layout.OTHER - entry]
-    return first, last
+@inline
+def word_subset(work: Workspace, subset: Subset) -> Subset:
+    """Return a subset that takes letters as this one does. The traits must be known."""
+    subsets, at = work.subsets, SUBSET_SIZE * subset
+    if not subsets[at + _WORD_SUBSET]:
+        _free_arena(work)
+        sure, possible, module = subsets[at + _SURE], subsets[at + _POSSIBLE], subsets[at + _MODULE]
+        draft = _draft(work, sure, possible, module, subsets[at + _OUTSIDE])
+        subsets[draft + _AT_EXIT] = subsets[at + _AT_EXIT]
+        subsets[at + _WORD_SUBSET] = _subset_of(work, draft, True)
+    return subsets[at + _WORD_SUBSET]
 
 
 @subroutine
@@ -228,34 +231,60 @@ def _tidied(work: Workspace, threads: Thread) -> Thread:
     return done
 
 
+@inline
+def _way_out(work: Workspace, at: int, byte: int) -> tuple[bool, int]:
+    """Return whether anything may follow a byte, outside the module; or else which kinds may."""
+    subsets, module = work.subsets, work.subsets[at + _MODULE]
+    leaves = subsets[at + _AT_EXIT] != 0 and get_bit(work.follow, FOLLOW_SIZE * module, byte) != 0
+    outside, kind = subsets[at + _OUTSIDE], kinds_in(byte, byte) if work.has_traits else 0
+    if not kind:
+        return leaves or outside != 0, 0
+    outside = outside if outside & kind else 0
+    if leaves:
+        after, in_word = letters.traits_after(work, module), is_in_word(work, at // SUBSET_SIZE)
+        kinds = after & LETTERS if in_word else after >> letters.LATER_SHIFT & LETTERS | GAP
+        outside |= kinds if kinds & kind else 0
+    return False, outside
+
+
+@inline
+def _alike_bytes(work: Workspace, at: int, byte: int) -> Span:
+    """Return the bytes around one that a subset takes as it takes that."""
+    code, arena, subsets = work.code, work.subset_arena, work.subsets
+    first, last = alike_bytes(code, arena, subsets[at + _POSSIBLE], byte, work.listed, 0)
+    if subsets[at + _SURE] != subsets[at + _POSSIBLE]:
+        low, high = alike_bytes(code, arena, subsets[at + _SURE], byte, work.listed, 0)
+        first, last = max(first, low), min(last, high)
+    if not subsets[at + _AT_EXIT] and not subsets[at + _OUTSIDE]:
+        return Span(first, last)
+    way_out, low, high = _way_out(work, at, byte), byte, byte
+    while low > first and _way_out(work, at, low - 1) == way_out:
+        low -= 1
+    while high < last and _way_out(work, at, high + 1) == way_out:
+        high += 1
+    return Span(low, high)
+
+
 @subroutine
 def _find_move(work: Workspace, subset: Subset, byte: int) -> Subset:
     """Return the subset after a byte, and note it for all the bytes around that act alike."""
     code, arena, subsets, at = work.code, _free_arena(work), work.subsets, SUBSET_SIZE * subset
     sure, possible, module = subsets[at + _SURE], subsets[at + _POSSIBLE], subsets[at + _MODULE]
-    first, last = _narrow(work, possible, byte, 0, 255)
-    if sure != possible:
-        first, last = _narrow(work, sure, byte, first, last)
-    leaves = False
-    if subsets[at + _AT_EXIT]:
-        follow, start, low, high = work.follow, FOLLOW_SIZE * module, byte, byte
-        follows = get_bit(follow, start, byte)
-        while low > first and get_bit(follow, start, low - 1) == follows:
-            low -= 1
-        while high < last and get_bit(follow, start, high + 1) == follows:
-            high += 1
-        first, last, leaves = low, high, follows != 0
-    sure, possible = step_both(code, arena, sure, possible, byte, leaves)
+    (first, last), (leaves, outside) = _alike_bytes(work, at, byte), _way_out(work, at, byte)
+    if possible or leaves:
+        sure, possible = step_both(code, arena, sure, possible, byte, leaves)
     after = NO_SUBSET if arena[STATUS] else 0
-    if possible and not after:
+    if (possible or outside) and not after:
         is_same, possible = sure == possible, _tidied(work, possible)
         sure = possible if is_same else _tidied(work, sure)
-        at_exit = possible > 0 and has_exit(code, arena, possible, UNKNOWN)
-        after = _subset_of(work, sure, possible, module, at_exit)
+        draft = _draft(work, sure, possible, module, 0 if possible == ANYTHING else outside)
+        subsets[draft + _AT_EXIT] = possible > 0 and has_exit(code, arena, possible, UNKNOWN)
+        after = _subset_of(work, draft, is_in_word(work, subset))
     moves = work.moves
     for each in range(256 * subset + first, 256 * subset + last + 1):
         moves[each] = after
-    work.effort += 8
+    work.effort += _MOVE_EFFORT
+    count_steps(work, arena)
     return after
 
 

@@ -29,6 +29,7 @@ _FEWEST_NODES = 12
 # In a level: the siblings' depth, and the range and the number of the bytes that a character lacks.
 _DEPTH, _LOW, _HIGH, _LACKING = range(nodes.WALKERS_OWN, nodes.WALKERS_OWN + 4)
 
+LOWER_CLASSES, UPPER_CLASSES = (1 << 26) - 1, 15 << 26  # In a byte set: a to z, and A to Z.
 _BROKEN = 1 << 62  # In a byte set: bytes that are not the beginning of any UTF-8 text.
 
 

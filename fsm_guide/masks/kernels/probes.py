@@ -21,6 +21,7 @@ _BYTE, _CHILD, _SIBLING, _PARENT, _FIRST_TOKEN, _PLACE, DRAFT_NODE_SIZE = range(
 _REACHED, _COUNT, _NODE, PROXY_SIZE = range(4)
 # A record of `lists`: a probe, and the tokens that it was made of.
 _PROBE, _N_TOKENS, _LISTED = range(3)
+_BYTE_EFFORT = 3
 
 
 @inline
@@ -46,15 +47,19 @@ def _insert(work: Workspace, node: int, start: int, end: int, top: int) -> tuple
     """Go down from `node` by these bytes of the token data; return the node and the draft's top."""
     draft, data = work.draft, work.data
     for at in range(start, end):
-        child = draft[node + _CHILD]
-        while child and draft[child + _BYTE] != data[at]:
-            child = draft[child + _SIBLING]
-        if not child:
+        link = node + _CHILD
+        while draft[link] and draft[draft[link] + _BYTE] != data[at]:
+            link = draft[link] + _SIBLING
+        child = draft[link]
+        if child:
+            draft[link] = draft[child + _SIBLING]
+        else:
             child, top = top, top + DRAFT_NODE_SIZE
             draft[child + _BYTE], draft[child + _FIRST_TOKEN] = data[at], NO_TOKEN
-            draft[child + _SIBLING], draft[child + _PARENT] = draft[node + _CHILD], node
-            draft[child + _CHILD], draft[node + _CHILD] = 0, child
-        node = child
+            draft[child + _CHILD], draft[child + _PARENT] = 0, node
+        # The child moves to the front, so that common bytes are found soonest.
+        draft[child + _SIBLING], draft[node + _CHILD], node = draft[node + _CHILD], child, child
+    work.effort += _BYTE_EFFORT * (end - start)
     return node, top
 
 
@@ -127,7 +132,7 @@ def store_probe(work: Workspace, state: State, has_proxies: bool) -> Blob:
     if not n:
         return 0
     lists, slots, record = work.lists, work.list_slots, work.lists_top
-    work.effort += n
+    work.effort += 2 * n
     if has_proxies or record + _LISTED + n > len(lists):
         return _build(work, state if has_proxies else 0, n)
     lists[record + _N_TOKENS] = n

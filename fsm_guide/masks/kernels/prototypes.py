@@ -44,6 +44,7 @@ def _nearest_prototype(work: Workspace) -> int:
 @inline
 def _toggle_ranks(work: Workspace, tokens: Words, word: int, bits: int) -> None:
     ranked, same_bytes, n_words = work.ranked, work.same_bytes, work.n_words
+    work.effort += popcount(bits & 0xFFFFFFFF)
     while bits:
         token, bits = ranked[32 * word + lowest_bit(bits)], bits & (bits - 1)
         while token != NO_TOKEN:
@@ -63,7 +64,7 @@ def store_marks(work: Workspace) -> tuple[Reference, Blob]:
         work.n_mark_words,
         _nearest_prototype(work),
     )
-    n_blocks, touched_at = n_words // 32, 2 * n_words
+    n_blocks, touched_at, work.effort = n_words // 32, 2 * n_words, work.effort + n_words // 4
     if prototype == _ALL_TOKENS:
         copy_words(work.spelt, 0, work.static, 0, work.n_words)
         touch_all(work)

@@ -17,8 +17,11 @@ from fsm_guide.masks.kernels.lazy_dfa import (
     Subset,
     first_subset,
     forget_subsets,
+    intricacy,
     move,
+    word_subset,
 )
+from fsm_guide.masks.kernels.letters import find_traits
 from fsm_guide.masks.kernels.preorder import (
     CACHED,
     DEPTH,
@@ -41,6 +44,7 @@ from fsm_guide.tables.layout import State
 _EQ_CLASS, _POS, _SLOT, _END, _WORDS = range(5)
 _WORD, _BITS, _WORD_SIZE = range(3)
 MISS_SIZE = 2  # A record of `misses` is a class and a position.
+_KEY_WORDS_PER_TRAIT = 2
 
 
 @inline
@@ -162,10 +166,17 @@ def _scan_static(work: Workspace, pos: Position) -> Position:
 @subroutine
 def _recall(work: Workspace, memo: int) -> None:
     marks, memos, touched_at = work.marks, work.memos, 2 * work.n_mark_words
+    work.effort += 2 + (memos[memo + _END] - memo) // 8
     for at in range(memo + _WORDS, memos[memo + _END], _WORD_SIZE):
         word = memos[at + _WORD]
         marks[word] |= memos[at + _BITS]
         marks[touched_at + (word >> 5)] |= 1 << (word & 31)
+
+
+@inline
+def _wants_traits(work: Workspace) -> bool:
+    """Return whether threads and frames have by now cost about as much as finding traits does."""
+    return not work.has_traits and 0 < _KEY_WORDS_PER_TRAIT * len(work.traits) < intricacy(work)
 
 
 @subroutine
@@ -187,14 +198,17 @@ def _try_scan(work: Workspace, state: State) -> bool:
             _remember(work, misses_end)
             return True
         parent = path[depth - 1]
-        path[depth] = subset = move(work, work.moves, parent, label & 255)
-        if subset == NO_SUBSET:
+        subset = move(work, work.moves, parent, label & 255)
+        if subset > 0 and label & CACHED and work.has_traits:
+            subset = word_subset(work, subset)
+        if subset == NO_SUBSET or work.effort > work.max_effort or _wants_traits(work):
             return False
+        path[depth] = subset
         if not subset:
             pos = preorder[pos + PAST]
             continue
         _mark(work, subset, pos)
-        work.effort += 1
+        work.effort += 2
         if (
             label & CACHED
             and (subsets[SUBSET_SIZE * subset + EQ_CLASS] or find_eq_class(work, subset)) > 0
@@ -218,11 +232,15 @@ def scan(work: Workspace, state: State) -> bool:
     """Fill `marks`. False: the subsets were too many or too large, and `marks` is still empty."""
     if 4 * work.memos_top > 3 * len(work.memos) or 2 * work.n_memos >= len(work.memo_slots):
         forget(work)
-    while True:
+    while work.effort <= work.max_effort:
         is_fresh = not work.n_subsets
         if _try_scan(work, state):
             return True
         _erase(work.marks)
+        wants_traits = _wants_traits(work)
         forget(work)
-        if is_fresh:
-            return False
+        if wants_traits:
+            find_traits(work)
+        elif is_fresh:
+            break
+    return False

@@ -3,7 +3,16 @@
 If a subtree has no other bytes, all its tokens are static, and none has to be walked.
 """
 
-from fsm_guide.masks.kernels.lazy_dfa import STATIC, SUBSET_SIZE, VERDICT, Subset, is_plain, move
+from fsm_guide.masks.kernels.lazy_dfa import (
+    HAS_LOOPS,
+    STATIC,
+    SUBSET_SIZE,
+    VERDICT,
+    Subset,
+    is_in_word,
+    is_plain,
+    move,
+)
 from fsm_guide.masks.kernels.preorder import (
     PAST,
     RANK,
@@ -13,7 +22,7 @@ from fsm_guide.masks.kernels.preorder import (
     next_letter,
 )
 from fsm_guide.masks.kernels.workspace import Workspace
-from fsm_guide.native.kernel import inline, subroutine
+from fsm_guide.native.kernel import inline, popcount, subroutine
 
 
 @inline
@@ -40,9 +49,10 @@ def _comes_back(work: Workspace, subset: Subset, byte: int) -> bool:
 @subroutine
 def find_loops(work: Workspace, subset: Subset) -> int:
     """Settle the subset's entry in `loops`, and return it."""
-    if work.loops[subset] or not _is_static(work, subset):
+    if work.subsets[SUBSET_SIZE * subset + HAS_LOOPS] or not _is_static(work, subset):
         return work.loops[subset]
-    staying, leaving, tries_all = 0, 0, is_plain(work, subset)
+    work.subsets[SUBSET_SIZE * subset + HAS_LOOPS] = 1
+    staying, leaving, tries_all = 0, 0, is_plain(work, subset) and not is_in_word(work, subset)
     for byte in range(0xF5):
         if 0x80 <= byte < 0xC2 or leaving & byte_class(byte):
             continue
@@ -51,7 +61,8 @@ def find_loops(work: Workspace, subset: Subset) -> int:
             staying |= byte_class(byte)
         else:
             leaving |= byte_class(byte)
-    work.loops[subset] = staying & ~leaving
+    if popcount(staying & ~leaving) > popcount(work.loops[subset]):
+        work.loops[subset] = staying & ~leaving
     return work.loops[subset]
 
 

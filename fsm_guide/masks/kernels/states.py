@@ -16,8 +16,8 @@ from fsm_guide.tables.layout import RECORD, State
 from fsm_guide.tables.pools import MASK_PARTS, MASK_PROBE, PART_DELTA, PART_ROW, Reference, look_up
 from fsm_guide.vocabulary.kernels.cursor import at_root
 
-_EFFORT_PER_CALL = 2_000_000
-_EFFORT_PER_STATE = 20
+_EFFORT_PER_CALL = 10_000_000
+_EFFORT_PER_STATE = 40
 
 
 @subroutine
@@ -172,7 +172,7 @@ def _begin(work: Workspace, number: int) -> bool:
 
 @long_entry
 def compute_masks(work: Workspace) -> bool:
-    """Go on until all is done (True), or it is time to look at the clock or to grow a table."""
+    """Go on until all is done (True), or a table or the effort runs short, or for a while."""
     if work.shortage == workspace.BLOB_SLOTS:
         blobs.reindex(work)
     work.shortage, most_effort = 0, work.effort + _EFFORT_PER_CALL
@@ -192,7 +192,8 @@ def compute_masks(work: Workspace) -> bool:
                 if base and _begin(work, layout.ordinal(work.code, base)):
                     continue
                 mask = _compute(work, state, base)
-            if work.shortage or work.arena[STATUS]:
+                workspace.count_steps(work, work.arena)
+            if work.shortage or work.arena[STATUS] or work.effort > work.max_effort:
                 break
             work.code[state + RECORD] = mask
             bases.offer(work, state)

@@ -3,6 +3,7 @@
 from fsm_guide.automaton.kernels import facts
 from fsm_guide.native.bits import get_bit, lowest_bit
 from fsm_guide.native.kernel import Bytes, Halves, Longs, Words, inline, subroutine
+from fsm_guide.runtime.kernels.records import EFFORT
 from fsm_guide.tables.layout import State, ordinal
 from fsm_guide.tables.pools import Tables
 from fsm_guide.vocabulary.kernels.tokens import Token
@@ -56,7 +57,7 @@ class Workspace(Tables):
     changes: Words  # The tokens on which a limited state differs from its base.
     draft: Words  # A probe, as a linked trie. It has room for every byte of every token.
     proxies: Words
-    listed: Words  # The frames that a subset's key has named, or the states that a byte is offered.
+    listed: Words  # The states that a byte is offered to.
     queue: Words  # Pairs of subsets that are being compared.
     misses: Words  # The memos that the current scan has not found.
 
@@ -75,12 +76,14 @@ class Workspace(Tables):
     prototype_rows: Words
     histograms: Words  # [prototype, block]
     n_prototypes: int
+    traits: Words  # See `letters.py`. It is empty if some callers are not in the code.
+    has_traits: int
 
     # What scans have found out. When one of these tables is full, all are emptied.
     subsets: Words
     n_subsets: int
     moves: Halves  # [subset, byte] -> subset
-    loops: Longs  # [subset] -> the byte classes that are known to lead back to it
+    loops: Longs  # [subset] -> byte classes such that all texts of them are static
     subset_arena: Words
     subset_arena_top: int
     subset_arena_peak: int  # The highest top at which subsets were ever forgotten.
@@ -96,8 +99,9 @@ class Workspace(Tables):
     n_comparisons: int
     highest_count: int  # See `lazy_dfa.py`; 0 until it is known.
 
-    # Counters, which time the looks at the clock, and show whether the heuristics work.
-    effort: int  # About the number of nodes visited.
+    # Counters, which bound the work, and show whether the heuristics work.
+    effort: int  # In units of about 10 ns.
+    max_effort: int  # Past it, every walk gives up, and leaves the workspace unfit for use.
     n_full_walks: int  # The states that had neither a base nor a scan.
 
 
@@ -110,6 +114,13 @@ def fact(work: Workspace, state: State, column: int) -> int:
 @inline
 def set_base(work: Workspace, state: State, base: State) -> None:
     work.facts[ordinal(work.code, state) * facts.N_COLUMNS + facts.BASE] = base
+
+
+@inline
+def count_steps(work: Workspace, arena: Words) -> None:
+    """Move the effort of an arena's steps to the workspace's count."""
+    work.effort += (arena[EFFORT] & 0xFFFFFFFF) // 8
+    arena[EFFORT] = 0
 
 
 @inline

@@ -5,17 +5,16 @@ from fsm_guide.native.kernel import Object, Words, copy_words, entry, inline, su
 from fsm_guide.native.objects import int_of, row_of, words_of, writable_words
 from fsm_guide.runtime.kernels import records
 from fsm_guide.runtime.kernels.arena import tables_of, takes_eos
+from fsm_guide.runtime.kernels.probe import try_briefly, try_with_dfa
 from fsm_guide.runtime.kernels.records import NEXT, STATE, STATUS, TOP, Thread, is_full
 from fsm_guide.runtime.kernels.repeats import remove_repeats
-from fsm_guide.runtime.kernels.step import KEEP, may_rest, step
+from fsm_guide.runtime.kernels.step import KEEP, step
 from fsm_guide.tables import layout, pools
 from fsm_guide.tables.pools import MASK_PARTS, PART_SIZE, Blob, Tables, blob_end, delta_end, look_up
 from fsm_guide.vocabulary.kernels.tokens import LARGEST_AT, N_ROWS, ROWS_AT, SIZES_AT
 
 _NO_LIMIT = 2**40
 _ANY_LETTER = ord("a")
-# A level of the path down a probe: the threads that have got there, and the arena's top after them.
-_THREADS, _ARENA_TOP, _LEVEL_SIZE = range(3)
 
 
 @inline
@@ -87,30 +86,17 @@ def _write_rows(tables: Tables, arena: Words, threads: Thread, out: Words) -> bo
 
 
 @subroutine
-def _probe(code: Words, arena: Words, thread: Thread, pool: Words, probe: Blob, out: Words) -> None:
-    top, size = arena[TOP], _LEVEL_SIZE * (pool[probe + pools.PROBE_DEPTH] + 1)
-    if is_full(arena, size):
-        return
-    path = records.allocate(arena, size)
-    arena[path + _THREADS] = records.copy_thread(arena, thread)
-    arena[path + _ARENA_TOP] = arena[TOP]
-    node, end = probe + pools.PROBE_NODES, blob_end(pool, probe)
-    while node < end:
-        level = path + _LEVEL_SIZE * (pool[node + pools.EDGE] >> 8)
-        threads, arena[TOP] = (
-            arena[level - _LEVEL_SIZE + _THREADS],
-            arena[level - _LEVEL_SIZE + _ARENA_TOP],
-        )
-        threads = step(code, arena, threads, pool[node + pools.EDGE] & 255, KEEP)
-        if not threads:
-            node += pool[node + pools.SUBTREE]
-            continue
-        arena[level + _THREADS], arena[level + _ARENA_TOP] = threads, arena[TOP]
-        first = node + pools.TOKENS
-        node = first + pool[node + pools.N_TOKENS]
-        if may_rest(code, arena, threads):
-            for i in range(first, node):
-                set_bit(out, 0, pool[i])
+def _probe_together(
+    code: Words, arena: Words, threads: Thread, pool: Words, probe: Blob, out: Words
+) -> None:
+    """Try a long probe on the first of the threads, and on all others that have its mask."""
+    top, reference, alike = arena[TOP], code[arena[threads + STATE] + layout.RECORD], 0
+    while threads and not is_full(arena, 0):
+        if code[arena[threads + STATE] + layout.RECORD] == reference:
+            copy = records.copy_thread(arena, threads)
+            arena[copy + NEXT], alike = alike, copy
+        threads = arena[threads + NEXT]
+    try_with_dfa(code, arena, alike, pool, probe, out)
     arena[TOP] = top
 
 
@@ -136,10 +122,10 @@ def write_mask(arena: Words, out: Words) -> int:
     code, thread, arena[STATUS] = tables.code, arena[now + records.THREADS], records.OK
     for i in range(tables.n_words if _write_rows(tables, arena, thread, out) else 0, len(out)):
         out[i] = 0
+    probed = 0  # A mask whose probe has been tried on all its threads.
     while thread and not arena[STATUS]:
-        pool, mask = look_up(
-            tables.shared, tables.pool, code[arena[thread + STATE] + layout.RECORD]
-        )
+        reference = code[arena[thread + STATE] + layout.RECORD]
+        pool, mask = look_up(tables.shared, tables.pool, reference)
         sizes, room = _room_left(tables, arena, thread)
         for part in range(mask + MASK_PARTS, blob_end(pool, mask), PART_SIZE):
             delta, left = pool[part + pools.PART_DELTA], _room_for(pool, part, room)
@@ -147,8 +133,10 @@ def write_mask(arena: Words, out: Words) -> int:
                 for i in range(delta + 1, delta_end(pool, delta)):
                     if room == _NO_LIMIT or sizes[SIZES_AT + pool[i]] <= left:
                         set_bit(out, 0, pool[i])
-        if pool[mask + pools.MASK_PROBE]:
-            _probe(code, arena, thread, pool, pool[mask + pools.MASK_PROBE], out)
+        probe = pool[mask + pools.MASK_PROBE]
+        if probe and reference != probed and not try_briefly(code, arena, thread, pool, probe, out):
+            _probe_together(code, arena, thread, pool, probe, out)
+            probed = reference
         thread = arena[thread + NEXT]
     if (arena[now + records.TRACKERS] or len(tables.openers)) and arena[now + records.THREADS]:
         remove_repeats(arena, out)

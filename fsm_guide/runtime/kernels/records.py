@@ -23,7 +23,8 @@ WANTED = 11  # Set by the actions that ask for a tracker, as are the next three.
 WANTED_SUPPLY, WANTED_GRADE, WANTED_HORIZON = 12, 13, 14
 TOKEN = 15  # While a token's first byte is stepped, its id plus 1; else 0, or ANY_TOKEN.
 TOKEN_SETS = 16  # Under ANY_TOKEN every TOKEN_IN passes, and adds its bitset to these cells.
-HEADER_SIZE = 17
+EFFORT = 17  # Steps of several threads add about their nanoseconds. Whoever reads it resets it.
+HEADER_SIZE = 18
 ANY_TOKEN = -1
 SLACK = 64  # What a step may allocate between two looks at the size.
 

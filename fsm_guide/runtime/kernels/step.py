@@ -37,6 +37,9 @@ KEEP = 2**31 - 1  # As `fresh` in `step`: no thread may be overwritten.
 _FORKS_ENTRY = records.THREAD_SIZE
 # A call is a list of frames, whose first is followed by the state they call, and the next call.
 _CALLEE, _NEXT_CALL = records.FRAME_SIZE + records.VALUE, records.FRAME_SIZE + records.NEXT_CELL
+# An exit is a cell with frames to resume, and then a list of the frames resumed on the way to them.
+_PASSED, _EXIT_SIZE = records.CELL_SIZE, records.CELL_SIZE + 1
+_EFFORT = 8  # Of adding a thread, taking an action or resuming a frame.
 
 
 class _Counters(NamedTuple):
@@ -186,6 +189,7 @@ def _add(
         return out
     thread, n = out, 0
     while thread:
+        arena[records.EFFORT] += 1
         if arena[thread + STATE] == state and arena[thread + SEEN] == seen:
             if _counters_of(arena, thread) == counters:
                 others = arena[thread + CALLERS]
@@ -204,22 +208,56 @@ def _add(
 
 
 @inline
+def _new_exit(arena: Words, at: int, frames: Frame, passed: int, following: int) -> int:
+    arena[at + records.VALUE], arena[at + records.NEXT_CELL] = frames, following
+    arena[at + _PASSED] = passed
+    return at
+
+
+@inline
+def _has_like(arena: Words, cells: int, frame: Frame) -> bool:
+    """Return whether one of the listed frames has this one's state and registers."""
+    while cells:
+        other, cells = arena[cells + records.VALUE], arena[cells + records.NEXT_CELL]
+        arena[records.EFFORT] += 1
+        if arena[other + STATE] == arena[frame + STATE]:
+            if arena[other + COUNT] == arena[frame + COUNT]:
+                if arena[other + SEEN] == arena[frame + SEEN]:
+                    return True
+    return False
+
+
+@inline
 def _return(code: Words, arena: Words, out: Thread, exits: int) -> Thread:
-    """Resume the frames that the cells `exits` list, each once."""
+    """Resume the frames of some exits, each once, and those that they can return to at once.
+
+    A frame adds no thread if one like it was passed on the way, since that one takes every text
+    that it would. So a dangling `else` belongs to the nearest `if` alone.
+    """
     arena[records.LAST_STAMP] = stamp = arena[records.LAST_STAMP] % KEEP + 1
     while exits:
-        frame, exits = arena[exits + records.VALUE], arena[exits + records.NEXT_CELL]
+        spare, frame, passed = exits, arena[exits + records.VALUE], arena[exits + _PASSED]
+        exits = arena[exits + records.NEXT_CELL]
         while frame and arena[frame + records.STAMP] != stamp:
             if is_full(arena, 0) or arena[STATUS]:
                 return 0
             arena[frame + records.STAMP] = stamp
-            state, callers = arena[frame + STATE], arena[frame + CALLERS]
-            if state:
+            arena[records.EFFORT] += _EFFORT
+            state, callers, rest = arena[frame + STATE], arena[frame + CALLERS], arena[frame + NEXT]
+            ends = callers > 0 and (not state or has_flag(code, state, EXIT))
+            is_new = state != 0 and not (ends and _has_like(arena, passed, frame))
+            if is_new:
                 counters = _Counters(arena[frame + COUNT], 0, 0)
                 out = _add(code, arena, out, state, counters, arena[frame + SEEN], callers)
-            if callers > 0 and (not state or has_flag(code, state, EXIT)):
-                exits = new_cell(arena, callers, exits)
-            frame = arena[frame + NEXT]
+            if not ends or arena[callers + records.STAMP] == stamp:
+                frame = rest
+                continue
+            if rest:
+                exits = _new_exit(arena, spare or allocate(arena, _EXIT_SIZE), rest, passed, exits)
+                spare = 0
+            if is_new and not has_flag(code, state, layout.CLOSED):
+                passed = new_cell(arena, frame, passed)
+            frame = callers
     return out
 
 
@@ -238,6 +276,7 @@ def _step_all(code: Words, arena: Words, threads: Thread, byte: int) -> Thread:
         while entry < 0:
             action = -entry
             allocate(arena, 1)  # So that even a cycle in a forged file ends.
+            arena[records.EFFORT] += _EFFORT
             if is_full(arena, 0):
                 return 0
             if code[action + layout.OTHER]:
@@ -250,6 +289,7 @@ def _step_all(code: Words, arena: Words, threads: Thread, byte: int) -> Thread:
                 call = calls
                 while call and arena[call + _CALLEE] != source:
                     call = arena[call + _NEXT_CALL]
+                    arena[records.EFFORT] += 1
                 if call:
                     arena[callers + NEXT], arena[call + NEXT] = arena[call + NEXT], callers
                     passes = False
@@ -272,13 +312,14 @@ def _step_all(code: Words, arena: Words, threads: Thread, byte: int) -> Thread:
                 passes, seen = _act_on_set(code, arena, action, seen, key_hash)
             entry = entry_of(code, source, byte) if passes else 0
         if entry:
+            arena[records.EFFORT] += _EFFORT
             if is_full(arena, 0) or arena[STATUS]:
                 return 0
             fits, counters = _consume(code, source, entry, _Counters(count, width, key_hash), byte)
             if fits:
                 out = _add(code, arena, out, entry, counters, seen, callers)
                 if has_flag(code, entry, EXIT) and callers > 0:
-                    exits = new_cell(arena, callers, exits)
+                    exits = _new_exit(arena, allocate(arena, _EXIT_SIZE), callers, 0, exits)
     if exits:
         out = _return(code, arena, out, exits)
     return 0 if arena[STATUS] else out
