@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-ENGINES ?= sglang llama_cpp vllm mlx
+ENGINES ?= sglang llama_cpp vllm mlx serve
 ENGINES_HOME ?= $(HOME)/.cache/fsm_guide_engines
 OLDEST_PYTHON ?= 3.10
 NEWEST_PYTHON ?= 3.15

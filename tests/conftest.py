@@ -12,7 +12,12 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # The tests already run on every core.
 
 # These import torch and transformers, which `make test-versions` does without.
-WITH_TORCH = ["integrations/test_[gp]*", "manual/test_batch_loop.py", "grammar/*_examples.py"]
+WITH_TORCH = [
+    "integrations/test_[gp]*",
+    "integrations/test_serve.py",
+    "manual/test_batch_loop.py",
+    "grammar/*_examples.py",
+]
 collect_ignore_glob = [] if importlib.util.find_spec("torch") else WITH_TORCH
 FROM_THE_HUB = {"smollm2", "gpt2", "t5", "smollm2_model", "t5_model", "tiny_model"}
 

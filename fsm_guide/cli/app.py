@@ -12,6 +12,7 @@ from fsm_guide.cli.generate import generate_command
 from fsm_guide.cli.inspect import inspect_command
 from fsm_guide.cli.report import report_command
 from fsm_guide.cli.reporting import Commands
+from fsm_guide.cli.serve import serve_command
 from fsm_guide.cli.warm_up import warm_up_command
 
 app = typer.Typer(
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 app.command("compile")(compile_command)
 app.command("generate")(generate_command)
+app.command("serve")(serve_command)
 app.command("check")(check_command)
 app.command("inspect")(inspect_command)
 app.command("report")(report_command)

@@ -1,17 +1,15 @@
 """`fsm-guide generate`: from a model, a prompt and a constraint to an output."""
 
-import contextlib
 import importlib.util
 import math
 import sys
-from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
 import fsm_guide as fg
 from fsm_guide.cli import options
-from fsm_guide.cli.reporting import CUT_OFF, fail, warn
+from fsm_guide.cli.reporting import CUT_OFF, blamed_on, fail, warn
 from fsm_guide.results.log import ResultLog
 from fsm_guide.results.result import Result
 
@@ -82,9 +80,9 @@ def generate_command(
         index = fg.Index.load(index_file, fg.Vocabulary.from_pretrained(model))
     else:
         index = fg.Bundle(index_file, fg.Vocabulary.from_pretrained(model))[name]
-    with _blamed_on(f"Cannot load the model {model!r}"):
+    with blamed_on(f"Cannot load the model {model!r}"):
         network, tokenizer = _load(model, device)
-    with _blamed_on("The model failed"):
+    with blamed_on("The model failed"):
         from fsm_guide.integrations.transformers import generate
 
         (result,) = generate(
@@ -100,17 +98,6 @@ def generate_command(
             log=results_log,
         )
     _print_if_complete(result)
-
-
-@contextlib.contextmanager
-def _blamed_on(what: str) -> Iterator[None]:
-    try:
-        yield
-    except fg.FsmGuideError:
-        raise
-    except Exception as error:  # torch and transformers raise every kind, for users' mistakes too.
-        reason = str(error).strip().partition("\n")[0]
-        fail(f"{what}: {reason or type(error).__name__}")
 
 
 def _load(name: str, device: str) -> tuple[Any, Any]:

@@ -24,6 +24,17 @@ Name = Annotated[
     str | None,
     typer.Option("--name", metavar="NAME", help="Which constraint, if the input holds several."),
 ]
+Whitespace = Annotated[
+    str | None,
+    typer.Option(
+        metavar="STYLE",
+        help="JSON layout: flexible (default), loose, inline, compact, spaced, or an indent.",
+    ),
+]
+KeyOrder = Annotated[
+    Literal["required", "declared", "any"] | None,
+    typer.Option(help="Which keys keep the schema's order. Default: required; any for tools."),
+]
 NoExtraKeys = Annotated[
     bool, typer.Option("--no-extra-keys", help="Forbid keys that the schema does not declare.")
 ]
@@ -60,17 +71,8 @@ class ConstraintOptions:
         list[str] | None,
         typer.Option("--choice", metavar="TEXT", help="One allowed text. Repeat it for others."),
     ] = None
-    whitespace: Annotated[
-        str | None,
-        typer.Option(
-            metavar="STYLE",
-            help="JSON layout: flexible (default), loose, inline, compact, spaced, or an indent.",
-        ),
-    ] = None
-    key_order: Annotated[
-        Literal["required", "declared", "any"] | None,
-        typer.Option(help="Which keys keep the schema's order. Default: required; any for tools."),
-    ] = None
+    whitespace: Whitespace = None
+    key_order: KeyOrder = None
     no_extra_keys: NoExtraKeys = False
     defer: Defer = False
     tool_format: ToolFormat = None

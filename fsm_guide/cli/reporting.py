@@ -89,6 +89,18 @@ def fail(message: str, status: int = FAILED) -> NoReturn:
 
 
 @contextlib.contextmanager
+def blamed_on(what: str) -> Iterator[None]:
+    """Turn any error of another library into one message."""
+    try:
+        yield
+    except FsmGuideError:
+        raise
+    except Exception as error:  # torch and transformers raise every kind, for users' mistakes too.
+        reason = str(error).strip().partition("\n")[0]
+        fail(f"{what}: {reason or type(error).__name__}")
+
+
+@contextlib.contextmanager
 def _reporting() -> Iterator[None]:
     """Turn errors and warnings into single messages."""
 

@@ -69,15 +69,9 @@ def _encode_chat(
     shown: fg.ToolCalls | None,
     settings: dict[str, Any],
 ) -> Sequence[int]:
-    is_jinja = bool(getattr(tokenizer, "chat_template", None))  # Or else it takes OpenAI's shapes.
-    if shown and (functions := functions_of(shown)):
-        with_tools, trial = settings | {"tools": functions}, messages_of("?")
-        if is_jinja and len({_rendered(tokenizer, trial, s) for s in (settings, with_tools)}) == 1:
-            messages = with_description(messages, shown)
-        else:
-            settings = with_tools
-    if is_jinja and any(message.get("tool_calls") for message in messages):
-        messages = _with_calls_shown(tokenizer, messages, tools, settings)
+    messages, settings = fitted(
+        tokenizer, _as_texts(tokenizer, messages, settings), tools, shown, settings
+    )
     try:
         token_ids: Sequence[int] = tokenizer.apply_chat_template(
             list(messages), add_generation_prompt=True, return_dict=False, **settings
@@ -87,6 +81,57 @@ def _encode_chat(
             f"the tokenizer's chat template refuses these messages: {error}"
         ) from error
     return token_ids
+
+
+def _as_texts(
+    tokenizer: Any, messages: Sequence[Message], settings: Mapping[str, Any]
+) -> Sequence[Message]:
+    """Join each content that is a list of parts, unless the template takes nothing but lists."""
+    if all(isinstance(message.get("content"), str) for message in messages):
+        return messages
+    texts = [{**message, "content": _text_of(message)} for message in messages]
+    if _PROBE in _rendered(tokenizer, messages_of(_PROBE), settings):
+        return texts
+    return [{**each, "content": [{"type": "text", "text": each["content"]}]} for each in texts]
+
+
+def _text_of(message: Message) -> Any:
+    content = message.get("content")
+    is_data = message["role"] == "tool" and isinstance(content, list) and not _has_parts(content)
+    if is_data or not isinstance(content, list):  # A template may show a tool's result as JSON.
+        return "" if content is None else content
+    texts: list[Any] = [part.get("text") if isinstance(part, Mapping) else part for part in content]
+    for part, text in zip(content, texts, strict=True):
+        if not isinstance(text, str):
+            raise UsageError(
+                f"a message holds {part!r:.60}, but only text can be read here, as in "
+                '{"type": "text", "text": "..."}'
+            )
+    return "\n".join(texts)
+
+
+def _has_parts(content: list[Any]) -> bool:
+    return any(isinstance(each, Mapping) and "text" in str(each.get("type")) for each in content)
+
+
+def fitted(
+    tokenizer: Any,
+    messages: Sequence[Message],
+    tools: fg.ToolCalls | None,
+    shown: fg.ToolCalls | None,
+    settings: dict[str, Any],
+) -> tuple[Sequence[Message], dict[str, Any]]:
+    """Return the messages and settings with which the template shows the tools and past calls."""
+    is_jinja = bool(getattr(tokenizer, "chat_template", None))  # Or else it takes OpenAI's shapes.
+    if shown and (functions := functions_of(shown)):
+        with_tools, trial = settings | {"tools": functions}, messages_of("?")
+        if is_jinja and len({_rendered(tokenizer, trial, s) for s in (settings, with_tools)}) == 1:
+            messages = with_description(messages, shown)
+        else:
+            settings = with_tools
+    if is_jinja and any(message.get("tool_calls") for message in messages):
+        messages = _with_calls_shown(tokenizer, messages, tools, settings)
+    return messages, settings
 
 
 def _rendered(tokenizer: Any, messages: list[Any], settings: Mapping[str, Any]) -> str:
@@ -145,11 +190,11 @@ def _as_plain_text(messages: Sequence[Message], tools: fg.ToolCalls | None) -> l
         if message.get("tool_calls"):
             functions = (call["function"] for call in message["tool_calls"])
             text = _framing_of(tools).written((f["name"], f["arguments"]) for f in functions)
-            message = _joined({"role": message["role"], "content": message["content"]}, text)
+            message = joined({"role": message["role"], "content": message["content"]}, text)
         elif message["role"] == "tool":
-            message = _joined({"role": "user", "content": "The tool returned:"}, message["content"])
+            message = joined({"role": "user", "content": "The tool returned:"}, message["content"])
         if plain and plain[-1]["role"] == message["role"] == "user":  # Turns may have to alternate.
-            message = _joined(plain.pop(), message["content"])
+            message = joined(plain.pop(), message["content"])
         plain.append(message)
     return plain
 
@@ -160,11 +205,11 @@ def with_description(messages: Sequence[Message], tools: fg.ToolCalls) -> list[M
         return list(messages)
     first, *rest = messages
     if first["role"] == "system":
-        return [_joined(first, description), *rest]
-    return [_joined({**first, "content": description + "\n"}, first.get("content")), *rest]
+        return [joined(first, description), *rest]
+    return [joined({**first, "content": description + "\n"}, first.get("content")), *rest]
 
 
-def _joined(message: Message, more: Any) -> Message:
+def joined(message: Message, more: Any) -> Message:
     """Return a message with more content. Either may be a text or a list of typed parts."""
     contents = [each for each in (message.get("content"), more) if each not in (None, "")]
     if not any(isinstance(each, list) for each in contents):

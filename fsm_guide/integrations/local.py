@@ -8,6 +8,7 @@ import fsm_guide as fg
 from fsm_guide._util.arguments import whole_number
 from fsm_guide.errors import TokenError, UsageError
 
+FREE_TEXT = fg.Regex("(?s).*")
 _DEFAULT_MAX_NEW_TOKENS = 512
 
 
@@ -31,8 +32,8 @@ class SingleProcessor:
 def constraint_of(constraint: Any) -> fg.Constraint:
     if isinstance(constraint, str):
         raise UsageError("a str could mean either fg.Regex(text) or fg.JsonSchema(text): say which")
-    if constraint is None:
-        raise UsageError("the constraint is None. For free text, use the engine's own call.")
+    if constraint is None:  # As `from_request` gives for plain chat.
+        return FREE_TEXT
     return constraint if isinstance(constraint, fg.Constraint) else fg.JsonSchema(constraint)
 
 

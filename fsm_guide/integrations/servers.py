@@ -112,7 +112,8 @@ def start_compiler(vocabulary: Vocabulary, bundles: Sequence[str] = ()) -> Backg
         setting = "--bundle" if bundles else "FSM_GUIDE_BUNDLE"
         raise IndexFileError(
             f"{setting}: {error} This server's vocabulary is Vocabulary.from_pretrained("
-            f"MODEL, eos_token_ids={list(vocabulary.eos_token_ids)}, strips_leading_space=False)."
+            f"MODEL, eos_token_ids={list(vocabulary.eos_token_ids)}, "
+            f"strips_leading_space={vocabulary.strips_leading_space})."
         ) from None
     if not bundle_only:  # After an install this takes longer than a server lets a request wait.
         compiler.submit(_WARM_UP).exception()

@@ -23,11 +23,12 @@ fi
 echo "Installing $engine into $env"
 case $engine in
 sglang) conda python=3.11 'pytorch=*=cpu*' 'torchvision=*=cpu*' ;;
-vllm) venv && "$python" -m pip install --quiet torch==2.13.0 ;;
+vllm | serve) venv && "$python" -m pip install --quiet torch==2.13.0 ;;
 llama_cpp) conda python=3.11 llama-cpp-python=0.3.16 'llama.cpp=*=cpu*' 'pytorch=*=cpu*' ;;
 mlx) venv ;;
 esac
-install -r "$here/requirements/common.txt" -r "$here/requirements/$engine.txt" -e "$here/../.."
+[ "$engine" = serve ] && extra='[serve]' || extra=
+install -r "$here/requirements/common.txt" -r "$here/requirements/$engine.txt" -e "$here/../..$extra"
 # The servers themselves ask for CUDA packages, which a CPU has no use for.
 if [ -f "$here/requirements/$engine-no-deps.txt" ]; then
     install --no-deps -r "$here/requirements/$engine-no-deps.txt"

@@ -20,9 +20,13 @@ export ENGINES_MODEL HF_HUB_OFFLINE=1
 [ "$engine" != vllm ] || [ $# != 0 ] ||
     "$python" -m pytest tests/runtime/test_triton_kernel.py tests/chat/test_nothing_is_dropped.py
 
+# And only this one has LangChain's tools and the other APIs' SDKs.
+[ "$engine" != serve ] || [ $# != 0 ] ||
+    "$python" -m pytest tests/chat/test_calls.py tests/chat/test_other_apis.py
+
 set -- "$python" -m pytest "tests/engines/test_$engine.py" "$@"
 case $engine in
-sglang | vllm)
+sglang | vllm | serve)
     # A server runs where there is no network but loopback.
     [ "$(id -u)" = 0 ] && user= || user=--map-root-user
     exec unshare --net $user sh -c 'ip link set lo up && exec "$@"' sh "$@"

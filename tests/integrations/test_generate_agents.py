@@ -86,7 +86,21 @@ def test_a_result_shows_the_prompt_that_was_sent_and_no_log_does(tiny, tmp_path)
     assert generate(*tiny, "Hi", TOOLS, chat=False).prompt == "Hi"
 
 
+def test_plain_chat_and_content_in_parts(tiny):
+    parts = [{"type": "text", "text": "One"}, {"type": "input_text", "text": "Two"}]
+    chat = [{"role": "user", "content": parts}]
+    result = generate(*tiny, chat, fg.from_request({"messages": chat}), max_tokens=3)
+    assert "user\nOne\nTwo<|im_end|>" in result.prompt and result.value == result.text != ""
+    only_lists = "{% for p in messages[0].content %}({{ p.text }}){% endfor %}"
+    assert shown(tiny, chat, fg.Choice(["a", "b"]), only_lists)[1].prompt == "(One\nTwo)"
+    data = [*chat, {"role": "tool", "content": [{"a": 1}]}]
+    as_json = "{% for m in messages %}{{ m.content | tojson }}{% endfor %}"
+    assert shown(tiny, data, fg.Choice(["a", "b"]), as_json)[1].prompt == '"One\\nTwo"[{"a": 1}]'
+
+
 def test_messages_that_cannot_be_shown(tiny):
+    with pytest.raises(fg.UsageError, match="only text can be read"):
+        generate(*tiny, [{"role": "user", "content": [{"type": "image"}]}], TOOLS)
     with pytest.raises(fg.UsageError, match="template refuses these messages: No users"):
         shown(tiny, "Go", template="{{ raise_exception('No users') }}")
     with pytest.raises(fg.UsageError, match="a tool call in the chat"):

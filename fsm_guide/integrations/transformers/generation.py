@@ -41,6 +41,7 @@ def generate(
 
     `prompt` is a user's message or a list of chat messages; a list of either is a batch.
     `constraint` is a constraint, an index, or what `JsonSchema` takes; a batch may have a list.
+    With None, the answer is free text.
     For one prompt, a cut-off output raises `TruncatedError`, and an invalid one
     `ValidationError`. In a batch, each row's `Result` holds its own error.
 

@@ -7,6 +7,7 @@ from typing import Any
 import fsm_guide as fg
 from fsm_guide.errors import UsageError
 from fsm_guide.integrations.chats import Prompt, encode_prompt, tools_in
+from fsm_guide.integrations.local import FREE_TEXT
 from fsm_guide.integrations.transformers import prompts
 from fsm_guide.integrations.transformers.drafts import cost_on
 from fsm_guide.integrations.transformers.logits import Sampler
@@ -102,7 +103,7 @@ class Job:
             skip_forced=False,
         )
         vocabulary = requests[0].index.vocabulary
-        anything = fg.compile(fg.Regex("(?s).*"), vocabulary, cache=options.cache)
+        anything = fg.compile(FREE_TEXT, vocabulary, cache=options.cache)
         unconstrained = [replace(request, index=anything) for request in requests]
         batch = Batch(self._model, unconstrained, free, self._sampler)
         batch.finish()

@@ -6,7 +6,7 @@ from typing import Any
 import fsm_guide as fg
 from fsm_guide.errors import UsageError, VocabularyError
 from fsm_guide.integrations.chats import Prompt, has_template
-from fsm_guide.integrations.local import constraint_of, messages_of
+from fsm_guide.integrations.local import FREE_TEXT, constraint_of, messages_of
 from fsm_guide.integrations.transformers.options import Options
 
 
@@ -38,7 +38,7 @@ def index_for(model: Any, tokenizer: Any, constraint: Any, options: Options) -> 
         cache=options.cache,
         limits=options.limits,
         bundle=options.bundle,
-        bundle_only=options.bundle_only,
+        bundle_only=options.bundle_only and constraint not in (None, FREE_TEXT),
     )
 
 
