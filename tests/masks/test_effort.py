@@ -13,7 +13,7 @@ from fsm_guide.vocabulary.vocabulary import token_trie
 FIELDS = {f"field_{name}": {"type": "string"} for name in "abcdefghijklmnopqrst"}
 CALLS = "start: " + " ".join(f'"{n}=" e' for n in range(40))
 CALLS += '\ne: /[a-z]+/ | "(" e e ")"\n%ignore " "'
-# By heuristic: a constraint that relies on it, and the most work, in effort for each node of the trie.
+# By heuristic: a constraint that relies on it, and the most effort for each node of the trie.
 CASES = {
     "shared scalars": (fg.JsonSchema({"items": {"format": "uri"}, "type": "array"}), 0.15),
     "clones and overlays": (fg.JsonSchema({"properties": FIELDS}), 0.45),
