@@ -1,4 +1,5 @@
 # The public names. `__init__.py` reads this file, so type checkers see just what is exported.
+from .advice.grammar_lint import check_grammar as check_grammar
 from .advice.lint import Finding as Finding
 from .advice.lint import check_schema as check_schema
 from .advice.prompts import instructions as instructions

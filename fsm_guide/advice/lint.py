@@ -24,6 +24,7 @@ RULES = (
     *("no-way-out", "unbounded-string", "unbounded-array", "answer-before-reasoning"),
     *("forced-pattern", "missing-type", "open-object", "misspelt-keyword", "ignored-keyword"),
     *("sloppy-keyword", "narrowed", "deferred", "does-not-compile"),
+    *("undefined-name", "unused-rule", "endless-whitespace"),
 )
 _OFF_BY_DEFAULT = frozenset({"open-object"})
 
@@ -40,7 +41,7 @@ _ANSWERS = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One fault in a schema. `pointer` is the JSON Pointer of the field or keyword to change."""
+    """One fault. `pointer` is a schema's JSON Pointer to it, or a grammar's line and column."""
 
     pointer: str
     rule: str
@@ -59,7 +60,7 @@ def check_schema(
     `ignore` holds rules to switch off, or "rule:/pointer" to waive one for a single field.
     `enable` holds rules that are off by default. A malformed schema raises `ConstraintError`.
     """
-    waived = {_waiver(entry) for entry in _listed(ignore, "ignore")}
+    waived = waivers(ignore)
     off = _OFF_BY_DEFAULT.difference(map(_rule, _listed(enable, "enable")))
     constraint = as_constraint(schema)
     documents, options, findings = documents_of(constraint), fields_of(constraint), []
@@ -83,6 +84,11 @@ def check_schema(
         pointer = error.pointer or ""
         findings.append(Finding(pointer, "does-not-compile", message or fix, fix))
     return [f for f in dict.fromkeys(findings) if f.rule not in off and not _is_waived(f, waived)]
+
+
+def waivers(ignore: Iterable[str]) -> set[tuple[str, str | None]]:
+    """Return each rule that is ignored, with the pointer of its field if one is given."""
+    return {_waiver(entry) for entry in _listed(ignore, "ignore")}
 
 
 def _listed(entries: Any, what: str) -> list[Any]:

@@ -1,4 +1,4 @@
-"""`fsm-guide check`: lint schema files."""
+"""`fsm-guide check`: lint schemas and grammars."""
 
 import contextlib
 import dataclasses
@@ -34,7 +34,7 @@ def check_command(
     defer: options.Defer = False,
     tool_format: options.ToolFormat = None,
 ) -> None:
-    """Find what in a schema will force a guess or let output run on.
+    """Find what in a schema or a grammar will force a guess or let output run on.
 
     The exit status is 1 if there are findings, and 2 if a file could not be checked.
     """
@@ -66,7 +66,9 @@ def check_command(
 def _findings(
     label: str, constraint: fg.Constraint, style: dict[str, Any], rules: dict[str, Any]
 ) -> list[tuple[str, fg.Finding]]:
-    """Lint a schema, or each tool's. Of any other constraint, check that it compiles."""
+    """Lint a grammar, a schema, or each tool's. Of any other constraint, check that it compiles."""
+    if isinstance(constraint, fg.Grammar):
+        return [(label, found) for found in fg.check_grammar(constraint, ignore=rules["ignore"])]
     schemas = {label: constraint} if isinstance(constraint, fg.JsonSchema) else {}
     if isinstance(constraint, fg.ToolCalls):
         for tool in filter(lambda tool: "function" in tool, constraint.definitions):

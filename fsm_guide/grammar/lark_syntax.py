@@ -48,7 +48,7 @@ _SETTINGS = ("ignore_once", "allow_initial_skip", "no_forcing")
 
 _DECIMAL = r"[0-9]+\.[0-9]*|\.[0-9]+"
 _FLOAT = rf"[0-9]+[eE][+-]?[0-9]+|(?:{_DECIMAL})(?:[eE][+-]?[0-9]+)?"
-_COMMON = {
+COMMON = {
     "DIGIT": "[0-9]",
     "HEXDIGIT": "[0-9a-fA-F]",
     "INT": "[0-9]+",
@@ -75,7 +75,7 @@ _COMMON = {
     "C_COMMENT": r"/\*[^*]*\*+(?:[^*/][^*]*\*+)*/",
     "SQL_COMMENT": "--.*",
 }
-_LIBRARIES = {"common": _COMMON, "unicode": {"WS_INLINE": r"[ \t\xa0]+", "WS": r"[ \t\xa0\f\r\n]+"}}
+_LIBRARIES = {"common": COMMON, "unicode": {"WS_INLINE": r"[ \t\xa0]+", "WS": r"[ \t\xa0\f\r\n]+"}}
 
 
 def read_lark(source: str, start: str | None, quota: Quota) -> Rules:
@@ -139,7 +139,7 @@ class _LarkReader(Reader):
         if not directive:
             self.define(*self._definition())
         elif directive[1] == "ignore":
-            self.rules.ignored.append(self.options())
+            self.rules.ignored[directive.start()] = self.options()
         elif directive[1] == "import":
             self._import(directive.start())
         elif directive[1] in ("override", "extend"):

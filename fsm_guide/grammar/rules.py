@@ -167,7 +167,7 @@ class Rules:
     source: str
     start: str
     definitions: dict[str, Definition] = field(default_factory=dict)
-    ignored: list[Expression] = field(default_factory=list)
+    ignored: dict[int, Expression] = field(default_factory=dict)  # By offset.
     declared: dict[str, int] = field(default_factory=dict)  # Each name's `%declare`.
     narrowed: dict[int, str] = field(default_factory=dict)  # By offset: what is left out there.
     dropped: str | None = None  # The warning, if a rule derives nothing and is left out.
@@ -183,9 +183,10 @@ class Rules:
         return kind(f"Grammar error at {self.line_and_column(at)}: {problem.rstrip('.')}.")
 
     def line_and_column(self, at: int) -> str:
-        line = self.source.count("\n", 0, at) + 1
-        column = at - self.source.rfind("\n", 0, at)
-        return f"line {line}, column {column}"
+        return "line {}, column {}".format(*self.place(at))
+
+    def place(self, at: int) -> tuple[int, int]:
+        return self.source.count("\n", 0, at) + 1, at - self.source.rfind("\n", 0, at)
 
 
 def leaves(expression: Expression) -> Iterator[Leaf]:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from fsm_guide.errors import LimitError, UnsatisfiableError
 from fsm_guide.grammar.machine import capped, finishing, from_edges, from_tree, symbol_node
+from fsm_guide.grammar.names import Names
 from fsm_guide.grammar.network import ROOT, Counted, Network, Role, Terminal
 from fsm_guide.grammar.parametric import PARAMETER, constant, evaluate
 from fsm_guide.grammar.rules import (
@@ -86,11 +87,13 @@ class _Numbering:
         self.names: dict[int, str] = {}
         self.empty: list[int] = []  # The offsets of the terminals that derive nothing.
         self.at = 0  # The definition being translated.
-        self.unbounded = self._check_names()
+        names = Names(rules, quota)
+        names.check()
+        self.unbounded = names.unbounded()
         self.has_lazy = any(_is_lazy(each.body) for each in rules.definitions.values())
         self.counted_trees: dict[Expression, Node | None] = {}
         # A lookahead cannot reach into a counted module.
-        bodies = (*(each.body for each in rules.definitions.values()), *rules.ignored)
+        bodies = (*(each.body for each in rules.definitions.values()), *rules.ignored.values())
         patterns = (leaf for body in bodies for leaf in leaves(body) if isinstance(leaf, Pattern))
         self.may_count = not rules.declared and not any(map(self.terminals.looks_around, patterns))
         self.may_count &= may_count and bool(_COUNT.search(rules.source))
@@ -107,7 +110,8 @@ class _Numbering:
             if not definition.parameters and not definition.is_terminal and name not in passed:
                 if not (self.may_count and self._regular(Name(name))):  # Its users may count it.
                     self._rule(Name(name))
-        for expression in rules.ignored:
+        for at, expression in rules.ignored.items():
+            self.at = at
             if (symbol := self._terminal(expression)) in network.terminals:
                 network.ignored.append(symbol)
         for symbol, body, at in self.queue:
@@ -144,47 +148,6 @@ class _Numbering:
             edges = [edge for edge in machine.edges if edge[1] not in barren]
             if len(edges) < len(machine.edges):
                 network.rules[rule] = from_edges(edges, machine.finals, self.quota)
-
-    def _check_names(self) -> set[str]:
-        """Raise for a wrong use of a name; return the names that lead to some recursion."""
-        rules, definitions = self.rules, self.rules.definitions
-        if rules.start not in definitions:
-            raise rules.error(
-                0,
-                f"the start rule {rules.start!r} is undefined. Define it, or name another one "
-                "with Grammar(..., start=...)",
-            )
-        self._uses(Options((Name(rules.start), *rules.ignored)), ())
-        uses = {name: self._uses(each.body, each.parameters) for name, each in definitions.items()}
-        users: dict[str, list[str]] = {name: [] for name in uses}
-        for name, used in uses.items():
-            for other in used:
-                users[other].append(name)
-        bounded = [name for name, used in uses.items() if not used]
-        for name in bounded:
-            for user in users[name]:
-                uses[user].remove(name)
-                if not uses[user]:
-                    bounded.append(user)
-        return definitions.keys() - bounded
-
-    def _uses(self, body: Expression, parameters: tuple[str, ...]) -> set[str]:
-        self.quota.check_time("Checking the grammar")
-        names = set()
-        for use in leaves(body):
-            if isinstance(use, Name) and (use.arguments or use.name not in parameters):
-                if (definition := self.rules.definitions.get(use.name)) is None:
-                    raise self.rules.error(
-                        use.at, f"{use.name!r:.80} is undefined. Define or import it"
-                    )
-                has_number = any(isinstance(each, Formula) for each in use.arguments)
-                if has_number != (PARAMETER in definition.parameters):
-                    problem = "is not parametric" if has_number else "needs a number, as in ::0"
-                    raise self.rules.error(use.at, f"{use.name!r} {problem}")
-                if len(use.arguments) != (count := len(definition.parameters)):
-                    raise self.rules.error(use.at, f"{use.name!r} takes {count} arguments")
-                names.add(use.name)
-        return names
 
     def _tree(self, expression: Expression) -> Node:
         if isinstance(expression, Name) and not self._is_terminal(expression):

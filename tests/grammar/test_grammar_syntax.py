@@ -10,7 +10,7 @@ from naive import accepts, after, assert_mask_is_walk, toy_vocabulary
 
 import fsm_guide as fg
 from benchmarks.workloads import everyday
-from fsm_guide.grammar.lark_syntax import _COMMON
+from fsm_guide.grammar.lark_syntax import COMMON
 from fsm_guide.limits import Quota
 from fsm_guide.regex.patterns import python_regex
 
@@ -105,7 +105,7 @@ def test_lark_itself_agrees(source, valid, invalid):
             parser.parse(text)
 
 
-@pytest.mark.parametrize("name", _COMMON)
+@pytest.mark.parametrize("name", COMMON)
 def test_common_terminals_are_larks(name):
     source = f"%import common.{name}\nstart: {name}"
     (terminal,) = lark.Lark(source).terminals
@@ -114,7 +114,7 @@ def test_common_terminals_are_larks(name):
         compiled(source),
         random.Random(0),
     )
-    for text in random_texts(python_regex(_COMMON[name], Quota()), rng, 40, patience=8):
+    for text in random_texts(python_regex(COMMON[name], Quota()), rng, 40, patience=8):
         at = rng.randrange(len(text) + 1)
         for each in (text, text[:at], text[:at] + rng.choice('*/"\\\n.e-1_ ') + text[at:]):
             match = oracle.match(each)
