@@ -1,5 +1,7 @@
 """Every exception and warning of the library."""
 
+from collections.abc import Callable
+
 
 class FsmGuideError(Exception):
     """The base of every error that the library raises."""
@@ -42,7 +44,20 @@ class IndexFileError(FsmGuideError, ValueError):
 
 
 class TokenError(FsmGuideError, ValueError):
-    """A token id is out of range, or forbidden where the guide stands."""
+    """A token id is out of range, or forbidden where the guide stands.
+
+    What was expected there is worked out only when the error is shown, since that can take time.
+    """
+
+    def __init__(self, message: str, expectation: Callable[[], str] = str) -> None:
+        super().__init__(message)
+        self._expectation = expectation
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} {self._expectation()}".rstrip()
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (str(self),)
 
 
 class BitmaskError(FsmGuideError, ValueError):

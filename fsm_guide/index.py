@@ -21,6 +21,7 @@ from fsm_guide.vocabulary.vocabulary import Vocabulary, check_vocabulary
 # indexes starts much sooner without them.
 if TYPE_CHECKING:
     from fsm_guide.constraints.base import Constraint
+    from fsm_guide.inspection.explanation import Explanation
 
 
 class Index(Compiled):
@@ -106,6 +107,28 @@ class Index(Compiled):
                 "has no flat view. Step through it with index.guide()."
             )
         return TokenFsm(self)
+
+    def explain(self, text: str) -> Explanation:
+        """Say where the masks refuse `text`, and what they expect there. Print the result.
+
+        A special token is written as its name.
+        """
+        from fsm_guide.inspection.explanation import explain
+
+        if not isinstance(text, str):
+            raise UsageError(f"text is a {type(text).__name__}, but must be a str")
+        return explain(self, self.constraint, self.narrowed, text)
+
+    def sample(self, n: int = 5, seed: int = 0) -> list[str]:
+        """Return `n` short, readable texts that it allows. They repeat only if it has few."""
+        from fsm_guide.inspection.sampling import sample
+
+        return sample(self, self.constraint, whole_number(n, "n"), whole_number(seed, "seed"))
+
+    def _expectation(self, token_ids: list[int]) -> str:
+        from fsm_guide.inspection.explanation import expectation
+
+        return expectation(self, self.constraint, token_ids)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained index file. A reader never sees it half written."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import re
 import warnings
@@ -14,8 +13,8 @@ from fsm_guide.advice.outline import Field, as_constraint, is_way_out, outline, 
 from fsm_guide.api import compile
 from fsm_guide.constraints.json_schema import JsonSchema, layout_of
 from fsm_guide.errors import FsmGuideWarning, LimitError, UsageError, ValidationError
+from fsm_guide.inspection.explanation import byte_vocabulary
 from fsm_guide.schema.shapes import NOTHING, ObjectShape
-from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 _EOS = 256
 _PLACEHOLDER = re.compile(
@@ -72,7 +71,7 @@ def _check_spellings(texts: list[str], constraint: JsonSchema) -> None:
     """Check that a guide would let a model copy each example."""
     if not texts:
         return
-    index = compile(constraint, _byte_vocabulary(), cache=None)
+    index = compile(constraint, byte_vocabulary(), cache=None)
     for number, text in enumerate(texts, 1):
         data = text.encode(errors="surrogatepass")
         if (taken := index.guide().validate_tokens([*data, _EOS])) <= len(data):
@@ -80,11 +79,6 @@ def _check_spellings(texts: list[str], constraint: JsonSchema) -> None:
                 f"example {number} fits the schema, but the constraint's options or spelling rule "
                 f"it out after {data[:taken].decode(errors='ignore')[-60:]!r}"
             )
-
-
-@functools.cache
-def _byte_vocabulary() -> Vocabulary:
-    return Vocabulary([*(bytes([byte]) for byte in range(_EOS)), None], eos_token_ids=[_EOS])
 
 
 def _spelt(value: Any, constraint: JsonSchema) -> str:

@@ -9,7 +9,7 @@ from fsm_guide.cli.cache import cache_app
 from fsm_guide.cli.check import check_command
 from fsm_guide.cli.compile import compile_command
 from fsm_guide.cli.generate import generate_command
-from fsm_guide.cli.inspect import inspect_command
+from fsm_guide.cli.inspect import inspect_command, sample_command
 from fsm_guide.cli.report import report_command
 from fsm_guide.cli.reporting import Commands
 from fsm_guide.cli.serve import serve_command
@@ -30,6 +30,7 @@ app.command("generate")(generate_command)
 app.command("serve")(serve_command)
 app.command("check")(check_command)
 app.command("inspect")(inspect_command)
+app.command("sample")(sample_command)
 app.command("report")(report_command)
 app.command("warm-up")(warm_up_command)
 app.add_typer(cache_app, name="cache")

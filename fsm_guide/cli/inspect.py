@@ -1,21 +1,24 @@
-"""`fsm-guide inspect`: an index's size and shape, and its verdict on a text."""
+"""`fsm-guide inspect` and `sample`: an index's shape, and which texts it takes."""
 
 import contextlib
+import dataclasses
+import json
+import warnings
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.cells import cell_len
 from rich.filesize import decimal
 
 import fsm_guide as fg
 from fsm_guide._util.printing import printable
 from fsm_guide.bundle import open_file
 from fsm_guide.cli import files, options
+from fsm_guide.cli.files.inputs import Inputs
 from fsm_guide.cli.inspection.drawing import graph_of, shape_of
-from fsm_guide.cli.inspection.verdict import TextChecker
 from fsm_guide.cli.reporting import FAILED, fail, with_flags
 from fsm_guide.index import contents_of
+from fsm_guide.inspection.explanation import byte_vocabulary
 from fsm_guide.migration import readings
 from fsm_guide.storage import index_file
 from fsm_guide.storage.bundle_file import BundleFile
@@ -23,25 +26,25 @@ from fsm_guide.storage.kinds import from_source
 
 _MOST_PRINTED_NODES = 60
 _MOST_DOT_NODES = 1000
-_EXCERPT = 50  # Characters before a fault. Half as many are shown after it.
 _LEGEND = "(0) is the start. At ((n)), the text may end or a call may return."
+_Source = Annotated[
+    str | None,
+    typer.Argument(metavar="[FILE]", help="An index, a bundle, or any input of `compile`."),
+]
+_Tokenizer = Annotated[
+    str | None,
+    typer.Option("--tokenizer", "-t", metavar="NAME", help="As for `compile`. Optional."),
+]
+_Eos = Annotated[list[int] | None, typer.Option(metavar="ID", help="An EOS id, as for `compile`.")]
 
 
 @options.with_constraint_options
 def inspect_command(
     given: options.ConstraintOptions,
-    source: Annotated[
-        str | None,
-        typer.Argument(metavar="[FILE]", help="An index, a bundle, or any input of `compile`."),
-    ] = None,
+    source: _Source = None,
     name: options.Name = None,
-    tokenizer: Annotated[
-        str | None,
-        typer.Option("--tokenizer", "-t", metavar="NAME", help="As for `compile`. Optional."),
-    ] = None,
-    eos: Annotated[
-        list[int] | None, typer.Option(metavar="ID", help="An EOS id, as for `compile`.")
-    ] = None,
+    tokenizer: _Tokenizer = None,
+    eos: _Eos = None,
     text: Annotated[
         str | None,
         typer.Option("--text", metavar="TEXT", help="Say where and why this is rejected."),
@@ -59,54 +62,116 @@ def inspect_command(
     The exit status is 1 if the text is rejected.
     """
     given.require_one(source)
-    magic = index_file.magic_of(source) if source and source != "-" else None
-    index_path = source if magic in (index_file.MAGIC, index_file.BUNDLE_MAGIC) else None
-    if magic == index_file.MAGIC and name is not None:
-        raise typer.BadParameter("--name applies only to a bundle, and this is one index.")
-    if magic == index_file.BUNDLE_MAGIC and name is None and (text, text_file, dot) != (None,) * 3:
-        raise typer.BadParameter("say which of the bundle's indexes is meant, with --name.")
     if text is not None and text_file is not None:
         raise typer.BadParameter("give --text or --text-file, not both.")
     if text_file == "-" and "-" in (source, given.regex_file, given.grammar):
         raise typer.BadParameter("standard input can hold the constraint or the text, not both.")
-    if eos and tokenizer is None:
-        raise typer.BadParameter("--eos needs a --tokenizer.")
-    inputs, limits = given.gather(None if index_path else source), given.limits
+    inputs = given.gather(None if _magic_of(source) else source)
     if dot is not None:
         options.check_output("--dot", dot, (source, *inputs.paths, text_file, tokenizer))
     if text_file is not None:
-        text = files.read_text(text_file, limits).removesuffix("\n")
-    vocabulary = None
-    if tokenizer is not None:
-        vocabulary = fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
-    index = stored = None
-    if index_path is not None:
-        if magic == index_file.MAGIC:
-            stored = Path(index_path).read_bytes()
-            index = None if vocabulary is None else fg.Index.load(index_path, vocabulary)
-        else:
-            bundle = None if vocabulary is None else fg.Bundle(index_path, vocabulary)
-            if name is None:
-                return _list(open_file(index_path))
-            index = None if bundle is None else bundle[name]
-            stored = _member(open_file(index_path), name)
-        constraint = _constraint_in(stored, index_path, vocabulary, limits)
-    else:
-        constraint = given.read(source, inputs, name)
-        if vocabulary is not None and text is None:
-            index = fg.compile(constraint, vocabulary, cache=None, limits=limits)
-            stored = index_file.encode(contents_of(index))
-    if index is None or text is not None:
-        checker = TextChecker(constraint, vocabulary, limits)
-        index = checker.index
+        text = files.read_text(text_file, given.limits).removesuffix("\n")
+    vocabulary = _vocabulary_of(tokenizer, eos)
+    if _magic_of(source) == index_file.BUNDLE_MAGIC and (name, text, dot) == (None,) * 3:
+        if vocabulary is not None:
+            fg.Bundle(str(source), vocabulary)  # It must be for this one.
+        return _list(open_file(str(source)))
+    index, stored = _open_index(given, source, inputs, name, vocabulary)
     if dot is not None:
         if (graph := graph_of(index, _MOST_DOT_NODES)) is None:
             fail(f"The automaton is too large to draw: it has over {_MOST_DOT_NODES:,} nodes.")
         Path(dot).write_text(graph.as_dot(), encoding="utf-8")
     if text is None:
-        _describe(index, stored)
-    elif not _judge(checker, text):
+        return _describe(index, stored)
+    found = index.explain(text)
+    print(dataclasses.replace(found, reason=found.reason and with_flags(found.reason)))
+    if not found.is_accepted:
         raise typer.Exit(FAILED)
+
+
+@options.with_constraint_options
+def sample_command(
+    given: options.ConstraintOptions,
+    source: _Source = None,
+    name: options.Name = None,
+    tokenizer: _Tokenizer = None,
+    eos: _Eos = None,
+    count: Annotated[
+        int, typer.Option("--count", "-n", min=1, metavar="N", help="How many texts.")
+    ] = 10,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Another gives other texts.")] = 0,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Write each text as a JSON string, on one line.")
+    ] = False,
+) -> None:
+    """Print some short texts that a constraint allows."""
+    given.require_one(source)
+    inputs = given.gather(None if _magic_of(source) else source)
+    index, _ = _open_index(given, source, inputs, name, _vocabulary_of(tokenizer, eos))
+    texts = list(dict.fromkeys(index.sample(count, seed)))
+    if as_json:
+        print("\n".join(map(json.dumps, texts)))
+    else:
+        gap = "\n\n" if any("\n" in text for text in texts) else "\n"
+        print(printable(gap.join(texts)))
+
+
+def _magic_of(source: str | None) -> bytes | None:
+    """Return the kind of an index file or a bundle; of any other input, None."""
+    magic = index_file.magic_of(source) if source and source != "-" else None
+    return magic if magic in (index_file.MAGIC, index_file.BUNDLE_MAGIC) else None
+
+
+def _vocabulary_of(tokenizer: str | None, eos: list[int] | None) -> fg.Vocabulary | None:
+    if eos and tokenizer is None:
+        raise typer.BadParameter("--eos needs a --tokenizer.")
+    return (
+        None
+        if tokenizer is None
+        else fg.Vocabulary.from_pretrained(tokenizer, eos_token_ids=eos or None)
+    )
+
+
+def _open_index(
+    given: options.ConstraintOptions,
+    source: str | None,
+    inputs: Inputs,
+    name: str | None,
+    vocabulary: fg.Vocabulary | None,
+) -> tuple[fg.Index, bytes | None]:
+    """Return the index that is meant, and its file for real tokens if there is one.
+
+    Without a vocabulary, the index is compiled with a token for each byte.
+    """
+    if (magic := _magic_of(source)) is None or source is None:
+        index = _compiled(given.read(source, inputs, name), vocabulary, given.limits)
+        return index, None if vocabulary is None else index_file.encode(contents_of(index))
+    if magic == index_file.MAGIC:
+        if name is not None:
+            raise typer.BadParameter("--name applies only to a bundle, and this is one index.")
+        stored = Path(source).read_bytes()
+    elif name is None:
+        raise typer.BadParameter("say which of the bundle's indexes is meant, with --name.")
+    else:
+        stored = _member(open_file(source), name)
+    if vocabulary is not None:
+        return fg.Index.load(source, vocabulary) if name is None else fg.Bundle(source, vocabulary)[
+            name
+        ], stored
+    text = index_file.source_in(stored, None, source)
+    *better, last = readings(text) if index_file.is_older(stored) else [from_source(text, source)]
+    for constraint in better:
+        with contextlib.suppress(fg.ConstraintError):
+            return _compiled(constraint, None, given.limits), stored
+    return _compiled(last, None, given.limits), stored
+
+
+def _compiled(
+    constraint: fg.Constraint, vocabulary: fg.Vocabulary | None, limits: fg.Limits
+) -> fg.Index:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fg.FsmGuideWarning)  # The index lists what is narrowed.
+        return fg.compile(constraint, vocabulary or byte_vocabulary(), cache=None, limits=limits)
 
 
 def _member(bundle: BundleFile, name: str) -> bytes:
@@ -129,19 +194,6 @@ def _list(bundle: BundleFile) -> None:
             header, (code, masks, *_) = index_file.split(_member(bundle, name), bundle.label)
             size = decimal(len(code) + len(masks))
             print(f"{header['n_states']:>9,} {size:>10}  {name}")
-
-
-def _constraint_in(
-    stored: bytes, name: str, vocabulary: fg.Vocabulary | None, limits: fg.Limits
-) -> fg.Constraint:
-    source = index_file.source_in(stored, None, name)
-    if index_file.is_older(stored):
-        *better, last = readings(source)
-        for constraint in better:
-            with contextlib.suppress(fg.ConstraintError):
-                return TextChecker(constraint, vocabulary, limits).index.constraint
-        return last
-    return from_source(source, name)
 
 
 def _row(label: str, value: str) -> None:
@@ -171,26 +223,3 @@ def _describe(index: fg.Index, stored: bytes | None) -> None:
         _row("drawing", f"over {_MOST_PRINTED_NODES} nodes: try --dot FILE")
     else:
         print(f"\n{graph.as_text()}\n\n{_LEGEND}")
-
-
-def _judge(checker: TextChecker, text: str) -> bool:
-    """Print the verdict on `text`, and tell whether it is accepted."""
-    rejection = checker.rejection(text)
-    reason = checker.reason(text, is_rejected=rejection is not None)
-    if rejection is None:
-        print("accepted" if reason is None else "rejected")
-    else:
-        at = rejection.at
-        line, line_start = text.count("\n", 0, at) + 1, text.rfind("\n", 0, at) + 1
-        place = f", in #{rejection.pointer}" if rejection.pointer else ""
-        print(f"rejected at line {line}, column {at - line_start + 1}{place}")
-        # Escaped beforehand, so that the caret can count its columns.
-        before = printable(text[max(line_start, at - _EXCERPT) : at]).replace("\t", " ")
-        after = text[at : at + _EXCERPT // 2].partition("\n")[0]
-        print(f"  {before}{after}\n  {' ' * cell_len(before)}^")
-        *others, last = rejection.expected
-        _row("found", repr(text[at]) if at < len(text) else "the end")
-        _row("expected", " or ".join(filter(None, (", ".join(others), last))))
-    if reason is not None:
-        _row("why", with_flags(reason))
-    return rejection is None and reason is None

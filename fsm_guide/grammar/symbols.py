@@ -370,7 +370,7 @@ class _Numbering:
             self.names[symbol] = use.name
             definition = self.rules.definitions[use.name]
             values = dict(zip(definition.parameters, use.arguments, strict=True))
-            body = _filled(definition.body, values) if values else definition.body
+            body = filled(definition.body, values) if values else definition.body
             self.queue.append((symbol, body, definition.at))
         return symbol
 
@@ -436,26 +436,26 @@ def _closing(parts: tuple[Expression, ...], first: int) -> int:
     return first
 
 
-def _filled(expression: Expression, values: Mapping[str, Expression]) -> Expression:
+def filled(expression: Expression, values: Mapping[str, Expression]) -> Expression:
     """Put a template's arguments in the place of its parameters."""
     if isinstance(number := values.get(PARAMETER), Formula):
         match expression:
             case Formula():
                 return constant(evaluate(expression, evaluate(number)))
             case Sequence((Formula() as condition, part)):
-                return _filled(part, values) if evaluate(condition, evaluate(number)) else NOTHING
+                return filled(part, values) if evaluate(condition, evaluate(number)) else NOTHING
     if isinstance(expression, Name):
         if not expression.arguments:
             return values.get(expression.name, expression)
-        arguments = tuple(_filled(argument, values) for argument in expression.arguments)
+        arguments = tuple(filled(argument, values) for argument in expression.arguments)
         return replace(expression, arguments=arguments)
     if isinstance(expression, Sequence | Options | Intersection):
-        parts = [_filled(part, values) for part in expression.parts]
+        parts = [filled(part, values) for part in expression.parts]
         if isinstance(expression, Options) and not (
             parts := [p for p in parts if p is not NOTHING]
         ):
             return NOTHING
         return replace(expression, parts=tuple(parts))
     if isinstance(expression, Repetition | Shortest | Capped | Complement):
-        return replace(expression, part=_filled(expression.part, values))
+        return replace(expression, part=filled(expression.part, values))
     return expression

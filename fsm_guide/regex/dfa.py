@@ -31,6 +31,10 @@ class CharDfa:
     def is_empty(self) -> bool:
         return len(self.accepting) == 1
 
+    def step(self, state: int, char: str) -> int:
+        interval = bisect_right(self.starts.data, ord(char)) - 1
+        return self.targets.data[state, self.classes.data[interval]]
+
     def accepts(self, text: str) -> bool:
         if self.is_empty:
             return False

@@ -19,7 +19,7 @@ from fsm_guide.runtime.kernels import advance, arena, drafts, fill, records
 from fsm_guide.runtime.kernels.records import N_TAKEN
 from fsm_guide.runtime.scanner import pointer_at
 from fsm_guide.tables.layout import START
-from fsm_guide.tables.program import Compiled, program_of
+from fsm_guide.tables.program import Compiled, expectation_of, program_of
 
 MAX_ARENA_BYTES = 2**29
 MAX_FORCED_BYTES = 2**16
@@ -175,14 +175,15 @@ class Guide(_HasArena):
         number = as_index(token_id)
         special = "EOS" if number in vocabulary.eos_token_ids else "special"
         spelling = vocabulary.tokens[number]
-        text = vocabulary.decode(self.tokens)[-60:].decode(errors="replace")
+        text = vocabulary.decode(taken := self.tokens)[-60:].decode(errors="replace")
         where = "after EOS" if self.is_finished else f"after {text!r}" if text else "at the start"
         why = self._budget.refusal(self._now(N_TAKEN), number) if self._budget else ""
         if not why and (cap := self._now(records.CAP_REACHED)):
             why = f", where a part of the text has had its {cap} tokens"
         raise TokenError(
             f"token {number} ({special if spelling is None else repr(spelling)}) is not allowed "
-            f"{where}{why}. Sample only from logits that this guide's bitmask has been applied to."
+            f"{where}{why}. Sample only from logits that this guide's bitmask has been applied to.",
+            str if why or self.is_finished else partial(expectation_of, self._index, taken),
         )
 
     def _grow(self) -> None:

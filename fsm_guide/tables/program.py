@@ -64,6 +64,14 @@ class Compiled:
     def __init__(self, program: Program) -> None:
         self._program = program
 
+    def _expectation(self, token_ids: list[int]) -> str:
+        """Say what may follow these tokens. That takes the constraint, which only an index has."""
+        return ""
+
+
+def expectation_of(compiled: Compiled, token_ids: list[int]) -> str:
+    return compiled._expectation(token_ids)
+
 
 def program_of(compiled: Compiled) -> Program:
     """Return the program of an index."""

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import fsm_guide as fg
 from fsm_guide.cli.app import app
 from fsm_guide.cli.inspection.drawing import graph_of
-from fsm_guide.cli.inspection.verdict import TextChecker
+from fsm_guide.inspection.explanation import byte_vocabulary
 
 SCHEMA = {
     "type": "object",
@@ -91,8 +91,8 @@ def test_calls_and_counts_are_drawn(folder):
 
 @pytest.mark.parametrize("pattern", ["(ab|b)*a", "a{2,3}é?|éb", "[^b]b?", r"(\]|-|\^)+a", "(aéb)+"])
 def test_a_drawing_and_a_verdict_agree_with_re(pattern):
-    checker = TextChecker(fg.Regex(pattern), None, fg.Limits())
-    graph = graph_of(checker.index, 60)
+    index = fg.compile(fg.Regex(pattern), byte_vocabulary(), cache=None)
+    graph = graph_of(index, 60)
 
     def drawn(node, rest):
         for edge in (edge for edge in graph.edges if edge.source == node):
@@ -109,7 +109,7 @@ def test_a_drawing_and_a_verdict_agree_with_re(pattern):
             expected = re.fullmatch(pattern, text) is not None
             assert drawn(0, text.encode()) == expected, text
             if length < 3:
-                assert (checker.rejection(text) is None) == expected, text
+                assert index.explain(text).is_accepted == expected, text
 
 
 def test_a_label_stays_text_for_graphviz(folder):
@@ -168,14 +168,28 @@ def test_deferred_keywords_are_listed_and_checked(toy):
     assert (status, "leave this to parse" in output) == (1, True)
 
 
-def test_special_tokens_and_missing_ones():
-    tokens = [b"a", b"1", None, None]
-    vocabulary = fg.Vocabulary(tokens, [2], special_tokens={"</think>": 3})
-    checker = TextChecker(fg.Reasoning(fg.Regex("[0-9]")), vocabulary, fg.Limits())
-    assert checker.rejection("<think>a</think>1") is None
-    assert checker.rejection("<think>a</think>a").at == 16
-    checker = TextChecker(fg.Regex("[0-9]"), vocabulary, fg.Limits())
-    assert "no token spells '2'" in checker.reason("2", is_rejected=False)
+def test_a_grammars_rule_and_line_are_named(folder):
+    (folder / "sum.lark").write_text(
+        'start: "(" term ")"\nterm: "x"\n    | INT\n%import common.INT'
+    )
+    assert (
+        'for "x", in the rule term, at line 2\n INT, in the rule term, at line 3'
+        in inspect("sum.lark --text ()")[1]
+    )
+
+
+def test_samples_come_from_any_input(toy):
+    fg.compile(fg.JsonSchema(SCHEMA), toy).save("index")
+    for line in ("schema.json", "index", "index -t toy.json"):
+        run = CliRunner().invoke(app, f"sample {line} -n 4 --seed 1".split())
+        assert [
+            json.loads(each)["city"] in ("Paris", "Rome") for each in run.stdout.splitlines()
+        ] == [True] * 4
+    assert (
+        CliRunner().invoke(app, ["sample", "--choice", "a\x1b\n", "--json"]).stdout
+        == '"a\\u001b\\n"\n'
+    )
+    assert CliRunner().invoke(app, ["sample", "--choice", "a\x1b"]).stdout == "a\\x1b\n"
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fsm_guide.cli.inspection.labels import byte_class, quoted
 from fsm_guide.index import Index
+from fsm_guide.inspection.labels import byte_class, quoted
 from fsm_guide.tables import layout
 from fsm_guide.tables.program import program_of
 

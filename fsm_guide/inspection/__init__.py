@@ -1,0 +1,1 @@
+"""What an index allows, for people: why it refuses a text, and texts that it takes."""
