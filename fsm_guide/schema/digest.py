@@ -33,7 +33,7 @@ def schema_digest(schema: Any, registry: Mapping[str, Any] | None) -> str:
                 return loops.setdefault(term, f"loop {len(loops)}")
             assert isinstance(term, Subschema)
             entered.add(term)
-            keywords = sorted(term.keywords | (term.raw.keys() & {"then", "else", GUIDANCE}))
+            keywords = sorted(term.keywords | (term.raw.keys() & {"then", "else"}))
             said = {keyword: value_of(term, keyword) for keyword in keywords}
             order = [keyword for keyword in term.raw if keyword in ORDER_KEYS]
             dialect = "" if term.scope.dialect is DEFAULT else term.scope.dialect.uri
@@ -57,4 +57,6 @@ def schema_digest(schema: Any, registry: Mapping[str, Any] | None) -> str:
             members += steps, digest(terms.child(sub, raw, keyword, *steps)) if is_schema else [raw]
         return members
 
-    return digest(terms.root)
+    # It counts even beside a bare reference, which is no term of its own.
+    guidance = schema.get(GUIDANCE) if isinstance(schema, dict) else None
+    return digest(terms.root) + ("" if guidance is None else json.dumps(guidance, sort_keys=True))

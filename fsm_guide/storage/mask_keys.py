@@ -6,7 +6,7 @@ from typing import Any
 from fsm_guide.chat.tags import StructuralTag
 from fsm_guide.chat.tools import ToolCalls, callable_in
 from fsm_guide.constraints.base import Constraint, data_of, source_of
-from fsm_guide.constraints.json_schema import JsonSchema, documents_of
+from fsm_guide.constraints.json_schema import JsonSchema, documents_of, layout_of
 from fsm_guide.errors import ConstraintError
 from fsm_guide.schema.digest import schema_digest
 from fsm_guide.storage.bundle_file import key_of
@@ -44,6 +44,7 @@ def _digest(constraint: JsonSchema) -> str:
     schema, registry, slips = documents_of(constraint)
     if any(slip.outcome == "refused" for slip in slips):
         raise ConstraintError("the schema has a slip that cannot be read")
+    layout_of(constraint)  # It refuses an `x-guidance` below the root, which no digest sees.
     return schema_digest(schema, registry)
 
 

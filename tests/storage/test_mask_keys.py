@@ -118,6 +118,8 @@ def test_equal_keys_mean_equal_masks():
         lambda x: {"properties": {"a": {}, "b": {}}, "propertyOrdering": [x]},
         lambda x: {"dependentRequired": {"title": [x]}},
         lambda x: {"max_length": ord(x)},
+        lambda x: {"x-guidance": {"whitespace_flexible": x == "a"}},
+        lambda x: {"items": {"type": "array"} | ({"x-guidance": {}} if x == "a" else {})},
         lambda x: {"max_length": 1, "x-exact-keywords": x == "a"},
         lambda x: (
             {"type": "integer"}
