@@ -1,6 +1,6 @@
 """Every exception and warning of the library."""
 
-from collections.abc import Callable
+from collections import abc
 
 
 class FsmGuideError(Exception):
@@ -49,7 +49,7 @@ class TokenError(FsmGuideError, ValueError):
     What was expected there is worked out only when the error is shown, since that can take time.
     """
 
-    def __init__(self, message: str, expectation: Callable[[], str] = str) -> None:
+    def __init__(self, message: str, expectation: abc.Callable[[], str] = str) -> None:
         super().__init__(message)
         self._expectation = expectation
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from fsm_guide.chat.tool_formats import format_from
 from fsm_guide.constraints.base import Constraint, data_of
 from fsm_guide.constraints.json_schema import JsonSchema
 from fsm_guide.errors import LimitError, ValidationError
@@ -63,8 +64,12 @@ def _parses(constraint: Constraint, text: str) -> bool:
 
 def _short_strings(source: Any) -> list[bytes]:
     """Return the keys and the short strings of JSON data, and what its strings put in quotes."""
-    found = {}
-    for part in (parts := [source]):
+    found, parts, inner = {}, [source], source
+    while inner:
+        if inner["kind"] == "tool_calls":  # The source may have just the format's name.
+            parts += format_from(inner["format"]).triggers
+        inner = inner.get("answer")
+    for part in parts:
         if isinstance(part, dict | list | tuple):
             parts += [*part, *part.values()] if isinstance(part, dict) else part
         elif isinstance(part, str):

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fsm_guide.runtime.guide import Guide, try_token
-from fsm_guide.tables.layout import TEXT_START
+from fsm_guide.runtime.guide import guide_at_text, try_token
 from fsm_guide.tables.program import Compiled, program_of
 from fsm_guide.vocabulary.kernels.tokens import SPECIAL
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_tables
@@ -33,9 +32,7 @@ class Walker:
     """A guide at the start of the text, after any space that the tokenizer would drop."""
 
     def __init__(self, index: Compiled) -> None:
-        program = program_of(index)
-        self.guide, self.vocabulary = Guide(index), program.vocabulary
-        self.guide._start_in(program.code.item(TEXT_START))
+        self.guide, self.vocabulary = guide_at_text(index), program_of(index).vocabulary
         self.spellings = spellings_of(self.vocabulary)
 
     def spelt(self, token_ids: list[int]) -> bytes:

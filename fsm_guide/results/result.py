@@ -10,12 +10,13 @@ from typing import Any, Literal, NamedTuple
 from fsm_guide.chat.output.parts import Parts
 from fsm_guide.chat.reasoning import Reasoning
 from fsm_guide.chat.tools import ToolCalls, callable_in
-from fsm_guide.constraints.base import Constraint
+from fsm_guide.constraints.base import Constraint, data_of
 from fsm_guide.constraints.json_schema import JsonSchema, documents_of
 from fsm_guide.constraints.text import Substring
 from fsm_guide.errors import FsmGuideError, TruncatedError, UsageError, ValidationError
 from fsm_guide.results.attribution import Attribution, attribute, pointers_at
 from fsm_guide.runtime.guide import Guide
+from fsm_guide.storage.kinds import from_data
 from fsm_guide.vocabulary.vocabulary import Vocabulary
 
 DEFAULT_THRESHOLD = 0.5
@@ -296,8 +297,8 @@ def _spans(constraint: Constraint, text: str) -> dict[str, list[tuple[int, int]]
         for n, call in enumerate(message.get("tool_calls", ()))
         if (body := call.get("function"))
     }
-    if "tool_calls" not in message and constraint._answer:
-        parts["/content"] = constraint._answer, message["content"]
+    if "tool_calls" not in message and (answer := data_of(constraint)["answer"]):
+        parts["/content"] = from_data(answer), message["content"]
     return {at + inner: each for at in parts for inner, each in _spans(*parts[at]).items()}
 
 

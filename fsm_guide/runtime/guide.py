@@ -18,7 +18,7 @@ from fsm_guide.runtime.guessing.guesser import Guesser
 from fsm_guide.runtime.kernels import advance, arena, drafts, fill, records
 from fsm_guide.runtime.kernels.records import N_TAKEN
 from fsm_guide.runtime.scanner import pointer_at
-from fsm_guide.tables.layout import START
+from fsm_guide.tables.layout import START, TEXT_START
 from fsm_guide.tables.program import Compiled, expectation_of, program_of
 
 MAX_ARENA_BYTES = 2**29
@@ -272,6 +272,13 @@ class Guide(_HasArena):
         most, run = whole_number(max_tokens, "max_tokens"), partial(run_kernel, self)
         token_ids = self._guesser.tokens(run, most, min_probability)
         return token_ids and token_ids[: self.validate_tokens(token_ids)]
+
+
+def guide_at_text(index: Compiled) -> Guide:
+    """Return a new guide that takes no leading space for a tokenizer to drop."""
+    guide = Guide(index)
+    guide._start_in(guide._program.code.item(TEXT_START))
+    return guide
 
 
 def arena_of(guide: Guide) -> Int32s:
