@@ -71,8 +71,8 @@ class _Source:
         self._dfas: dict[Expression, CharDfa] = {}
         self._starts = sorted({each.at for each in rules.definitions.values()})
         self.ignored = []
-        for expression in rules.ignored:
-            self.at = max(rules.source.find("%ignore"), 0)
+        for at, expression in rules.ignored.items():
+            self.at = at
             self.ignored.append(self.place(expression, ""))
 
     def place(self, expression: Expression, rule: str) -> Place:
@@ -94,7 +94,7 @@ class _Source:
         return Place(label, rule, self.line(self.at), expression, self)
 
     def line(self, at: int) -> int:
-        return self._first_line + self.rules.source.count("\n", 0, at)
+        return self._first_line + self.rules.place(at)[0] - 1
 
     def dfa(self, expression: Expression) -> CharDfa:
         if expression not in self._dfas:
