@@ -6,7 +6,7 @@ without the variable, none of them imports the package.
 
 import os
 
-_VERSIONS = "0.35.0"  # Those that tests/engines has passed with.
+_VERSIONS = "0.36.0"  # Those that tests/engines has passed with.
 
 
 def register() -> None:
@@ -17,7 +17,7 @@ def register() -> None:
     if switch.lower() not in ("1", "true"):
         raise ValueError(f"FSM_GUIDE_VLLM is {switch!r}, but must be 1 or 0")
     try:
-        from fsm_guide.integrations.vllm_backend import install
+        from fsm_guide.integrations.vllm.backend import install
 
         install()
     except (ImportError, AttributeError, TypeError) as error:

@@ -38,13 +38,17 @@ Text = tuple[str, list[int]]  # A schema, and the tokens of a valid instance.
 Step = Callable[[Any, list[Any], list[list[int]]], int]
 
 
-def make_manager(model: str) -> Any:
+def make_managers(model: str) -> dict[str, Any]:
+    """Return the manager of each backend. vLLM's own backends share one."""
     os.environ.update(SETTINGS)
     from vllm.engine.arg_utils import EngineArgs
     from vllm.v1.structured_output import StructuredOutputManager
 
+    from fsm_guide.integrations.vllm.backend import Manager
+
     options = {"max_num_seqs": max(SIZES), "max_model_len": 512, "dtype": "float32"}
-    return StructuredOutputManager(EngineArgs(model=model, **options).create_engine_config())
+    config = EngineArgs(model=model, **options).create_engine_config()
+    return dict.fromkeys(BACKENDS, StructuredOutputManager(config)) | {OURS: Manager(config)}
 
 
 def admit(manager: Any, backend: str, schema: str, name: str) -> Any:
@@ -121,28 +125,31 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     cases = read_folder(options.schemas, options.count) if options.schemas else SCHEMAS
-    manager, texts = make_manager(options.model), []
+    managers, texts = make_managers(options.model), []
+    tokenizer = managers[OURS].tokenizer
     for case in filter(lambda case: case.valid, cases[: options.count]):
-        text = case.source, manager.tokenizer.encode(case.valid[0], add_special_tokens=False)
-        if all(is_taken(manager, backend, text) for backend in BACKENDS):
+        text = case.source, tokenizer.encode(case.valid[0], add_special_tokens=False)
+        if all(is_taken(managers[backend], backend, text) for backend in BACKENDS):
             texts.append(text)
     if not texts:
         parser.error("no schema has a valid instance that all three backends take")
-    mean_step(manager, OURS, time_manager, texts, max(SIZES), 1)  # Makes its bitmask and threads.
+    for backend, manager in managers.items():  # Each makes its bitmask and threads.
+        mean_step(manager, backend, time_manager, texts, max(SIZES), 1)
     gc.freeze()  # As vLLM's engine does once it has started.
-    print(f"{len(texts)} schemas, {len(manager.tokenizer):,} tokens. Mean microseconds a step.\n")
+    print(f"{len(texts)} schemas, {len(tokenizer):,} tokens. Mean microseconds a step.\n")
     print("| Timed | Requests |", " | ".join(BACKENDS), "|\n|---|--:|--:|--:|--:|")
     for label, timer in (("The backend's calls", time_calls), ("With the manager", time_manager)):
         for size in SIZES:
             n_steps = -(-options.tokens // size)
             rounds = [
-                [mean_step(manager, backend, timer, texts, size, n_steps) for backend in BACKENDS]
+                [mean_step(managers[name], name, timer, texts, size, n_steps) for name in BACKENDS]
                 for _ in range(options.rounds)
             ]
             ours, *peers = map(statistics.median, zip(*rounds, strict=True))
             cells = " | ".join(f"{peer:,.1f} ({peer / ours:.1f}×)" for peer in peers)
             print(f"| {label} | {size} | {ours:,.1f} | {cells} |", flush=True)
-    manager.clear_backend()
+    for manager in set(managers.values()):
+        manager.clear_backend()
 
 
 if __name__ == "__main__":

@@ -138,6 +138,12 @@ class Histories:
                     allow_only(bitmask[row], index.vocabulary.eos_token_ids)
         return bitmask, statuses
 
+    def guide_after(self, output: NDArray[np.int64]) -> Guide | None:
+        """Return the first row's guide after these tokens, or None if the row has ended."""
+        follower = self._groups[0][0]
+        is_active = follower.move_to(output.astype(_ID).tobytes()) is Status.ACTIVE
+        return follower.guide if is_active else None
+
     def _bitmask_for(self, n_rows: int, width: int) -> NDArray[np.int32]:
         if self._bitmask.shape != (n_rows, (width + 31) // 32):
             self._bitmask = allocate_bitmask(n_rows, width)

@@ -12,9 +12,11 @@ from typing import Any
 
 import llama_cpp
 import numpy as np
+from llama_cpp.llama_speculative import LlamaDraftModel
 from numpy.typing import NDArray
 
 from fsm_guide import Index, Result, Vocabulary, apply_bitmask, compile
+from fsm_guide._util.arguments import whole_number
 from fsm_guide.errors import TokenError, UsageError, VocabularyError
 from fsm_guide.integrations.callers import variables_in
 from fsm_guide.integrations.chats import Prompt, functions_of, tools_in, with_description
@@ -26,8 +28,9 @@ from fsm_guide.integrations.local import (
     messages_of,
     token_limit,
 )
+from fsm_guide.vocabulary.source import Encoder, LazyEncoder
 
-__all__ = ["LogitsProcessor", "generate", "vocabulary_of"]
+__all__ = ["DraftModel", "LogitsProcessor", "generate", "vocabulary_of"]
 
 # These would end an output early, constrain it a second time, or change what a call returns.
 _REFUSED = ("stop", "stopping_criteria", "grammar", "response_format", "tool_choice", "stream")
@@ -76,11 +79,12 @@ def generate(
     with LogitsProcessor(index, max_tokens=max_tokens) as processor:
         # A processor is never shown the last token, so ask for one more than is wanted.
         reply = call(logits_processor=[*others, processor], max_tokens=limit + 1, **options)
-    written = processor._output
+    written = processor.token_ids
     if reply["choices"][0]["finish_reason"] == "stop":
         written = [*written, index.vocabulary.eos_token_ids[0]]
     names = {token_id: name.encode() for name, token_id in index.vocabulary.special_tokens.items()}
-    read = (index.vocabulary.tokens[each] or names.get(each, b"") for each in processor._prompt)
+    ids = processor._prompt[processor._prompt >= 0]
+    read = (index.vocabulary.tokens[each] or names.get(each, b"") for each in ids)
     return complete_result(
         index, max_tokens, written[:limit], b"".join(read).decode(errors="replace")
     )
@@ -91,8 +95,10 @@ def vocabulary_of(llama: Any) -> Vocabulary:
     _check_llama(llama)
     if llama not in _VOCABULARIES:
         ends = [token_id for token_id in range(llama.n_vocab()) if _stops_at(llama, token_id)]
-        _VOCABULARIES[llama] = Vocabulary.from_pretrained(
-            llama.model_path, eos_token_ids=ends, strips_leading_space=False
+        found = Vocabulary.from_pretrained(llama.model_path, eos_token_ids=ends)
+        encoder = LazyEncoder(_encoder, llama.model_path)
+        _VOCABULARIES[llama] = Vocabulary(
+            found.tokens, ends, special_tokens=found.special_tokens, encoder=encoder
         )
     return _VOCABULARIES[llama]
 
@@ -102,6 +108,9 @@ class LogitsProcessor(SingleProcessor):
 
     `max_tokens` is a budget within which every output ends validly. A failure ends the output, is
     logged, and is kept as `error` until the next call; a `with` block raises it at its end.
+
+    `token_ids` is the latest output, with the special tokens that llama-cpp-python's text leaves
+    out. It lacks the last token, which no processor is shown: in a complete output, that is EOS.
     """
 
     def __init__(self, index: Index, *, max_tokens: int | None = None) -> None:
@@ -109,8 +118,8 @@ class LogitsProcessor(SingleProcessor):
         self._vocabulary, self._histories = index.vocabulary, Histories([index], max_tokens)
         self._sampler: Any = None  # llama-cpp-python makes one for each call.
         self._has_run = self._is_in_block = False
-        self._prompt: list[int] = []
-        self._output: list[int] = []  # All but the token that is being chosen.
+        self._prompt = np.empty(0, np.int32)  # An image is some negative ids.
+        self.token_ids: list[int] = []
         self._unreported: BaseException | None = None
         self.error: BaseException | None = None
 
@@ -139,9 +148,9 @@ class LogitsProcessor(SingleProcessor):
                 input_ids = input_ids[: call["idx"] + 1]  # Unverified drafts may follow.
                 self._notice_new_call(call["self"])
             outputs = self._histories.outputs_of(np.array([input_ids], np.int64))
-            self._output = outputs[0].tolist()
-            if not self._output:
-                self._prompt = [each for each in input_ids.tolist() if each >= 0]  # Not images.
+            self.token_ids = outputs[0].tolist()
+            if not self.token_ids:
+                self._prompt = np.array(input_ids, np.int32)
                 self.error = self.error if in_generate else None
             if self.error is None:
                 return self._masked(outputs, scores)
@@ -151,6 +160,11 @@ class LogitsProcessor(SingleProcessor):
         only_eos = np.full(len(scores), -np.inf, np.single)
         only_eos[min(eos, len(scores) - 1)] = 0
         return only_eos
+
+    def _draft(self, input_ids: NDArray[np.intc], max_tokens: int) -> list[int]:
+        output = input_ids[len(self._prompt) :].astype(np.int64)
+        guide = None if self.error else self._histories.guide_after(output)
+        return guide.propose(max_tokens, prompt=self._prompt) if guide else []
 
     def _notice_new_call(self, llama: Any) -> None:
         if llama._sampler is not self._sampler:
@@ -175,6 +189,23 @@ class LogitsProcessor(SingleProcessor):
         return masked
 
 
+class DraftModel(LlamaDraftModel):  # type: ignore[misc]
+    """The `draft_model` of a `Llama`: it guesses from the constraint of whichever call is running.
+
+    A call without one of our processors gets no drafts.
+    """
+
+    def __init__(self, max_tokens: int = 8) -> None:
+        self._max_tokens = whole_number(max_tokens, "max_tokens", 1)
+
+    def __call__(self, input_ids: NDArray[np.intc], /, **_: Any) -> NDArray[np.intc]:
+        call = next(variables_in("llama_cpp.llama"), {})
+        for processor in call.get("logits_processor") or ():
+            if isinstance(processor, LogitsProcessor):
+                return np.array(processor._draft(input_ids, self._max_tokens), np.intc)
+        return np.empty(0, np.intc)
+
+
 def _check_llama(llama: Any) -> None:
     if not isinstance(llama, llama_cpp.Llama):
         raise UsageError(f"expected a llama_cpp.Llama, not a {type(llama).__name__}")
@@ -188,6 +219,12 @@ def _biased(bias: Mapping[Any, float], n_tokens: int) -> Any:
             raise UsageError(f"logit_bias names the token {token_id}, but there are {n_tokens}")
         added[int(token_id)] = amount
     return lambda _, scores: scores + added
+
+
+def _encoder(model_path: str) -> Encoder:
+    """Return llama.cpp's own way to split a text, which drafts follow. It holds no weights."""
+    tokenizer = llama_cpp.Llama(model_path, vocab_only=True, verbose=False)
+    return lambda text: tokenizer.tokenize(text.encode(), add_bos=False)
 
 
 def _stops_at(llama: Any, token_id: int) -> bool:

@@ -1,9 +1,10 @@
 """One request's guide in a server, where the request says which ids stop it and nothing may raise.
 
-SGLang's backend, vLLM's backend and vLLM's logits processor are thin adapters around this.
+SGLang's backend and vLLM's are thin adapters around this.
 """
 
 import functools
+import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -37,9 +38,14 @@ class ServedGuide:
     """
 
     def __init__(
-        self, guide: Guide, logger: logging.Logger, stop_ids: Iterable[int] | None = None
+        self,
+        guide: Guide,
+        logger: logging.Logger,
+        stop_ids: Iterable[int] | None = None,
+        prompt: Sequence[int] | None = None,
     ) -> None:
         self.guide, self._logger = guide, logger
+        self._prompt = None if prompt is None else np.array(prompt, np.int32)
         self.is_finished = guide.is_finished
         self.failure: FsmGuideError | None = None
         eos = guide.index.vocabulary.eos_token_ids
@@ -89,6 +95,14 @@ class ServedGuide:
         self.rollback(n)
         return n
 
+    def propose(self, max_tokens: int) -> list[int]:
+        """Return a draft, which ends before any of the server's stop ids."""
+        try:
+            draft = [] if self.failure else self.guide.propose(max_tokens, prompt=self._prompt)
+        except FsmGuideError:  # Only a guess has met a limit, so the text may still go on.
+            return []
+        return list(itertools.takewhile(lambda token_id: token_id not in self._stops, draft))
+
     def rollback(self, n: int) -> None:
         if n:
             self.guide.rollback(n)
@@ -115,16 +129,6 @@ class ServedGuide:
             self._fail(error)
         if self._renamed or self.failure:
             self._correct(rows[row])
-
-    def fill_chain(self, rows: Int32s, drafts: Sequence[int]) -> None:
-        """Overwrite the first row, and then one for the text after each token of a draft."""
-        try:
-            self.guide.fill_draft(rows, [self._renamed.get(token, token) for token in drafts])
-        except FsmGuideError as error:
-            self._fail(error)
-        if self._renamed or self.failure:
-            for words in rows[: 1 + len(drafts)]:
-                self._correct(words)
 
     def _correct(self, words: Int32s) -> None:
         """Turn the guide's mask into the server's."""

@@ -168,6 +168,11 @@ class Vocabulary:
         return token_ids
 
 
+def encoder_of(vocabulary: Vocabulary) -> Callable[[str], list[int]] | None:
+    """Return the `encoder` that a vocabulary was given, for another of the same tokenizer."""
+    return vocabulary._encoder
+
+
 def per_vocabulary(make: Callable[[Vocabulary], _Derived]) -> Callable[[Vocabulary], _Derived]:
     """Cache `make(vocabulary)` while the vocabulary lives. The result must not refer to it."""
     made: weakref.WeakKeyDictionary[Vocabulary, _Derived] = weakref.WeakKeyDictionary()

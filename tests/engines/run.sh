@@ -1,5 +1,6 @@
 #!/bin/sh
 # Usage: run.sh ENGINE FOLDER [PYTEST_ARGUMENT...]. Tests one engine that install.sh has set up.
+#        run.sh ENGINE FOLDER --measure. Prints what drafts save in it.
 set -eu
 engine=$1
 ENGINES_HOME=$2
@@ -24,7 +25,11 @@ export ENGINES_MODEL HF_HUB_OFFLINE=1
 [ "$engine" != serve ] || [ $# != 0 ] ||
     "$python" -m pytest tests/chat/test_calls.py tests/chat/test_other_apis.py
 
-set -- "$python" -m pytest "tests/engines/test_$engine.py" "$@"
+if [ "$*" = --measure ]; then
+    set -- "$python" -m tests.engines.drafting "$engine"
+else
+    set -- "$python" -m pytest "tests/engines/test_$engine.py" "$@"
+fi
 case $engine in
 sglang | vllm | serve)
     # A server runs where there is no network but loopback.

@@ -1,10 +1,7 @@
 """The processor for llama-cpp-python, on a real model."""
 
-import os
+import pickle
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import llama_cpp
 import numpy as np
@@ -12,26 +9,16 @@ import pytest
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
 import fsm_guide as fg
-from fsm_guide.integrations.llama_cpp import LogitsProcessor, generate, vocabulary_of
-from tests.engines.serving import MODEL, QUESTION, Person
+from fsm_guide.integrations.llama_cpp import DraftModel, LogitsProcessor, generate, vocabulary_of
+from tests.engines.drafting import assert_drafts_pay, run_llama_cpp
+from tests.engines.serving import QUESTION, Person, load_llama
 
 PATTERN = r"[A-C]\d-(yes|no)"
 
 
-def load(**options):
-    path = Path(os.environ["ENGINES_HOME"]) / "smollm2.gguf"
-    if not path.exists():
-        converter, unfinished = Path(sys.prefix, "bin/convert_hf_to_gguf.py"), f"{path}.part"
-        arguments = [converter, MODEL, "--outtype", "q8_0", "--outfile", unfinished]
-        subprocess.run([sys.executable, *arguments], check=True)
-        os.replace(unfinished, path)
-    threads = {"n_threads": 1, "n_threads_batch": 1}
-    return llama_cpp.Llama(str(path), seed=0, verbose=False, **threads, **options)
-
-
 @pytest.fixture(scope="module")
 def llama():
-    return load()
+    return load_llama()
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +43,11 @@ def test_the_vocabulary_is_what_llama_cpp_decodes(llama, vocabulary):
         assert (token or b"") == buffer.raw[:n]
 
 
+def test_the_vocabulary_splits_a_text_as_llama_cpp_does(llama, vocabulary):
+    text, copied = ',\n  "age": ', pickle.loads(pickle.dumps(vocabulary))
+    assert vocabulary.encode(text) == copied.encode(text) == llama.tokenize(text.encode(), False)
+
+
 def test_valid_json_from_a_chat(llama, vocabulary):
     index = fg.compile(fg.JsonSchema(Person), vocabulary)
     with LogitsProcessor(index) as processor:
@@ -78,10 +70,37 @@ def test_reuse_with_a_prompt_that_looks_like_a_next_step(llama, processor):
 
 def test_drafts_change_nothing(llama, vocabulary):
     processor = LogitsProcessor(fg.compile(fg.Regex(r"(one two three, ){3}\d"), vocabulary))
-    drafting = load(draft_model=LlamaPromptLookupDecoding(num_pred_tokens=4), logits_all=True)
+    drafting = load_llama(draft_model=LlamaPromptLookupDecoding(num_pred_tokens=4), logits_all=True)
     options = {"prompt": "one two three, one two four, one two three, \n", "temperature": 0}
     with processor:
         assert complete(drafting, processor, **options) == complete(llama, processor, **options)
+
+
+def test_our_drafts_give_the_same_text_in_a_third_fewer_passes(vocabulary):
+    plain, drafting = load_llama(), load_llama(draft_model=DraftModel(), logits_all=True)
+    assert_drafts_pay(run_llama_cpp, plain, drafting)
+    assert run_llama_cpp(drafting, {"messages": QUESTION}, 5).n_drafted == 0
+    pattern = "12345[0-9]+!678"
+    with LogitsProcessor(fg.compile(fg.Regex(pattern), vocabulary), max_tokens=12) as processor:
+        for _ in range(3):
+            assert re.fullmatch(pattern, complete(drafting, processor, temperature=1.5))
+
+
+def test_token_ids_keep_the_special_tokens_that_the_text_leaves_out(llama, vocabulary):
+    arguments = {"type": "object", "properties": {"a": {"const": 1}}, "required": ["a"]}
+    style = fg.ToolFormat("<jupyter_start>$name:$arguments", ("<jupyter_start>",))
+    function = {"name": "f", "parameters": arguments}
+    tools = fg.ToolCalls([function], format=style, tool_choice="required", parallel=False)
+    marker = vocabulary.special_tokens["<jupyter_start>"]
+
+    def prefer_the_marker(_, scores):
+        return scores + 100 * (np.arange(len(scores)) == marker)
+
+    with LogitsProcessor(fg.compile(tools, vocabulary)) as processor:
+        text = complete(llama, prefer_the_marker, processor, temperature=0)
+    assert "<jupyter_start>" not in text and marker in processor.token_ids
+    (call,) = tools.parse(processor.token_ids, vocabulary)["tool_calls"]
+    assert call["function"]["name"] == "f"
 
 
 def test_a_failure_ends_the_output_and_is_reported(llama, processor, caplog):
@@ -162,7 +181,7 @@ def test_generate_raises_whatever_would_cut_an_output_short(llama, vocabulary):
             generate(llama, "Say:", digits, max_new_tokens=limit)
         assert caught.value.partial_text == "1234"[:limit]
     with pytest.raises(fg.TruncatedError):
-        generate(load(n_ctx=32), "Say:", fg.Regex("1{600}"), chat=False)
+        generate(load_llama(n_ctx=32), "Say:", fg.Regex("1{600}"), chat=False)
     with pytest.raises(fg.TokenError, match="banned every token"):
         generate(llama, "Say:", digits, logit_bias={vocabulary.encode("3")[0]: -np.inf})
     with pytest.raises(fg.UsageError, match="stop cannot"):

@@ -29,7 +29,7 @@ def mask_of(request, width=96):
 
 
 @pytest.mark.parametrize("stops", [None, [EOS], [OTHER_EOS, AB], [EOS, SEVEN, 63, 90]])
-def test_masks_chains_and_steps_agree(stops):
+def test_masks_and_steps_agree(stops):
     rng = random.Random(0)
     for _ in range(20):
         request, masks, path = served(fg.Regex("(ab|7){1,2}a?"), stops), [], []
@@ -41,9 +41,6 @@ def test_masks_chains_and_steps_agree(stops):
             assert found == (ends if request.guide.is_accepting else set())
             path.append(rng.choice(masks[-1]))
             assert request.take(path[-1])
-        request.rollback(len(path))
-        request.fill_chain(rows := fg.allocate_bitmask(len(path), 96), path[:-1])
-        assert [allowed(words) for words in rows] == masks
 
 
 def test_all_or_nothing_and_nothing_after_the_end():
@@ -64,16 +61,19 @@ def test_a_text_that_needs_a_stop_id_is_refused_and_not_cut_short():
     assert not request.take(EOS) and not request.take(SEVEN)
 
 
-@pytest.mark.parametrize("fills", [True, False])
-def test_after_a_failure_even_a_complete_text_is_refused(monkeypatch, caplog, fills):
+def test_after_a_failure_even_a_complete_text_is_refused(monkeypatch, caplog):
     request = served(fg.Regex("a*"))
     monkeypatch.setattr("fsm_guide.runtime.guide.MAX_ARENA_BYTES", 0)
-    if fills:
-        request.fill_chain(fg.allocate_bitmask(5001, 96), [A] * 5000)
-    else:
-        assert not request.take_all([A] * 5000)
+    assert not request.take_all([A] * 5000)
     assert isinstance(request.failure, fg.LimitError) and "MiB" in caplog.text
     assert mask_of(request) == [EOS, OTHER_EOS] and not request.take(EOS)
+    assert request.propose(8) == []
+
+
+def test_a_draft_ends_before_any_stop():
+    assert served(fg.Regex("ab77")).propose(8) == [AB, SEVEN, SEVEN]
+    assert served(fg.Regex("ab77")).propose(2) == [AB, SEVEN]
+    assert served(fg.Regex("ab77"), [EOS, SEVEN]).propose(8) == [AB]
 
 
 @pytest.mark.parametrize("stops", [None, [EOS, SEVEN]])

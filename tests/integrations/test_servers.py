@@ -5,7 +5,12 @@ import json
 import pytest
 
 import fsm_guide as fg
-from fsm_guide.integrations.servers import constraint_of, served_vocabulary, start_compiler
+from fsm_guide.integrations.servers import (
+    budget_of,
+    constraint_of,
+    served_vocabulary,
+    start_compiler,
+)
 from tests.naive import accepts, toy_vocabulary
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -21,7 +26,9 @@ def test_a_bundle_made_from_the_models_name_fits_the_server(smollm2):
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
-    assert served_vocabulary(tokenizer, 50_000, [2]).fingerprint == smollm2.fingerprint
+    vocabulary, text = served_vocabulary(tokenizer, 50_000, [2]), ',\n  "age": '
+    assert vocabulary.fingerprint == smollm2.fingerprint
+    assert vocabulary.encode(text) == tokenizer.encode(text)  # Drafts are split in this way.
 
 
 def test_no_stray_space_no_token_without_a_logit_and_every_eos(mistral_data):
@@ -49,6 +56,26 @@ def test_a_bad_setting_stops_the_start(monkeypatch, value, why):
     monkeypatch.setenv("FSM_GUIDE_BUNDLE_ONLY", value)
     with pytest.raises(fg.UsageError, match=why):
         start_compiler(toy_vocabulary())
+
+
+def test_a_budget_among_the_arguments_of_others():
+    assert budget_of({"other": 1, "fsm_guide_max_tokens": 9}, True, 9) == 9
+    assert budget_of({"other": 1}, False, 9) is budget_of(None, True, None) is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_constrained", "why"),
+    [
+        ({"fsm_guide": "{}"}, False, "takes only fsm_guide_max_tokens"),
+        ({"fsm_guide_max_tokens": True}, True, "must be an integer"),
+        ({"fsm_guide_max_tokens": 0}, True, "at least 1"),
+        ({"fsm_guide_max_tokens": 9}, False, "needs a constraint"),
+        ({"fsm_guide_max_tokens": 10}, True, "cut off after 9"),
+    ],
+)
+def test_an_argument_that_would_have_no_effect(arguments, is_constrained, why):
+    with pytest.raises(fg.UsageError, match=why):
+        budget_of(arguments, is_constrained, 9)
 
 
 PROPERTIES = {"city": {"type": "string"}, "unit": {"$ref": "#/$defs/unit"}, "more": {}}
@@ -92,6 +119,28 @@ def test_a_servers_options_hold_for_tools(kind, spec, around):
     assert accepts(shallow, around % '{\n "city": ""}')
     assert not accepts(shallow, around % '{\n  "city": ""}')
     assert not accepts(served(kind, spec, extra_keys=False), around % '{"city": "", "units": 1}')
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "valid", "invalid"),
+    [
+        ("json", json.dumps(ARGUMENTS | DEFINITIONS), '{"city": "", "units": 1}', "{}"),
+        (
+            "json",
+            json.dumps(LIST),
+            SENT[2][2] % '{"city": ""}',
+            SENT[2][2] % '{"city": "", "a": 1}',
+        ),
+        ("regex", "a+", "aa", "b"),
+        ("ebnf", 'root ::= "a"', "a", "aa"),
+    ],
+)
+def test_a_frame_keeps_the_meaning_of_what_it_holds(kind, spec, valid, invalid):
+    def frame(content):
+        return {"format": {"type": "tag", "begin": "<", "content": content, "end": ">"}}
+
+    index = fg.compile(constraint_of(kind, spec, {}, frame), toy_vocabulary())
+    assert accepts(index, f"<{valid}>") and not accepts(index, f"<{invalid}>")
 
 
 def test_the_number_of_calls_is_kept():
