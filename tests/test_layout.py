@@ -1,6 +1,8 @@
 """Rules of the source that `lint-imports` cannot see."""
 
 import ast
+import subprocess
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -58,3 +60,11 @@ def test_the_stub_names_the_home_of_each_export():
     seen = {each.asname: f"fsm_guide.{node.module}" for node in stub.body for each in node.names}
     assert seen == {name: getattr(fg, name).__module__ for name in fg.__all__}
     assert {name for name in vars(fg.errors) if name[0].isupper()} <= seen.keys()
+
+
+def test_importing_the_package_loads_no_other_package():
+    script = (
+        "import sys, threading, typing; before = {*sys.modules}; import fsm_guide; "
+        "print(*{name.partition('.')[0] for name in sys.modules.keys() - before})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "fsm_guide\n"
