@@ -23,7 +23,6 @@ PARTS: dict[str, Callable[[Plan], dict[str, Any]]] = {
     "slow": corpus.slow,
     "cache": corpus.cache,
     "memory": corpus.memory,
-    "peak": corpus.peak,
     "startup": startup.startup,
     "apply": fixed.apply,
     "scaling": fixed.scaling,
@@ -130,7 +129,7 @@ def _measure(plan: Plan, parts: list[str], folder: Path) -> None:
         if version(name) is None:
             print(f"{name} is missing. `make bench` installs the peers.", file=sys.stderr)
     library.load()  # So that no worker is timed while it compiles the kernels.
-    for name in plan.present([OURS, LAZY, "classic"] if {"slow", "peak"} & {*parts} else [OURS]):
+    for name in plan.present([OURS, LAZY, "classic"] if {"slow", "memory"} & {*parts} else [OURS]):
         with plan.worker(name) as worker:
             worker.start()
     if not any(case.valid or case.invalid for case in plan.cases):

@@ -77,10 +77,10 @@ def measure(
         session.restart_clock()
         record["from_cache"] = getattr(compiled, "from_cache", False)
         record |= _judge(session, compiled, valid, invalid)
-        if not keep:  # Last, because a lazy index grows as it is used.
-            record["nbytes"] = engine.nbytes(compiled)
-        elif record["verdict"] == "pass":
+        if keep:
             session.kept.append(compiled)
+        else:  # Last, because a lazy index grows as it is used.
+            record["nbytes"] = engine.nbytes(compiled)
     except Exception as error:
         is_refusal = isinstance(error, (RefusedError, *engine.refusals))
         record["verdict"] = "refused" if is_refusal else "crash"
@@ -95,6 +95,7 @@ def _judge(
     outcome: dict[str, Any] = {"verdict": "pass", "steps_ns": steps}
     for number, tokens in enumerate(valid):
         taken = _replay(session, compiled, tokens, steps)
+        outcome.setdefault("first_answer_ns", sum(steps))
         if taken <= len(tokens) and outcome["verdict"] == "pass":
             outcome = {"verdict": "rejects valid", "instance": number, "taken": taken}
     for number, tokens in enumerate(invalid):
@@ -138,15 +139,19 @@ def resident_bytes(session: Session) -> int:
 def compile_peak(session: Session, kind: Kind, source: str) -> dict[str, int]:
     """Return how far the resident set rises on the way to a first mask.
 
-    The record is empty for a refusal, and on any system but Linux, which keeps a high-water mark.
+    The record is empty for a refusal. The rise is 0 on any system but Linux, which alone keeps a
+    high-water mark.
     """
-    engine, before = session.engine, resident_bytes(session)
-    excuses: tuple[type[Exception], ...] = (OSError, RefusedError, *engine.refusals)
+    engine, before, has_mark = session.engine, resident_bytes(session), False
+    with contextlib.suppress(OSError):
+        has_mark = bool(Path("/proc/self/clear_refs").write_text("5"))  # Lowers the mark.
+    excuses: tuple[type[Exception], ...] = (RefusedError, *engine.refusals)
     try:
-        Path("/proc/self/clear_refs").write_text("5")  # Lowers the mark to the present size.
         engine.start(engine.compile(kind, source), session.bitmask).fill()
     except excuses:
         return {}
+    if not has_mark:
+        return {"bytes": 0}
     (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return {"bytes": max(1024 * int(kibibytes) - before, 0)}
 

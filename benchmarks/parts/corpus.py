@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,7 @@ from benchmarks.parts.plan import Plan, compare, measure_case, summary, track
 from benchmarks.supervisor import Worker, WorkerLostError
 
 _CACHE_CASES = 500
-_MEMORY_CASES = 200
+FEWEST_MEMORY_CASES, _MOST_MEMORY_CASES = 50, 200
 FEWEST_SLOW_CASES = 100
 
 
@@ -63,8 +62,8 @@ def _within(
     worker: Worker,
     cases: Sequence[Case],
     title: str,
-    fewest: int = 0,
-    limit: float = math.inf,
+    fewest: int,
+    limit: float,
 ) -> Iterator[Case]:
     """Yield cases until `seconds` have passed and `fewest` are done, but none after `limit`."""
     worker.start()
@@ -85,49 +84,55 @@ def cache(plan: Plan) -> dict[str, Any]:
 
 
 def memory(plan: Plan) -> dict[str, Any]:
-    """Resident memory while a peer, and then fsm_guide, compiles, uses and keeps the same cases."""
+    """For each peer, and for fsm_guide on the same cases: the peak of one compile, and what stays.
+
+    A peer takes cases until it has compiled enough of them and its time is up.
+    """
     plan = dataclasses.replace(plan, caps=dataclasses.replace(plan.caps, poll_seconds=0.001))
-    cases = [dataclasses.replace(case, invalid=[]) for case in plan.cases[:_MEMORY_CASES]]
-    ours_alone = {}  # By the cases' names: several peers may keep the same ones.
-    with plan.worker(OURS) as worker:
-        cases = [case for case in cases if measure_case(worker, case)["verdict"] == "pass"]
-    results = {}
+    ours: dict[str, int | None] = {}
+    results, held = {}, {}
     for name in plan.present(name for name in ENGINES if name != OURS):
-        kept, theirs = _hold(plan.worker(name), cases, plan.slow_seconds / 5)
-        if kept:
-            key = tuple(case.name for case in kept)
-            if key not in ours_alone:
-                ours_alone[key] = _hold(plan.worker(OURS), kept, float("inf"))[1]
-            results[name] = {"cases": len(kept), name: theirs, OURS: ours_alone[key]}
-    return results
-
-
-def peak(plan: Plan) -> dict[str, Any]:
-    """The peak memory of each single compile: by engine, then by the case's name."""
-    results: dict[str, Any] = {}
-    for name in plan.present(ENGINES):
-        seconds = plan.slow_seconds / 5 if name not in (OURS, LAZY) else math.inf
         peaks: dict[str, int] = {}
-        with plan.worker(name) as worker:
-            for case in _within(seconds, worker, plan.cases[:_MEMORY_CASES], f"peak, {name}"):
-                record = worker.record(tasks.compile_peak, kind=case.kind, source=case.source)
-                peaks |= {case.name: record["bytes"]} if "bytes" in record else {}
-        results[name] = peaks
+        cases: list[Case] = []
+        with plan.worker(name) as worker, plan.worker(OURS) as our_worker:
+            worker.start()
+            deadline = time.monotonic() + plan.slow_seconds / 5
+            last_call = time.monotonic() + plan.slow_limit
+            for case in track(_queue(plan, name), f"peak memory, {name}"):
+                if case.name not in ours:
+                    ours[case.name] = _peak(our_worker, case)
+                if ours[case.name] is not None and (peak := _peak(worker, case)) is not None:
+                    peaks[case.name] = peak
+                    cases.append(dataclasses.replace(case, valid=case.valid[:1], invalid=[]))
+                is_enough = len(cases) >= FEWEST_MEMORY_CASES and time.monotonic() > deadline
+                if is_enough or len(cases) == _MOST_MEMORY_CASES or time.monotonic() > last_call:
+                    break
+        cases, theirs = _hold(plan.worker(name), cases)
+        if key := tuple(case.name for case in cases):
+            if key not in held:
+                held[key] = _hold(plan.worker(OURS), cases)[1]
+            results[name] = {
+                "cases": len(key),
+                name: theirs | {"compiles": [peaks[each] for each in key]},
+                OURS: held[key] | {"compiles": [ours[each] for each in key]},
+            }
     return results
 
 
-def _hold(worker: Worker, cases: list[Case], seconds: float) -> tuple[list[Case], dict[str, int]]:
-    """Return the cases that were kept before time ran out or the process was lost, and the cost."""
+def _peak(worker: Worker, case: Case) -> int | None:
+    return worker.record(tasks.compile_peak, kind=case.kind, source=case.source).get("bytes")
+
+
+def _hold(worker: Worker, cases: list[Case]) -> tuple[list[Case], dict[str, Any]]:
+    """Compile, use and keep the cases. Return those before the process was lost, and the cost."""
     kept, growth = [], {}
     with worker:
         before = worker.call(tasks.resident_bytes)
-        for case in _within(seconds, worker, cases, f"memory, {worker.engine}"):
-            record = measure_case(worker, case, keep=True)
-            if "cpu_ns" not in record:
+        for case in track(cases, f"retained memory, {worker.engine}"):
+            if "cpu_ns" not in measure_case(worker, case, keep=True):
                 break
-            if record["verdict"] == "pass":
-                kept.append(case)
-                retained = worker.call(tasks.resident_bytes)
-                peak = max(retained, worker.peak_resident)
-                growth = {"retained": retained - before, "peak": peak - before}
+            kept.append(case)
+            retained = worker.call(tasks.resident_bytes)
+            peak = max(retained, worker.peak_resident)
+            growth = {"retained": retained - before, "peak": peak - before}
     return kept, growth

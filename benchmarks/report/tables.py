@@ -117,22 +117,34 @@ def _one_off(results: Results) -> str:
 def _memory(results: Results) -> str:
     rows = []
     for peer, held in data_of(results, "memory").items():
-        retained = [held[name]["retained"] / held["cases"] / 1024 for name in (peer, OURS)]
-        peak = [held[name]["peak"] / _MIB for name in (peer, OURS)]
-        rows.append([peer, held["cases"], *retained, *peak])
-    head = ["peer", "cases kept", "retained per case, KiB", OURS, "peak, MiB", OURS]
-    return table(head, rows) if rows else ""
+        for engine, label, count in ((peer, f"**{peer}**", held["cases"]), (OURS, OURS, "")):
+            retained = held[engine]["retained"] / held["cases"] / 1024
+            compiles = np.array(held[engine]["compiles"]) / _MIB
+            peaks = [percentile(compiles, each) if compiles.any() else None for each in (50, 100)]
+            rows.append([label, count, retained, held[engine]["peak"] / _MIB, *peaks])
+    head = ["engine", "cases", "retained per case, KiB", "peak in all, MiB"]
+    return table([*head, "peak of one compile p50, MiB", "max"], rows) if rows else ""
 
 
-def _peaks(results: Results) -> str:
-    data, rows = data_of(results, "peak"), []
-    for peer in (name for name in data if name != OURS):
-        names = data[OURS].keys() & data[peer].keys()
-        for engine, label, count in ((peer, f"**{peer}**", len(names)), (OURS, OURS, "")):
-            peaks = np.array([data[engine][name] / _MIB for name in names])
-            rows.append([label, count, *(percentile(peaks, each) for each in (50, 99, 100))])
-    head = ["engine", "both compile", "peak of one compile p50, MiB", "p99", "max"]
-    return table(head, rows) if rows else ""
+def _totals(results: Results) -> str:
+    runs = data_of(results, "main")
+    totals = {
+        name: {
+            record["name"]: record["first_mask_ns"] + record["first_answer_ns"]
+            for record in run["records"]
+            if record["verdict"] == "pass" and "first_answer_ns" in record
+        }
+        for name, run in runs.items()
+    }
+    lines = []
+    for peer in (name for name in runs if name != OURS):
+        if both := totals[OURS].keys() & totals[peer].keys():
+            share = sum(totals[OURS][case] < totals[peer][case] for case in both) / len(both)
+            lines.append(
+                f"- A compile and the steps of one answer take {OURS} less time than {peer} on "
+                f"{share:.0%} of the {len(both):,} cases that have a valid instance."
+            )
+    return "\n".join(lines)
 
 
 def _cache(results: Results) -> str:
@@ -225,9 +237,9 @@ def _joined(*parts: Callable[[Results], str]) -> Callable[[Results], str]:
 SECTIONS: dict[str, Callable[[Results], str]] = {
     "setting": _setting,
     "verdicts": _verdicts,
-    "timings": _timings,
+    "timings": _joined(_timings, _totals),
     "one-off": _one_off,
-    "memory": _joined(_memory, _peaks),
+    "memory": _memory,
     "cache": _cache,
     "startup": _startup,
     "apply": _apply,

@@ -1,5 +1,6 @@
 """Collects the states and edges of an automaton, for `link` to turn into code."""
 
+import struct
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
@@ -120,11 +121,14 @@ class Builder:
 
     def bitset(self, members: int) -> int:
         """Store the non-empty set whose members are the bits of `members`, for an action."""
+        start = len(self.bitsets)
+        if members < 2**31:
+            self.bitsets += (0, 1, members)
+            return start
         skipped = ((members & -members).bit_length() - 1) >> 5
         n_words = ((members.bit_length() + 31) >> 5) - skipped
         data = (members >> (32 * skipped)).to_bytes(4 * n_words, "little")
-        start = len(self.bitsets)
-        self.bitsets += (skipped, n_words, *np.frombuffer(data, "<i4").tolist())
+        self.bitsets += (skipped, n_words, *struct.unpack(f"<{n_words}i", data))
         return start
 
     def key_list(self, module: int, texts: Iterable[tuple[int, bytes]]) -> None:

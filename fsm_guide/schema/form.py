@@ -147,8 +147,9 @@ class ObjectRule:
     @property
     def required(self) -> list[str]:
         """The keys that each of its objects has, in declared order."""
-        common = (frozenset.intersection(*(way.required for way in group)) for group in self.groups)
-        always = frozenset[str]().union(*common)
+        always: set[str] = set()
+        for group in self.groups:
+            always |= frozenset.intersection(*(way.required for way in group))
         return [each.name for each in self.properties if each.required or each.name in always]
 
     @property

@@ -5,6 +5,7 @@ the rule's less the number of required keys. The count decides, at each comma, w
 on offer.
 """
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from fsm_guide.schema.form import Node, ObjectRule
@@ -51,21 +52,25 @@ class Members:
             base = self.site.builder.text(self.site.module, key + stop, -colon, base)
         return base
 
-    def extras(self, then: int) -> tuple[int, int]:
-        """Return a base for the declared keys, and a state that goes beside them."""
+    def extras(self, then: int, laid: Container[bytes] = ()) -> tuple[int, int]:
+        """Return a base for the declared keys, and a state that goes beside them.
+
+        The base refuses each declared key, but for those that are sure to be `laid` over it.
+        """
         site, rule = self.site, self.rule
         if not rule.extras:
             return 0, 0
         values = [self.value("", extra.value, False, then) for extra in rule.extras]
         base, beside = site.extra_keys(rule, values, self.least, self._spare)
         for declared in rule.properties if base else ():
-            base = self.lay(site.key(declared.name), 0, base)
+            if (key := site.key(declared.name)) not in laid:
+                base = self.lay(key, 0, base)
         return base, beside
 
     def offer(self, keys: list[Key], after_extra: int = 0) -> int:
         """Return a state that takes one of `keys`; with `after_extra`, an extra key too."""
         site, builder = self.site, self.site.builder
-        base, beside = self.extras(after_extra) if after_extra else (0, 0)
+        base, beside = self.extras(after_extra, {k.text for k in keys}) if after_extra else (0, 0)
         if not base:
             return site.either(unseen_trie(builder, site.module, keys, self._n_in_turn), beside)
         for text, members, colon in keys:
