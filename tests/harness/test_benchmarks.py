@@ -24,7 +24,7 @@ from benchmarks.checks.tasks import explore
 from benchmarks.checks.walker import TrapError, Walk
 from benchmarks.engines import ENGINES, OURS, Entry, engine_class, version
 from benchmarks.engines.base import Settings
-from benchmarks.parts import corpus
+from benchmarks.parts import corpus, drafts
 from benchmarks.parts.plan import Plan, measure_case
 from benchmarks.report.figures import break_even, pair
 from benchmarks.report.markdown import number, replace_section
@@ -182,6 +182,18 @@ def test_parts_run_apart_and_merge_into_the_page(tmp_path, monkeypatch, capsys):
     assert "<!-- memory -->\nNot measured.\n" in text
     assert str(tmp_path) not in text
     assert (tmp_path / "plots" / "latency.png").stat().st_size
+
+
+def test_memory_is_compared_on_the_same_cases():
+    plan = Plan([OURS, "llguidance"], SMALL, count=3, caps=Caps(seconds=600))
+    held = corpus.memory(plan)["llguidance"]
+    assert held["cases"] == len(held[OURS]["compiles"]) == len(held["llguidance"]["compiles"]) == 3
+
+
+def test_a_pass_yields_the_matching_tokens_of_a_draft_and_one_more():
+    index = fg.compile(fg.Regex("[ab]*"), fg.Vocabulary([b"a", b"b", None], 2))
+    counts = drafts.replay(index, [0, 0, 0, 1, 0, 1, 2], lambda guide: [0, 0])
+    assert [counts[name] for name in ("passes", "drafted", "accepted")] == [4, 8, 3]
 
 
 def write_grammar(folder, file, text, accept, reject, **options):
