@@ -18,7 +18,7 @@ from fsm_guide.vocabulary.kernels.tokens import SPECIAL, SPECIAL_SIZE
 _UNKNOWN, _NOTHING, _ONE_SPACE, _NEW_LINE = range(4)
 _ELSEWHERE, _AFTER_BRACE, _AFTER_BRACKET, _AFTER_COMMA, _AFTER_COLON = range(5)
 _BEFORE_CLOSER, _BETWEEN_TAGS, _AFTER_TAG, _BETWEEN_WORDS, N_PLACES = range(5, 10)
-BRACE, END_BRACE, BRACKET, END_BRACKET, COMMA, _COLON, TAG, _END_TAG = b"{}[],:<>"
+BRACE, END_BRACE, BRACKET, END_BRACKET, COMMA, _COLON, TAG, _END_TAG, _EQUALS = b"{}[],:<>="
 _USUAL_INDENT = 2
 _MOST_BLANKS, _LONGEST_LINE = 256, 1024  # That are looked back over.
 
@@ -62,8 +62,11 @@ def _place_of(work: Guessing, start: int, following: int) -> int:
 
 @subroutine
 def expects_value(work: Guessing) -> bool:
-    """Return whether the text ends with a bracket, a comma, a colon or a tag, but for blanks."""
-    return _place_of(work, _gap_start(work), 0) != _ELSEWHERE
+    """Return whether the text ends with a bracket, one of `,:=` or a tag, but for blanks."""
+    start = _gap_start(work)
+    return _place_of(work, start, 0) != _ELSEWHERE or (
+        start > 0 and work.text[start - 1] == _EQUALS
+    )
 
 
 @inline

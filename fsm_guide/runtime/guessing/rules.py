@@ -144,10 +144,19 @@ def _next_key(work: Guessing, arena: Words, thread: Thread) -> int:
 
 
 @inline
-def _in_object(work: Guessing, arena: Words) -> int:
-    thread, code = work.threads, work.code
+def _with_keys(code: Words, arena: Words, thread: Thread) -> Thread:
+    """Return the first of the threads that is in an object, or 0."""
     while thread and not code[arena[thread + STATE] + layout.KEYS]:
         thread = arena[thread + NEXT]
+    return thread
+
+
+@inline
+def _in_object(work: Guessing, arena: Words) -> int:
+    code, last = work.code, work.options[work.n_options - 1] if work.n_options else 0
+    thread = _with_keys(code, arena, work.threads)
+    if not thread and is_word(last):  # Keyword arguments have no opener but their first key.
+        thread = _with_keys(code, arena, step(code, arena, work.threads, last, KEEP))
     if not thread:
         return 0
     is_in_number = may_take(code, arena, work.threads, _ANY_DIGIT) and arena[work.threads + NEXT]
@@ -181,15 +190,15 @@ def _copy(work: Guessing, arena: Words) -> int:
 
 @inline
 def _rest_of_marker(work: Guessing, arena: Words, state: int) -> int:
-    """Free text may have begun a marker. One byte then does what it would not do elsewhere."""
+    """Free text may have begun a marker. One byte is then more than the text that it is elsewhere."""
     code, low = work.code, 0
     plain = entry_of(code, state, _ANY_LETTER)
     if plain <= 0 or plain == state or entry_of(code, plain, _ANY_LETTER) != plain:
         return 0
     for rank in range(layout.n_ranges(code, state)):
         byte, entry = layout.last_byte(code, state, rank), code[state + layout.ENTRIES + rank]
-        if byte == low and entry != entry_of(code, plain, byte):
-            if take(work, arena, byte):
+        if byte == low and entry != plain and entry_of(code, plain, byte) == plain:
+            if byte > SPACE and take(work, arena, byte):
                 return 95
         low = byte + 1
     return 0
@@ -200,7 +209,7 @@ def _edge_of_value(work: Guessing, arena: Words, state: int) -> int:
     """Guess the newline after a tag, or that a short value ends here."""
     code, length = work.code, work.end - work.free_from
     plain = entry_of(code, state, _ANY_LETTER)
-    if plain <= 0 or not history.is_wide(code, plain):
+    if plain <= 0 or not history.is_wide(code, plain) or has_exit(code, arena, work.threads, 0):
         return 0
     if not length:
         return 90 if frames_values(work) and take(work, arena, NEWLINE) else 0
