@@ -190,7 +190,7 @@ def _copy(work: Guessing, arena: Words) -> int:
 
 @inline
 def _rest_of_marker(work: Guessing, arena: Words, state: int) -> int:
-    """Free text may have begun a marker. One byte is then more than the text that it is elsewhere."""
+    """Free text may have begun a marker. One byte, elsewhere plain text, then goes on with it."""
     code, low = work.code, 0
     plain = entry_of(code, state, _ANY_LETTER)
     if plain <= 0 or plain == state or entry_of(code, plain, _ANY_LETTER) != plain:
