@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-import pickle
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,13 +29,7 @@ class ServedModel:
         self.vocabulary = words = vocabulary_of(engine, self.tokenizer)
         self._options = {"tool_format": _format_of(self.tokenizer), **options}
         self._compiler = start_compiler(words, bundles)
-        without_encoder = fg.Vocabulary(
-            words.tokens,
-            words.eos_token_ids,
-            special_tokens=words.special_tokens,
-            strips_leading_space=words.strips_leading_space,
-        )
-        self._packed = pickle.dumps(without_encoder)
+        self._packed = _packed(words)
 
     async def index_for(self, body: dict[str, Any]) -> fg.Index:
         """Return the index that a request asks for. Other requests go on meanwhile."""
@@ -57,17 +51,27 @@ class ServedModel:
 class _InTransit:
     """An `Index` would travel too, but its vocabulary would be built anew for each request."""
 
-    def __init__(self, index: bytes, vocabulary: bytes) -> None:
+    def __init__(self, index: bytes, vocabulary: str) -> None:
         self._data = index, vocabulary
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _arrive, self._data
 
 
-_unpacked = functools.lru_cache(maxsize=1)(pickle.loads)  # Only what this server sent itself.
+def _packed(vocabulary: fg.Vocabulary) -> str:
+    tokens = [None if token is None else token.hex() for token in vocabulary.tokens]
+    names, strips = dict(vocabulary.special_tokens), vocabulary.strips_leading_space
+    return json.dumps([tokens, vocabulary.eos_token_ids, names, strips])
 
 
-def _arrive(data: bytes, packed: bytes) -> Any:
+@functools.lru_cache(maxsize=1)
+def _unpacked(packed: str) -> fg.Vocabulary:
+    digits, eos, names, strips = json.loads(packed)
+    tokens = [None if token is None else bytes.fromhex(token) for token in digits]
+    return fg.Vocabulary(tokens, eos, special_tokens=names, strips_leading_space=strips)
+
+
+def _arrive(data: bytes, packed: str) -> Any:
     vocabulary = _unpacked(packed)
     index = fg.Index(index_file.decode(data, vocabulary, "the index"), vocabulary)
     return transformers.LogitsProcessorList([LogitsProcessor(index)])
