@@ -150,6 +150,14 @@ def test_where_an_output_stops(server):
     )
 
 
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize("tools", [[], [TOOL]])
+def test_free_text_ends_before_its_stop_string(server, smollm2, is_streamed, tools):
+    pushed = {"logit_bias": {str(smollm2.tokens.index(b"the")): 99}, "max_tokens": 9}
+    choice = chat(server, is_streamed, stop=["never", "ethet"], tools=tools, **pushed)
+    assert (choice.message.content, choice.finish_reason) == ("th", "stop")
+
+
 @pytest.mark.parametrize(
     ("body", "words"),
     [
@@ -162,6 +170,7 @@ def test_where_an_output_stops(server):
         ({"tools": [{"type": "web_search"}]}, "not 'web_search'"),
         ({"generation_config": json.dumps({"cache_implementation": "paged"})}, "cache_impl"),
         ({"n": 2}, "#/n"),
+        ({"stop": ["a", ""]}, "#/stop"),
         ({"response_formats": {}}, "response_formats"),
         ({"model": "other"}, "pinned to 'tiny'"),
         ({"messages": [{"role": "user", "content": [{"type": "file"}]}]}, "only text"),

@@ -72,6 +72,11 @@ class _Handler(utils.BaseHandler):  # type: ignore[misc]
             arguments = self._build_generation_kwargs(body, engine.generation_config)
             biases = arguments.pop("sequence_bias", {})  # `generate` refuses whole numbers.
             arguments["sequence_bias"] = {ids: float(bias) for ids, bias in biases.items()} or None
+            stops = arguments.get("stop_strings") or []
+            stops = [stops] if isinstance(stops, str) else stops
+            if not all(stop and isinstance(stop, str) for stop in stops):
+                raise fg.UsageError("#/stop: expected texts that are not empty")
+            arguments["stop_strings"] = stops or None
             messages = self._with_one_system(messages_of(self._messages(body)))
         index = await self._served.index_for(body)
         inputs = await asyncio.to_thread(self._inputs, messages, index, body)

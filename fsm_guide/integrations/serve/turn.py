@@ -8,7 +8,9 @@ from transformers.cli.serving.utils import ReasoningText
 
 import fsm_guide as fg
 from fsm_guide.chat.output.parts import Parts
+from fsm_guide.constraints.base import data_of
 from fsm_guide.integrations.chats import tools_in
+from fsm_guide.integrations.local import FREE_TEXT
 from fsm_guide.results.result import spell
 
 _FIELDS = {"thought": "reasoning_content", "answer": "content"}
@@ -29,6 +31,10 @@ class Turn:
         self._engine, self._request = engine, (inputs, arguments)
         self._guide, self._parts = index.guide(), Parts(index.constraint)
         self._sent = dict.fromkeys(_FIELDS, "")
+        # An answer that a constraint shapes keeps its stop string, since it may not fit without.
+        tools = tools_in(index.constraint)
+        is_free = not data_of(tools)["answer"] if tools else index.constraint == FREE_TEXT
+        self._stops = (is_free and arguments.get("stop_strings")) or []
         self._last: list[int] = []
         self.n_read, self.n_written = int(inputs["input_ids"].shape[-1]), 0
         self.calls: list[dict[str, Any]] = []
@@ -53,7 +59,8 @@ class Turn:
     def feed(self, token_ids: list[int]) -> list[dict[str, str]]:
         self._take(token_ids)
         # Blanks wait for more text, since those around calls are no content.
-        news = self._news(self._text_of("thought").strip(), self._text_of("answer").rstrip())
+        answer = _before_stop(self._text_of("answer"), self._stops, may_go_on=True).rstrip()
+        news = self._news(self._text_of("thought").strip(), answer)
         return [{"type": "region_chunk", "field": field, "text": text} for field, text in news]
 
     def finalize(self) -> tuple[None, list[Any]]:
@@ -76,6 +83,7 @@ class Turn:
         if not self.is_cut_off and tools_in(index.constraint):
             message = fg.Result(guide).value
             answer, self.calls = message["content"] or "", message.get("tool_calls", [])
+        answer = _before_stop(answer, self._stops, may_go_on=False)
         return self._news(self._text_of("thought").strip(), answer)
 
     def _text_of(self, kind: str) -> str:
@@ -89,3 +97,11 @@ class Turn:
                 news.append((_FIELDS[kind], text[len(sent) :]))
                 self._sent[kind] = text
         return news
+
+
+def _before_stop(text: str, stops: list[str], *, may_go_on: bool) -> str:
+    """Return `text` up to its first stop string, or to an ending that may yet become one."""
+    ends = [text.index(stop) for stop in stops if stop in text]
+    for stop in stops if may_go_on else ():
+        ends += (len(text) - n for n in range(1, len(stop)) if text.endswith(stop[:n]))
+    return text[: min(ends, default=None)]
