@@ -41,6 +41,7 @@ from .runtime.batch import fill_bitmasks as fill_bitmasks
 from .runtime.bitmask import allocate_bitmask as allocate_bitmask
 from .runtime.bitmask import apply_bitmask as apply_bitmask
 from .runtime.guide import Guide as Guide
+from .templates.template import ChatTemplate as ChatTemplate
 from .vocabulary.vocabulary import Vocabulary as Vocabulary
 from .workers.background import BackgroundCompiler as BackgroundCompiler
 from .workers.many import compile_many as compile_many

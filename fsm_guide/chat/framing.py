@@ -17,6 +17,7 @@ HOLES = {
     "$index": Hole("[0-9]{1,9}", "0-9", "0"),
     "$id": Hole("[A-Za-z0-9]{9}", "A-Za-z0-9", "123456789"),
     "$word": Hole("[A-Za-z0-9_.:-]{1,64}", "A-Za-z0-9_.:-", "call_0"),
+    "$indent": Hole(" {0,32}", " ", ""),
     "$space": Hole(r"(?: |\n[ \t]{0,16})?", r" \t\r\n", ""),
 }
 # In a trigger, a hole is any run of its characters, so that no odd spelling of a call gets past it.

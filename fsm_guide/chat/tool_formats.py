@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fsm_guide.chat.chat_templates import format_shown_by
 from fsm_guide.chat.framing import CALL, GROUP, MESSAGE, Framing, example
 from fsm_guide.chat.styles.descriptions import ALL_WORDS, STYLES, Style, read_style, with_maps
 from fsm_guide.errors import UsageError
@@ -76,8 +75,11 @@ class ToolFormat:
 
     @classmethod
     def detect(cls, tokenizer: Any) -> "ToolFormat":
-        """Return the format that a tokenizer's chat template shows. The template's text will do."""
-        return FORMATS[format_shown_by(tokenizer)]
+        """Return the format in which a tokenizer's chat template writes calls. Its text will do."""
+        # Proving a format takes the compiler, which lies above this layer.
+        from fsm_guide.templates.template import ChatTemplate
+
+        return ChatTemplate(tokenizer).tool_format
 
 
 def _section(call: str, opening: str, closing: str, **options: Any) -> ToolFormat:

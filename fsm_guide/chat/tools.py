@@ -77,9 +77,12 @@ class ToolCalls(Constraint):
         toolbox = read_tools(tools)
         self._tools, self._choice = toolbox.by_name, as_data([tool_choice], "tool_choice")[0]
         self._mode, self._callable, may_be_parallel = read_choice(self._choice, toolbox)
-        self._format, self._parallel = form, parallel and may_be_parallel
+        self._parallel = parallel and may_be_parallel
         self._answer = None if answer is None else check_answer(answer)
-        self._framing = framing = Framing(form)
+        self._set_format(form)
+
+    def _set_format(self, form: ToolFormat) -> None:
+        self._format, self._framing = form, (framing := Framing(form))
         middles = (pieces(each)[0] for rest in framing.heads.values() for each in rest.middles)
         for middle in filter(None, middles):
             for name in self._tools:
@@ -107,6 +110,18 @@ class ToolCalls(Constraint):
     def format(self) -> ToolFormat:
         """How its calls are written."""
         return self._format
+
+    @property
+    def _has_free_text(self) -> bool:
+        return self._mode in ("none", "auto") and self._answer is None
+
+    def _with_format(self, form: ToolFormat) -> "ToolCalls":
+        """Return a copy, whose tools are still the same Python objects."""
+        tools = copy.copy(self)
+        vars(tools).pop("_source", None)
+        tools._set_format(form)
+        tools._has_format = True
+        return tools
 
     def _fields(self) -> dict[str, Any]:
         return {

@@ -10,7 +10,7 @@ import fsm_guide as fg
 from fsm_guide.advice.tool_prompts import describe_tools
 from fsm_guide.chat.framing import Framing
 from fsm_guide.errors import UsageError
-from fsm_guide.integrations.local import messages_of
+from fsm_guide.integrations.local import FREE_TEXT, messages_of
 
 Message = Mapping[str, Any]
 Prompt = str | Sequence[Message]
@@ -55,6 +55,38 @@ def encode_prompt(
     if not token_ids and tokenizer.bos_token_id is None:
         raise UsageError("the prompt is empty, and this model needs at least one token")
     return list(token_ids) or [tokenizer.bos_token_id]
+
+
+def follow_template(
+    tokenizer: Any,
+    prompt: Prompt,
+    constraint: fg.Constraint,
+    *,
+    is_compiled: bool,
+    chat: bool,
+    chat_template_kwargs: Mapping[str, Any] | None,
+    show_tools: bool,
+) -> tuple[fg.Constraint, list[int], str]:
+    """Return the constraint as the chat template needs it, and the prompt's ids and text.
+
+    A constraint that `is_compiled` stays as it is. A warning says so if it does not fit.
+    """
+    template, given = None, chat_template_kwargs or {}
+    if chat and constraint != FREE_TEXT and getattr(tokenizer, "chat_template", None):
+        switches = {name: each for name, each in given.items() if isinstance(each, int | str)}
+        template = fg.ChatTemplate(tokenizer, **switches)
+    tools = tools_in(template.adapt(constraint) if template and not is_compiled else constraint)
+    token_ids = encode_prompt(
+        tokenizer, prompt, tools, chat=chat, chat_template_kwargs=given, show_tools=show_tools
+    )
+    text = tokenizer.decode(token_ids, clean_up_tokenization_spaces=False)
+    if template:
+        constraint = constraint if is_compiled else template.adapt(constraint, text)
+        template.check(constraint, text)
+        if start := template.answer_start(constraint, text):
+            token_ids += tokenizer.encode(start, add_special_tokens=False)
+            text += start
+    return constraint, token_ids, text
 
 
 def functions_of(tools: fg.ToolCalls) -> list[dict[str, Any]]:

@@ -51,6 +51,7 @@ def history(tiny):
     return [{"role": "user", "content": "Go"}, message, reply]
 
 
+@pytest.mark.filterwarnings("ignore:The constraint's format")
 @pytest.mark.parametrize(
     "arguments", ["{{ c.function.arguments | tojson }}", "{{ '' + c.function.arguments }}"]
 )

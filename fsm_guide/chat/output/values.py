@@ -49,7 +49,9 @@ def from_literal(text: str, style: Style) -> Value | None:
             return MEANINGS[found[0]] if found[0] in PYTHON_WORDS else found[0]
         return '"' + re.sub(r'\\.|["\n]', lambda each: _RESPELT.get(each[0], each[0]), inside) + '"'
 
-    return from_json(_LEXEME.sub(as_in_json, text) if style.reprs else text)
+    return from_json(
+        _LEXEME.sub(as_in_json, text) if style.reprs or style.words[0] == "None" else text
+    )
 
 
 def from_json(text: str) -> Value | None:

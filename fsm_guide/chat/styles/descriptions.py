@@ -154,7 +154,7 @@ def read_style(style: Any) -> Style | None:
     ends_value = len(layout.closer) > 2 and not _IN_JSON.fullmatch(layout.closer.partition('"')[0])
     if (
         not re.fullmatch(r"(?s).*\$key[^$].*\$value.*", layout.member)
-        or not (style.quote or (ends_value and layout.lead.removeprefix(GAP)))
+        or not (style.quote or (ends_value and (layout.lead.removeprefix(GAP) or layout.separator)))
         or len(style.types) != len(KINDS) * ("$type" in layout.member)
     ):
         raise UsageError(

@@ -6,8 +6,8 @@ from typing import Any
 
 import fsm_guide as fg
 from fsm_guide.errors import UsageError
-from fsm_guide.integrations.chats import Prompt, encode_prompt, tools_in
-from fsm_guide.integrations.local import FREE_TEXT
+from fsm_guide.integrations.chats import Prompt, follow_template
+from fsm_guide.integrations.local import FREE_TEXT, constraint_of
 from fsm_guide.integrations.transformers import prompts
 from fsm_guide.integrations.transformers.drafts import cost_on
 from fsm_guide.integrations.transformers.logits import Sampler
@@ -65,11 +65,12 @@ class Job:
         log = options.log
         self._log = log if isinstance(log, ResultLog | None) else ResultLog(log)
         self._sampler = Sampler(options, model.generation_config)
-        indexes = self._indexes(constraint, len(batch))
-        for index in set(indexes):
+        self._compiled: dict[tuple[int, fg.Constraint], fg.Index] = {}
+        requests = list(map(self._request, batch, self._constraints(constraint, len(batch))))
+        for index in {request.index for request in requests}:
             index.guide(options.max_tokens)  # Refuses a budget that is too small.
         copies = range(options.num_return_sequences or 1)
-        self.requests = [each for each in map(self._request, batch, indexes) for _ in copies]
+        self.requests = [each for each in requests for _ in copies]
 
     def run(self) -> list[Result]:
         total, results = len(self.requests), []
@@ -136,29 +137,37 @@ class Job:
         prompt = prompts.follow_up(self._tokenizer, request.prompt, answer, reply, self._options)
         return replace(self._request(prompt, request.index), free_text=request.free_text)
 
-    def _request(self, prompt: Prompt, index: fg.Index) -> Request:
-        token_ids = encode_prompt(
+    def _request(self, prompt: Prompt, given: fg.Constraint | fg.Index) -> Request:
+        """What has been compiled ahead of time stays as it is. All else follows the template."""
+        options = self._options
+        is_compiled = isinstance(given, fg.Index) or options.bundle is not None
+        constraint, token_ids, text = follow_template(
             self._tokenizer,
             prompt,
-            tools_in(index.constraint),
-            chat=self._options.chat,
-            chat_template_kwargs=self._options.chat_template_kwargs,
-            show_tools=self._options.show_tools,
+            given.constraint if isinstance(given, fg.Index) else given,
+            is_compiled=is_compiled,
+            chat=options.chat,
+            chat_template_kwargs=options.chat_template_kwargs,
+            show_tools=options.show_tools,
         )
         check_length(self._model, len(token_ids))
-        text = self._tokenizer.decode(token_ids, clean_up_tokenization_spaces=False)
-        return Request(prompt, token_ids, text, index)
+        if (key := (id(given), constraint)) not in self._compiled:
+            wanted = given if is_compiled else constraint
+            self._compiled[key] = prompts.index_for(self._model, self._tokenizer, wanted, options)
+        return Request(prompt, token_ids, text, self._compiled[key])
 
-    def _indexes(self, constraint: Any, n_prompts: int) -> list[fg.Index]:
-        pair, options = (self._model, self._tokenizer), self._options
+    def _constraints(self, constraint: Any, n_prompts: int) -> list[fg.Constraint | fg.Index]:
+        def read(given: Any) -> fg.Constraint | fg.Index:
+            return given if isinstance(given, fg.Index) else constraint_of(given)
+
         if not isinstance(constraint, list | tuple):
-            return [prompts.index_for(*pair, constraint, options)] * n_prompts
+            return [read(constraint)] * n_prompts
         if len(constraint) != n_prompts:
             raise UsageError(
                 f"there are {n_prompts} prompts and {len(constraint)} constraints. Give one "
                 "constraint for all the prompts, or one for each; for a choice of texts, fg.Choice."
             )
-        return [prompts.index_for(*pair, each, options) for each in constraint]
+        return list(map(read, constraint))
 
 
 def _format_request(constraint: fg.Constraint) -> str:

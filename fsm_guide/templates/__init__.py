@@ -1,0 +1,1 @@
+"""Reads from a chat template how its model writes tool calls and thoughts."""
