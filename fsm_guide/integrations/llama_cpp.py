@@ -15,7 +15,7 @@ import numpy as np
 from llama_cpp.llama_speculative import LlamaDraftModel
 from numpy.typing import NDArray
 
-from fsm_guide import Index, Result, Vocabulary, apply_bitmask, compile
+from fsm_guide import ChatTemplate, Index, Result, Vocabulary, apply_bitmask, compile
 from fsm_guide._util.arguments import whole_number
 from fsm_guide.errors import TokenError, UsageError, VocabularyError
 from fsm_guide.integrations.callers import variables_in
@@ -33,6 +33,7 @@ from fsm_guide.vocabulary.source import Encoder, LazyEncoder
 __all__ = ["DraftModel", "LogitsProcessor", "generate", "vocabulary_of"]
 
 # These would end an output early, constrain it a second time, or change what a call returns.
+_OWN_TEMPLATE = "chat_template.default"  # The chat format that renders the model's template.
 _REFUSED = ("stop", "stopping_criteria", "grammar", "response_format", "tool_choice", "stream")
 _VOCABULARIES: weakref.WeakKeyDictionary[Any, Vocabulary] = weakref.WeakKeyDictionary()
 _logger = logging.getLogger(__name__)
@@ -57,10 +58,14 @@ def generate(
     _check_llama(llama)
     if refused := [name for name in _REFUSED if options.get(name)]:
         raise UsageError(f"{refused[0]} cannot be used beside a constraint here. Leave it out.")
-    index, limit = constraint, token_limit(max_new_tokens, max_tokens)
-    if not isinstance(index, Index):
-        index = compile(constraint_of(constraint), vocabulary_of(llama))
+    limit, is_compiled = token_limit(max_new_tokens, max_tokens), isinstance(constraint, Index)
+    wanted = constraint.constraint if is_compiled else constraint_of(constraint)
     messages, template = messages_of(prompt), llama.metadata.get("tokenizer.chat_template", "")
+    if chat and template and not llama.chat_handler and llama.chat_format == _OWN_TEMPLATE:
+        reading = ChatTemplate(template)
+        wanted = wanted if is_compiled else reading.adapt(wanted)
+        reading.check(wanted)
+    index = constraint if is_compiled else compile(wanted, vocabulary_of(llama))
     if not chat and not isinstance(prompt, str):
         raise UsageError("chat messages need a chat template, but chat=False turns it off")
     if chat and show_tools and "tools" not in options and (tools := tools_in(index.constraint)):

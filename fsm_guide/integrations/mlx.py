@@ -13,7 +13,7 @@ import numpy as np
 from fsm_guide import Index, Result, Vocabulary, compile
 from fsm_guide.errors import BitmaskError, UsageError
 from fsm_guide.integrations.callers import variables_in
-from fsm_guide.integrations.chats import Prompt, encode_prompt, tools_in
+from fsm_guide.integrations.chats import Prompt, follow_template
 from fsm_guide.integrations.histories import Histories
 from fsm_guide.integrations.local import (
     SingleProcessor,
@@ -47,20 +47,21 @@ def generate(
     The named arguments are as for transformers' `generate`, and the others go to
     `mlx_lm.stream_generate`. With `input_embeddings`, the prompt is "".
     """
-    index, limit = constraint, token_limit(max_new_tokens, max_tokens)
-    if not isinstance(index, Index):
-        index = compile(constraint_of(constraint), vocabulary_of(tokenizer))
+    limit, is_compiled = token_limit(max_new_tokens, max_tokens), isinstance(constraint, Index)
+    wanted, text = constraint.constraint if is_compiled else constraint_of(constraint), ""
     if (embeddings := options.get("input_embeddings")) is None:
         settings: Any = {"chat_template_kwargs": chat_template_kwargs, "show_tools": show_tools}
-        ids = encode_prompt(tokenizer, prompt, tools_in(index.constraint), chat=chat, **settings)
+        wanted, ids, text = follow_template(
+            tokenizer, prompt, wanted, is_compiled=is_compiled, chat=chat, **settings
+        )
     elif prompt:
         raise UsageError('input_embeddings take the place of the prompt, so give "" for it')
     else:  # The model does not read these, but without them no processor sees the first token.
         ids = [tokenizer.bos_token_id or 0] * len(embeddings)
+    index = constraint if is_compiled else compile(wanted, vocabulary_of(tokenizer))
     others = options.get("logits_processors") or ()
     options["logits_processors"] = [*others, LogitsProcessor(index, max_tokens=max_tokens)]
     steps = mlx_lm.stream_generate(model, tokenizer, ids, max_tokens=limit, **options)
-    text = tokenizer.decode(ids, clean_up_tokenization_spaces=False) if embeddings is None else ""
     return complete_result(index, max_tokens, [step.token for step in steps], text)
 
 

@@ -12,6 +12,7 @@ import fsm_guide as fg
 from fsm_guide.integrations.llama_cpp import DraftModel, LogitsProcessor, generate, vocabulary_of
 from tests.engines.drafting import assert_drafts_pay, run_llama_cpp
 from tests.engines.serving import QUESTION, Person, load_llama
+from tests.templates.dialects import DIALECTS
 
 PATTERN = r"[A-C]\d-(yes|no)"
 
@@ -53,6 +54,17 @@ def test_valid_json_from_a_chat(llama, vocabulary):
     with LogitsProcessor(index) as processor:
         reply = llama.create_chat_completion(QUESTION, logits_processor=[processor], temperature=0)
     assert isinstance(index.constraint.parse(reply["choices"][0]["message"]["content"]), Person)
+
+
+def test_generate_follows_the_chat_template(llama, monkeypatch):
+    source, name = DIALECTS["name outside"], "chat_template.default"
+    formatter = llama_cpp.llama_chat_format.Jinja2ChatFormatter(source, "<|im_end|>", "")
+    monkeypatch.setitem(llama.metadata, "tokenizer.chat_template", source)
+    monkeypatch.setitem(llama._chat_handlers, name, formatter.to_chat_handler())
+    monkeypatch.setattr(llama, "chat_format", name)
+    tools = fg.ToolCalls([{"name": "ping"}], tool_choice="required", parallel=False)
+    result = generate(llama, "Go", tools, max_tokens=30)
+    assert result.text.strip().startswith("<act=ping>") and "<act=ping>" in result.prompt
 
 
 def test_a_budget_in_a_stream(llama, vocabulary):

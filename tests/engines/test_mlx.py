@@ -11,6 +11,7 @@ from mlx_lm.sample_utils import make_logits_processors, make_sampler
 import fsm_guide as fg
 from fsm_guide.integrations.mlx import LogitsProcessor, generate, vocabulary_of
 from tests.engines.serving import MODEL, QUESTION, Person
+from tests.templates.dialects import DIALECTS, template
 
 PATTERN = r"[A-C]\d-(yes|no)"
 
@@ -101,6 +102,18 @@ def test_input_embeddings_are_constrained_or_refused(loaded, tiny, processor, le
     assert generate(*pair, "", fg.Regex(PATTERN), **options).text == text
     with pytest.raises(fg.UsageError, match="first token after input_embeddings"):
         next(mlx_lm.stream_generate(*pair, [], logits_processors=[processor], **options))
+
+
+def test_generate_follows_the_chat_template(loaded, tiny):
+    def run(constraint, source):
+        settings = {"chat_template": source}
+        return generate(
+            tiny, loaded[1], "Go", constraint, chat_template_kwargs=settings, max_tokens=60
+        )
+
+    tools = fg.ToolCalls([{"name": "ping"}], tool_choice="required", parallel=False)
+    assert run(tools, DIALECTS["name outside"]).text.strip().startswith("<act=ping>")
+    assert run(bool, template("", prompt="<think>")).prompt.endswith("<think></think>")
 
 
 def test_generate_gives_a_whole_value_or_raises(loaded, tiny):
