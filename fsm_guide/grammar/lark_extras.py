@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fsm_guide.errors import ConstraintError
+from fsm_guide.errors import ConstraintError, UnsupportedError
 from fsm_guide.grammar.rules import Expression, Name, Options, Repetition, Rules, Sequence, Text
 from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import from_table
@@ -34,12 +35,18 @@ def listed_grammars(source: str) -> dict[str, str]:
     if not source.lstrip().startswith("{"):
         return {"": source}
     try:
-        (listed,) = json.loads(source).values()
+        listed, max_tokens = _top_level(**json.loads(source))
         texts = dict(_named_text(**each) for each in listed)
-        if texts and len(texts) == len(listed):
-            return texts
     except (ValueError, TypeError):
         pass
+    else:
+        if max_tokens is not None:
+            raise UnsupportedError(
+                'A "max_tokens" beside "grammars" cannot be enforced. Remove it, and pass it to '
+                "index.guide(max_tokens=...)."
+            )
+        if texts and len(texts) == len(listed):
+            return texts
     raise ConstraintError(
         'A grammar that starts with "{" must be llguidance\'s {"grammars": [...]}, of which each '
         'has a "lark_grammar" or a "json_schema", and a "name" of its own. For a schema alone, use '
@@ -47,12 +54,16 @@ def listed_grammars(source: str) -> dict[str, str]:
     )
 
 
+def _top_level(grammars: list[Any], max_tokens: object = None) -> tuple[list[Any], object]:
+    return grammars, max_tokens
+
+
 def _named_text(
-    name: str = "", lark_grammar: str = "", json_schema: object = None
+    name: str | None = None, lark_grammar: str | None = None, json_schema: object = None
 ) -> tuple[str, str]:
     if (json_schema is None) == (not lark_grammar):
         raise ValueError
-    return name + "", "" + (lark_grammar or f"start: %json {json.dumps(json_schema)}")
+    return (name or "") + "", "" + (lark_grammar or f"start: %json {json.dumps(json_schema)}")
 
 
 def with_stops_once(body: Expression, stops: Mapping[str, str], rules: Rules) -> Expression:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from fsm_guide.grammar.lark_extras import chunks_of, listed_grammars, with_stops_once
+from fsm_guide.grammar.lark_patterns import parse_terminal
 from fsm_guide.grammar.parametric import PARAMETER, read_condition, read_value
 from fsm_guide.grammar.reader import Attributes, Bounds, Reader
 from fsm_guide.grammar.rules import (
@@ -32,7 +33,7 @@ from fsm_guide.grammar.rules import (
 )
 from fsm_guide.limits import Quota
 from fsm_guide.regex.substring import substring_language
-from fsm_guide.regex.tree import Automaton
+from fsm_guide.regex.tree import Automaton, Node
 
 _NAME = re.compile(r"_*[A-Za-z](?:[A-Za-z0-9_]|-(?!>))*")
 _MODIFIERS = re.compile(r"[?!]{1,2}")
@@ -95,11 +96,11 @@ class _LarkReader(Reader):
         self._settings: dict[str, bool] = {}
         self._stops: dict[str, str] = {}  # By rule.
         self._is_parametric = False  # The definition being read.
-        self._has_json_escape = False
+        self._may_differ = False  # Something was read that llguidance reads otherwise.
 
     def read(self, start: str | None) -> Rules:
         rules = super().read(start)
-        if rules.for_llguidance and self._has_json_escape:  # It was read as Lark would read it.
+        if rules.for_llguidance and self._may_differ:  # It was read as Lark would read it.
             again = _LarkReader(self.source, self.quota, self._others)
             again.rules.for_llguidance = True
             return again.read(start)
@@ -114,8 +115,13 @@ class _LarkReader(Reader):
     def other_escape(self, char: str) -> str:
         if char in _JSON_ESCAPES and self.rules.for_llguidance:
             return _JSON_ESCAPES[char]
-        self._has_json_escape |= char in _JSON_ESCAPES
+        self._may_differ |= char in _JSON_ESCAPES
         return "\\" + char
+
+    def tree_of(self, source: str, flags: str) -> Node:
+        tree, may_differ = parse_terminal(source, self.quota, flags, self.rules.for_llguidance)
+        self._may_differ |= may_differ and not self.rules.for_llguidance
+        return tree
 
     def peek(self) -> str:
         """Also skip line ends inside a group, and before a line that starts with "|"."""

@@ -89,6 +89,10 @@ def _substring(call: Call) -> Expression:
 def _tag_dispatch(call: Call) -> Expression:
     """Free text ends with the first trigger in it, unless an excluded text ends there too."""
     tags, excludes = call.listed(str, Name), call.option("excludes", str, [])
+    # XGrammar 0.1 prints these two for every tag.
+    if call.option("stop_str", str, []) or not call.option("stop_eos", bool, True):
+        problem = "'stop_str' and stop_eos=false cannot be enforced. Exclude the stop, and write it"
+        raise call.reader.unsupported(f"{problem} after the TagDispatch", call.at)
     triggers = [trigger for trigger, _ in tags]
     if not all(watched := [*triggers, *excludes]):
         raise call.reader.error("a trigger or an excluded text is empty", call.at)

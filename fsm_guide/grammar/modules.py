@@ -1,5 +1,6 @@
 """From a grammar's text to states of a byte automaton: one module for each rule that is called."""
 
+import contextlib
 import json
 from collections.abc import Callable, Iterator
 
@@ -18,6 +19,7 @@ from fsm_guide.grammar.lark_syntax import read_lark
 from fsm_guide.grammar.lexemes import Lexicon, Restriction
 from fsm_guide.grammar.machine import from_edges
 from fsm_guide.grammar.network import ROOT, Counted, Network
+from fsm_guide.grammar.parametric import PARAMETER
 from fsm_guide.grammar.restrictions import RestrictionFlow
 from fsm_guide.grammar.rules import Nested, OtherToken, Rules, SpecialToken, Token
 from fsm_guide.grammar.sharing import share
@@ -63,9 +65,10 @@ class Modules:
                     "%declare needs to know how wide an indent is: Grammar(..., indent=4)",
                     UnsupportedError,
                 )
-            self._prepare(indent, ends_text, True)
-            if self._counts_pile_up(quota):
-                self._prepare(indent, ends_text, False)
+            with _blaming_parameters(self.rules):
+                self._prepare(indent, ends_text, True)
+                if self._counts_pile_up(quota):
+                    self._prepare(indent, ends_text, False)
         except RecursionError:
             raise LimitError(
                 "The grammar is nested too deeply for Python's recursion limit. Move inner parts "
@@ -186,6 +189,18 @@ class Modules:
             return build_schema(value.schema, module, end)
         except ConstraintError as error:
             raise self.rules.error(value.at, f"in this schema, {error}", type(error)) from None
+
+
+@contextlib.contextmanager
+def _blaming_parameters(rules: Rules) -> Iterator[None]:
+    try:
+        yield
+    except LimitError as error:
+        for name, definition in rules.definitions.items():
+            if PARAMETER in definition.parameters:
+                cause = f"the parametric rule {name!r} is compiled once for each of its numbers"
+                raise rules.error(definition.at, f"{cause}. {error}", LimitError) from None
+        raise
 
 
 def _count_module(builder: Builder, counted: Counted, spelling: int) -> int:

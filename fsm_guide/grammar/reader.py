@@ -27,6 +27,7 @@ from fsm_guide.grammar.rules import (
 from fsm_guide.limits import Quota
 from fsm_guide.regex.charset import CODE_POINTS
 from fsm_guide.regex.python_syntax import at_text_end, parse_python
+from fsm_guide.regex.tree import Node
 
 Bounds = tuple[int, int | None]
 
@@ -253,10 +254,13 @@ class Reader(ABC):
 
     def pattern(self, source: str, flags: str, at: int) -> Pattern:
         try:
-            tree = at_text_end(parse_python(source, self.quota, flags))
+            tree = at_text_end(self.tree_of(source, flags))
         except ConstraintError as error:
             raise self.rules.error(at, error.message, type(error)) from None
         return Pattern(f"/{source}/{flags}", tree)
+
+    def tree_of(self, source: str, flags: str) -> Node:
+        return parse_python(source, self.quota, flags)
 
     def quoted(self) -> str:
         """Read the rest of a string whose quote has just been taken."""

@@ -14,7 +14,9 @@ from fsm_guide.grammar.rules import (
     Complement,
     Expression,
     Intersection,
+    Json,
     Name,
+    Nested,
     Options,
     Pattern,
     Repetition,
@@ -57,6 +59,7 @@ _LAZY, _LOOKS_AROUND, _NESTED = 1, 2, 4  # The last: one lookaround holds anothe
 _LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 _MOST_CASES = 4  # Of one letter: to `re`, i is also I, and both with and without a dot.
 _MOST_WRITTEN_OUT = 100  # Leaves and characters.
+_NOT_REGULAR = {Json: "%json", Nested: "%lark or @name", Shortest: "a lazy rule, even this one,"}
 
 
 class Terminals:
@@ -175,8 +178,8 @@ class Terminals:
             return self._named(expression)
         raise self._rules.error(
             at,
-            "a token, %json, %lark or a lazy rule cannot be part of a terminal, or of a rule with "
-            "lazy, suffix, stop, max_tokens or max_chars. Use it in a plain rule",
+            f"{_NOT_REGULAR.get(type(expression), 'a token')} cannot be part of a terminal, or of "
+            "a rule with lazy, suffix, stop, max_tokens or max_chars. Use it in a plain rule",
             UnsupportedError,
         )
 

@@ -9,7 +9,7 @@ from fsm_guide.regex.python_syntax import PythonParser
 from fsm_guide.regex.tree import Assertion, Node, Position, word_boundary
 from fsm_guide.regex.unicode import fold_case, rust_class
 
-_SET_OPERATION = re.compile(r"\^?\]?(?:[^\\\]]|\\.)*?(?:\[|&&|--|~~)", re.DOTALL)  # After a "[".
+SET_OPERATION = re.compile(r"\^?\]?(?:[^\\\]]|\\.)*?(?:\[|&&|--|~~)", re.DOTALL)  # After a "[".
 _HALF_BOUNDARY = re.compile(r"[<>]|b\{[a-z]")
 
 
@@ -42,20 +42,29 @@ class _RustParser(PythonParser):
         return fold_case(chars, "ecma")
 
     def char_class(self) -> CharSet:
-        if not _SET_OPERATION.match(self.pattern, self.at):
+        if not SET_OPERATION.match(self.pattern, self.at):
             return super().char_class()
-        while end := self.pattern.find("]", self.at) + 1:  # Such classes nest.
-            self.at = end
-            if (chars := self._class_of(self.pattern[self.item_at : end])) is not None:
-                return chars
-        raise self.malformed("this is no class in Rust's syntax")
+        if (chars := nested_class(self)) is None:
+            raise self.malformed("this is no class in Rust's syntax")
+        return chars
 
     def _ask(self, text: str) -> CharSet:
-        if (chars := self._class_of(text)) is None:
+        if (chars := _class_of(self, text)) is None:
             raise self.malformed(f"{text:.40} is no class in Rust's syntax")
         return chars
 
-    def _class_of(self, text: str) -> CharSet | None:
-        self.quota.check_time("Reading the pattern")
-        flags = "".join(sorted(self.flags & {"i", "x"}))
-        return rust_class(f"(?{flags}:{text})" if flags else text)
+
+def nested_class(parser: PythonParser) -> CharSet | None:
+    """Read what follows a "[" as Rust does. If it is no class there, read nothing."""
+    end = parser.at
+    while end := parser.pattern.find("]", end) + 1:
+        if (chars := _class_of(parser, parser.pattern[parser.item_at : end])) is not None:
+            parser.at = end
+            return chars
+    return None
+
+
+def _class_of(parser: PythonParser, text: str) -> CharSet | None:
+    parser.quota.check_time("Reading the pattern")
+    flags = "".join(sorted(parser.flags & {"i", "x"}))
+    return rust_class(f"(?{flags}:{text})" if flags else text)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from llguidance import LLMatcher
 from naive import accepts, after, assert_mask_is_walk, toy_vocabulary
 from random_patterns import all_texts
 
@@ -89,6 +90,70 @@ def test_the_triggered_tags_that_xgrammar_prints():
 @pytest.mark.filterwarnings("ignore::fsm_guide.errors.FsmGuideWarning")
 def test_lark_means_what_it_does_in_llguidance(source):
     assert_alike(source, with_llguidance(source), "abc1")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["[a-c&&[^b]]+", "[a-c--b]+", "[a-c~~[b1]]", "[a[0-9]]+", "[^[:alpha:]]a", "(?i)[A-C&&[^B]]"],
+)
+def test_classes_nest_as_in_llguidance(pattern):
+    source = f"start: /{pattern}/\n%llguidance {{}}"
+    assert_alike(source, with_llguidance(source), "abc1")
+
+
+def test_in_plain_lark_a_class_is_pythons_unless_only_rust_could_be_meant():
+    assert accepts(compiled(r"start: /\[[^[\]]*]/ /[a&&b]/"), "[ab]&")
+    assert accepts(compiled('start: /[[a]/ %json {"const": 1}'), "[1")
+    index = compiled("start: /[a-c&&[^b]][[:digit:]]/")
+    assert [text for text in ("a1", "b1", "&]1") if accepts(index, text)] == ["a1"]
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"\S", r"\W", r"\D", r"[^\s,]", r"[^\w\s]", r"[a\W]", r"\s|\S", r"[\w\W]"]
+)
+def test_an_excluded_shorthand_excludes_all_that_the_engines_do(pattern):
+    source, texts = f"start: /{pattern}/", "a1 ,é٣\u00a0\u3000€好"
+    index, name_and_parser = compiled(source), own_parser({"text": source}, [])
+    for parses in (name_and_parser[1], with_llguidance(source)):
+        assert [text for text in texts if accepts(index, text)] == [*filter(parses, texts)]
+
+
+def test_other_shorthands_stay_ascii():
+    index = compiled(r"start: /[^\W\d]\w*/ | /\d/")
+    assert [text for text in ("a1", "1", "é", "aé", "٣") if accepts(index, text)] == ["a1", "1"]
+
+
+def test_the_grammars_that_llguidance_wraps():
+    schema = LLMatcher.grammar_from_json_schema({"type": "array"}, {"whitespace_flexible": False})
+    assert [text for text in ("[1,2]", "[1, 2]") if accepts(compiled(schema), text)] == ["[1,2]"]
+    assert accepts(compiled(LLMatcher.grammar_from_regex("a/b+")), "a/bb")
+
+
+def test_the_options_that_older_xgrammars_print():
+    index = compiled('root ::= TagDispatch(("a", one), stop_eos=true, stop_str=())\none ::= "1"')
+    assert [text for text in ("ba1c", "a2") if accepts(index, text)] == ["ba1c"]
+
+
+@pytest.mark.parametrize(
+    ("source", "feature"),
+    [
+        ('root ::= TagDispatch(stop_eos=false, stop_str=("."))', "stop_str"),
+        ('root ::= r\nr[lazy] ::= "(" r ")" | "a"', "a lazy rule, even this one,"),
+        ("start: r\nr[max_tokens=9]: %json {}", ": %json cannot"),
+        ("start: /(?U)a+/", "flags R, U and -u"),
+        ("start: /(?i-u:a)/", "flags R, U and -u"),
+        (json.dumps({"grammars": [{"json_schema": {}}], "max_tokens": 9}), "max_tokens"),
+    ],
+)
+def test_a_refusal_names_the_feature(source, feature):
+    with pytest.raises(fg.UnsupportedError, match=feature):
+        compiled(source)
+
+
+def test_a_parametric_rule_with_too_many_numbers_is_named():
+    source = 'start: p::0\np::_: "a" p::incr(_) | ""'
+    with pytest.raises(fg.LimitError, match=r"line 2, .* parametric rule 'p'"):
+        fg.compile(fg.Grammar(source), WORDS, cache=None, limits=fg.Limits(max_seconds=0.2))
 
 
 def test_json_escapes_are_llguidances_only():
