@@ -1,6 +1,7 @@
 """`fsm-guide serve` on loopback, with a model of random weights and the real `openai` client."""
 
 import concurrent.futures
+import functools
 import json
 import os
 import re
@@ -265,3 +266,50 @@ def test_thought_text_and_calls_go_their_own_ways(smollm2):
         texts[event["field"]] += event["text"]
     assert texts == {"reasoning_content": "Hm, 🦜.", "content": "One moment."}
     assert turn._finish() == [] and len(turn.calls) == 2 and not turn.is_cut_off
+
+
+# A model that always thinks first, and writes calls in a way of its own.
+THINKER = """
+{%- for m in messages %}<|{{ m.role }}|>
+  {%- if m.reasoning_content %}<plan>{{ m.reasoning_content }}</plan>{% endif %}{{ m.content }}
+  {%- for c in m.tool_calls or [] %}<run {{ c.function.name }}>
+    {{- c.function.arguments | tojson }}</run>
+  {%- endfor %}<|end|>
+{%- endfor %}
+{%- if add_generation_prompt %}<|assistant|><plan>{% endif %}"""
+TRIP = '{"city": "Rome", "days": 2}'
+
+
+@pytest.mark.parametrize(
+    ("body", "added", "written", "texts", "n_calls"),
+    [
+        ({}, "", "Hm.</plan>Hi.", {"reasoning_content": "Hm.", "content": "Hi."}, 0),
+        ({"regex": "a"}, "</plan>", "a", {"content": "a"}, 0),
+        (ONE_CALL, "</plan>", f"<run Trip>{TRIP}</run>", {}, 1),
+        (
+            {"tools": [TOOL]},
+            "",
+            f"Hm.</plan><run Trip>{TRIP}</run>",
+            {"reasoning_content": "Hm."},
+            1,
+        ),
+    ],
+)
+def test_the_server_follows_the_template(monkeypatch, body, added, written, texts, n_calls):
+    from fsm_guide.integrations.serve import model, turn
+
+    monkeypatch.setattr(model, "start_compiler", lambda *_: None)
+    served = model.ServedModel(thinker(), (), {})
+    constraint, prompt = served.prompt_for(CHAT, served.constraint_of(body), {})
+    assert served.tokenizer.decode(prompt).endswith(f"<|assistant|><plan>{added}")
+    index, ids = fg.compile(constraint, served.vocabulary), [*served.vocabulary.encode(written), 2]
+    reply = turn.Turn(None, index, {"input_ids": torch.zeros(1, 1)}, {"max_new_tokens": 99})
+    reply._take(ids)
+    assert (dict(reply._finish()), len(reply.calls), reply.is_cut_off) == (texts, n_calls, False)
+
+
+@functools.cache
+def thinker():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, chat_template=THINKER)
+    return SimpleNamespace(processor=tokenizer, generation_config=SimpleNamespace(eos_token_id=2))

@@ -78,9 +78,9 @@ class _Handler(utils.BaseHandler):  # type: ignore[misc]
                 raise fg.UsageError("#/stop: expected texts that are not empty")
             arguments["stop_strings"] = stops or None
             messages = self._with_one_system(messages_of(self._messages(body)))
-        index = await self._served.index_for(body)
-        inputs = await asyncio.to_thread(self._inputs, messages, index, body)
+        constraint, inputs = await asyncio.to_thread(self._read, messages, body)
         self._check_prompt_length(engine, inputs)
+        index = await self._served.index_for(constraint)
         if context := self.generation_state.context_length(engine.model_config):
             room = context - utils.prompt_length(inputs)
             arguments["max_new_tokens"] = min(arguments["max_new_tokens"], room)
@@ -100,18 +100,19 @@ class _Handler(utils.BaseHandler):  # type: ignore[misc]
             joined.append(message)
         return joined
 
-    def _inputs(self, messages: list[chats.Message], index: fg.Index, body: Any) -> dict[str, Any]:
-        engine, tools = self._served.engine, chats.tools_in(index.constraint)
+    def _read(self, messages: list[chats.Message], body: Any) -> tuple[fg.Constraint, Any]:
+        """Return a request's constraint, and the model's inputs."""
+        engine, constraint = self._served.engine, self._served.constraint_of(body)
         with _malformed():
             settings = self._chat_template_kwargs(body)
             if engine.modality is utils.Modality.LLM:
-                ids = chats.encode_prompt(
-                    engine.processor, messages, tools, chat_template_kwargs=settings
-                )
-                return {"input_ids": (row := torch.tensor([ids])), "attention_mask": row * 0 + 1}
+                constraint, ids = self._served.prompt_for(messages, constraint, settings)
+                row = torch.tensor([ids])
+                return constraint, {"input_ids": row, "attention_mask": torch.ones_like(row)}
+            tools = chats.tools_in(constraint)
             chat, settings = chats.fitted(engine.processor, messages, tools, tools, settings)
             shown = {"tools": settings.pop("tools", None), "chat_template_kwargs": settings}
-            return dict(self.render_messages(engine, chat, shown))
+            return constraint, dict(self.render_messages(engine, chat, shown))
 
 
 @contextlib.contextmanager

@@ -1,8 +1,10 @@
 """From a request to its index, and from an index to a processor in the model's own process."""
 
 import asyncio
+import contextlib
 import functools
 import json
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +14,9 @@ import fsm_guide as fg
 from fsm_guide.chat.documents import Fields
 from fsm_guide.chat.tool_changes import items_of
 from fsm_guide.index import contents_of
-from fsm_guide.integrations.chats import tools_in
+from fsm_guide.integrations.chats import Prompt, follow_template, tools_in
 from fsm_guide.integrations.local import FREE_TEXT
+from fsm_guide.integrations.serve.turn import is_plain_chat
 from fsm_guide.integrations.servers import start_compiler
 from fsm_guide.integrations.transformers import LogitsProcessor
 from fsm_guide.integrations.transformers.prompts import vocabulary_of
@@ -27,20 +30,44 @@ class ServedModel:
         self.engine = engine
         self.tokenizer = getattr(engine.processor, "tokenizer", engine.processor)
         self.vocabulary = words = vocabulary_of(engine, self.tokenizer)
-        self._options = {"tool_format": _format_of(self.tokenizer), **options}
+        self._options = {"tool_format": "hermes"} | options
+        self._plain_chat: fg.Constraint = FREE_TEXT
+        with contextlib.suppress(fg.UsageError):  # There is no template, or it shows no calls.
+            template = fg.ChatTemplate(engine.processor)
+            self._plain_chat = fg.Reasoning(FREE_TEXT) if template.thought_markers else FREE_TEXT
+            self._options = {"tool_format": template.tool_format} | options
+        self._has_bundle = bool(bundles or os.environ.get("FSM_GUIDE_BUNDLE"))
         self._compiler = start_compiler(words, bundles)
         self._packed = _packed(words)
 
-    async def index_for(self, body: dict[str, Any]) -> fg.Index:
-        """Return the index that a request asks for. Other requests go on meanwhile."""
-        constraint = await asyncio.to_thread(fg.from_request, body, **self._options)
-        tools = tools_in(constraint) if constraint else None
+    def constraint_of(self, body: dict[str, Any]) -> fg.Constraint:
+        constraint = fg.from_request(body, **self._options) or FREE_TEXT
+        tools = tools_in(constraint)
         listed = [tool.data for tool in items_of(Fields(body, ""), "tools")]
         for tool in (*listed, *(tools.definitions if tools else ())):
             if (kind := tool.get("type", "function")) != "function":
                 raise fg.UnsupportedError(f"only functions are served, not {kind!r:.40}", "/tools")
-        if constraint is None:  # No bundle needs to hold this.
-            return await asyncio.to_thread(fg.compile, FREE_TEXT, self.vocabulary)
+        return constraint
+
+    def prompt_for(
+        self, messages: Prompt, constraint: fg.Constraint, variables: dict[str, Any]
+    ) -> tuple[fg.Constraint, list[int]]:
+        """Return the constraint as the chat template needs it, and the prompt's ids."""
+        is_plain = constraint == FREE_TEXT
+        return follow_template(
+            self.engine.processor,
+            messages,
+            self._plain_chat if is_plain else constraint,
+            is_compiled=self._has_bundle and not is_plain,
+            chat=True,
+            chat_template_kwargs=variables,
+            show_tools=True,
+        )[:2]
+
+    async def index_for(self, constraint: fg.Constraint) -> fg.Index:
+        """Other requests go on meanwhile."""
+        if is_plain_chat(constraint):  # No bundle needs to hold this.
+            return await asyncio.to_thread(fg.compile, constraint, self.vocabulary)
         return await self._compiler.submit(constraint)
 
     def processors_for(self, index: fg.Index) -> object:
@@ -75,10 +102,3 @@ def _arrive(data: bytes, packed: str) -> Any:
     vocabulary = _unpacked(packed)
     index = fg.Index(index_file.decode(data, vocabulary, "the index"), vocabulary)
     return transformers.LogitsProcessorList([LogitsProcessor(index)])
-
-
-def _format_of(tokenizer: Any) -> fg.ToolFormat | str:
-    try:
-        return fg.ToolFormat.detect(tokenizer)
-    except fg.UsageError:
-        return "hermes"

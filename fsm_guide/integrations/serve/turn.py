@@ -16,6 +16,10 @@ from fsm_guide.results.result import spell
 _FIELDS = {"thought": "reasoning_content", "answer": "content"}
 
 
+def is_plain_chat(constraint: fg.Constraint) -> bool:
+    return (constraint.answer if isinstance(constraint, fg.Reasoning) else constraint) == FREE_TEXT
+
+
 class Turn:
     """Runs a request. To transformers, it is the parser of that request's response.
 
@@ -33,7 +37,7 @@ class Turn:
         self._sent = dict.fromkeys(_FIELDS, "")
         # An answer that a constraint shapes keeps its stop string, since it may not fit without.
         tools = tools_in(index.constraint)
-        is_free = not data_of(tools)["answer"] if tools else index.constraint == FREE_TEXT
+        is_free = not data_of(tools)["answer"] if tools else is_plain_chat(index.constraint)
         self._stops = (is_free and arguments.get("stop_strings")) or []
         self._last: list[int] = []
         self.n_read, self.n_written = int(inputs["input_ids"].shape[-1]), 0
