@@ -14,9 +14,9 @@ from fsm_guide.advice.outline import Field, outline
 from fsm_guide.chat.framing import example
 from fsm_guide.chat.styles.descriptions import GAP, Style, read_style
 from fsm_guide.chat.tool_formats import ToolFormat
-from fsm_guide.chat.tools import ToolCalls, callable_in
+from fsm_guide.chat.tools import ToolCalls, callable_in, placed_in_tool
 from fsm_guide.constraints.json_schema import JsonSchema, layout_of
-from fsm_guide.errors import LimitError
+from fsm_guide.errors import ConstraintError, LimitError
 
 _CALLS = re.compile(r"\$calls?")
 _ID = re.compile(r"\$id|\$word")
@@ -24,8 +24,12 @@ _ID = re.compile(r"\$id|\$word")
 
 def describe_tools(tools: ToolCalls) -> str:
     """Return a description of the tools that may be called, and of how; "" if there are none."""
-    form = tools.format
-    sections = [_section(form, each[each["type"]], schema) for each, schema in callable_in(tools)]
+    form, sections = tools.format, []
+    for each, schema in callable_in(tools):
+        try:
+            sections.append(_section(form, each[each["type"]], schema))
+        except ConstraintError as error:
+            raise placed_in_tool(tools, each[each["type"]]["name"], error) from None
     return "\n\n".join(["You can call these tools.", *sections, _ending(form)]) if sections else ""
 
 

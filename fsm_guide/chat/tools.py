@@ -13,7 +13,7 @@ from fsm_guide.chat.call_states import CallStates
 from fsm_guide.chat.calls import ToolCall, read_calls
 from fsm_guide.chat.custom_tools import TEXT_INPUT, build_input
 from fsm_guide.chat.docstrings import describe_parameters
-from fsm_guide.chat.documents import as_data
+from fsm_guide.chat.documents import as_data, moved
 from fsm_guide.chat.framing import Framing, pieces
 from fsm_guide.chat.markers import stop_names
 from fsm_guide.chat.options import Default, check_answer, placed, schema_options
@@ -259,3 +259,8 @@ def callable_in(tools: ToolCalls) -> list[tuple[Definition, JsonSchema]]:
     """Return each tool that `tool_choice` allows, with the schema that its arguments follow."""
     named = zip(tools._tools, tools.definitions, strict=True)
     return [(each, tools._schema(each)) for name, each in named if name in tools._callable]
+
+
+def placed_in_tool(tools: ToolCalls, name: str, error: ConstraintError) -> ConstraintError:
+    """Return an error in a tool's schema as a compile would raise it."""
+    return moved(error, tools._tools[name].pointer, f"in {name!r}, ")

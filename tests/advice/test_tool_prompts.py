@@ -70,3 +70,9 @@ def test_only_tools_that_may_be_called_are_shown():
     text = describe_tools(fg.ToolCalls(TOOLS, tool_choice={"type": "function", "name": "find"}))
     assert "find" in text and "read" not in text
     assert describe_tools(fg.ToolCalls(TOOLS, tool_choice="none")) == ""
+
+
+def test_a_fault_in_a_schema_is_placed_in_its_tool():
+    tools = fg.ToolCalls([{"name": "e"}, {"name": "f", "parameters": {"required": 1}}])
+    with pytest.raises(fg.ConstraintError, match="/1/parameters/required: in 'f', this is 1"):
+        describe_tools(tools)

@@ -30,7 +30,7 @@ class ServedModel:
         self.engine = engine
         self.tokenizer = getattr(engine.processor, "tokenizer", engine.processor)
         self.vocabulary = words = vocabulary_of(engine, self.tokenizer)
-        self._options = {"tool_format": "hermes"} | options
+        self._options: dict[str, Any] = {"tool_format": "hermes"} | options
         self._plain_chat: fg.Constraint = FREE_TEXT
         with contextlib.suppress(fg.UsageError):  # There is no template, or it shows no calls.
             template = fg.ChatTemplate(engine.processor)
