@@ -1,14 +1,16 @@
 """Rewrites a grammar for Lark's `Indenter` into one that spells its indents out.
 
-Each rule that can hold a line end is copied once for each depth, and the others are shared. A line
-end is put off until the next line's first symbol, where the depth of that line is known. Inside
-brackets line ends are ignored, so what can stand there has one more copy.
+Each rule that can hold a line end is copied once for each depth, and the others are shared. A
+line's spaces are put off until its first symbol, where its depth is known. So is the line end
+before them, if it depends on the depth. Inside brackets line ends are ignored, so what can stand
+there has one more copy.
 """
 
 import enum
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fsm_guide.errors import ConstraintError, UnsatisfiableError, UnsupportedError
 from fsm_guide.grammar.lexer import split_as_a_lexer
@@ -17,8 +19,8 @@ from fsm_guide.grammar.neighbours import Neighbours
 from fsm_guide.grammar.network import ROOT, NegativeLookahead, Network, Terminal
 from fsm_guide.grammar.rules import DEDENT, INDENT, Rules
 from fsm_guide.limits import Quota
-from fsm_guide.regex.algebra import class_sets, from_strings, from_table, intersect
-from fsm_guide.regex.charset import from_chars, unite
+from fsm_guide.regex.algebra import class_sets, ends_of, from_strings, from_table, intersect
+from fsm_guide.regex.charset import from_chars, overlap, unite
 from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.regex.patterns import python_regex
 
@@ -89,12 +91,21 @@ class _Indenting:
         self.twins: dict[int, int] = {}
         self.breaks: dict[int, list[int]] = {}
         self.heads: dict[tuple[bytes, bool], int] = {}
+        self.line_end: list[int] = []  # Its terminal, unless that is put off.
+        lines = network.terminals[newline].dfa
+        whole = (
+            chars
+            for c, chars in class_sets(lines).items()
+            if lines.accepting[lines.targets[START, c]]
+        )
+        self.swallowed = unite(from_chars(" \t"), *whole)  # What would go on with a line end.
 
     def run(self) -> None:
         network = self.network
         used = {symbol for machine in self.machines.values() for symbol in machine.symbols}
         plain = used & network.terminals.keys() - {self.newline, self.indent, self.dedent}
         split_as_a_lexer(network, plain, self.quota)
+        self.line_end = self._common_line_end(plain)
         root = _Copy(ROOT, _Spot(0, 0, 0, _Line.BEGUN))
         self._begin(root)
         while self.pending:
@@ -117,11 +128,24 @@ class _Indenting:
             self._add_rule(symbol, copy, self.ends[copy][line])
             if copy.rule in brackets:
                 network.brackets.add(symbol)
+            if self.line_end and line != _Line.BEGUN:
+                network.tight.add(symbol)
         # Where spaces are ignored anyway, those after a line end are left to that.
         ignores_spaces = any(network.terminals[s].dfa.accepts(" ") for s in network.ignored)
         lines = network.terminals[self.newline].dfa
         lines = self._heads(0) if ignores_spaces else lines
         network.ignored_in_brackets.append(self._terminal(Terminal(lines, True)))
+
+    def _common_line_end(self, plain: set[int]) -> list[int]:
+        """Return the line end if it is the same at every depth, and no terminal could prolong it.
+
+        Statements then end in a line feed, and not in a word whose end their callers must mind.
+        """
+        firsts = (ends_of(self.network.terminals[symbol].dfa)[0] for symbol in plain)
+        if any(overlap(chars, self.swallowed) for chars in firsts):
+            return []
+        fitting = {self._fitting(depth).tobytes() for depth in range(MAX_LEVELS + 1)}
+        return [self._tight(self._heads(0), is_last=False)] if len(fitting) == 1 else []
 
     def _begin(self, copy: _Copy) -> None:
         self.edges[copy], self.ends[copy], self.waiting[copy] = [], {}, []
@@ -143,7 +167,7 @@ class _Indenting:
             after = spot._replace(state=target)
             if symbol in (self.newline, self.indent, self.dedent):
                 if moved := self._lay_out(symbol, after):
-                    self._arrive(copy, source, [], moved)
+                    self._arrive(copy, source, self.line_end * (symbol == self.newline), moved)
                 continue
             lays_out_first = symbol in self.openings and not spot.n_open
             before = [] if lays_out_first else self._break(spot)
@@ -229,24 +253,34 @@ class _Indenting:
         if spot.line == _Line.BEGUN:
             return []
         if spot.depth not in self.breaks:
-            heads = self._heads(spot.depth)
-            key = (heads.targets.tobytes() + heads.accepting.tobytes(), spot.depth == 0)
-            if key not in self.heads:
-                self.heads[key] = self._tight(heads, is_last=spot.depth == 0)
-            self.breaks[spot.depth] = [self.heads[key]]
+            self.breaks[spot.depth] = [] if self.line_end else [self._line_end(spot.depth)]
             if spot.depth:
                 spaces = from_strings([" " * self.width * spot.depth], self.quota)
                 self.breaks[spot.depth].append(self._tight(spaces, is_last=True))
         return self.breaks[spot.depth]
 
+    def _line_end(self, depth: int) -> int:
+        heads = self._heads(depth)
+        key = (heads.targets.tobytes() + heads.accepting.tobytes(), depth == 0)
+        if key not in self.heads:
+            self.heads[key] = self._tight(heads, is_last=depth == 0)
+        return self.heads[key]
+
+    def _fitting(self, depth: int) -> NDArray[np.bool_]:
+        """Return the states after a line feed from which this depth's spaces finish a line end."""
+        dfa = self.network.terminals[self.newline].dfa
+        feed, space = dfa.classes[dfa.starts.searchsorted([ord("\n"), ord(" ")], "right") - 1]
+        states = dfa.targets[:, feed]
+        for _ in range(self.width * depth):
+            states = dfa.targets[states, space]
+        fitting = np.zeros_like(dfa.accepting)
+        fitting[dfa.targets[:, feed]] = dfa.accepting[states]
+        return fitting
+
     def _heads(self, depth: int) -> CharDfa:
         """Return the texts, ending in a line feed, that this depth's spaces make a line end."""
         dfa, quota = self.network.terminals[self.newline].dfa, self.quota
-        space = dfa.classes[dfa.starts.searchsorted(ord(" "), "right") - 1]
-        states = np.arange(len(dfa.accepting))
-        for _ in range(self.width * depth):
-            states = dfa.targets[states, space]
-        heads = from_table(dfa.starts, dfa.classes, dfa.targets, dfa.accepting[states], quota)
+        heads = from_table(dfa.starts, dfa.classes, dfa.targets, self._fitting(depth), quota)
         heads = intersect(heads, python_regex(r"(?s).*\n", quota), quota)
         if heads.is_empty:
             name = next(name for name in _NEWLINES if name in self.network.names)
@@ -258,9 +292,7 @@ class _Indenting:
 
     def _tight(self, dfa: CharDfa, is_last: bool) -> int:
         """Return a terminal after which nothing is ignored. The line end stops with the last."""
-        lines = self.network.terminals[self.newline].dfa
-        openers = [chars for c, chars in class_sets(lines).items() if lines.targets[START, c]]
-        lookahead = NegativeLookahead(unite(from_chars(" \t"), *openers))
+        lookahead = NegativeLookahead(self.swallowed)
         ends = np.flatnonzero(dfa.accepting).tolist() if is_last else []
         symbol = self._terminal(Terminal(dfa, False, dict.fromkeys(ends, lookahead)))
         self.network.tight.add(symbol)

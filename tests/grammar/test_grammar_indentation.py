@@ -85,6 +85,14 @@ def test_every_short_tree():
     assert accepts(index, "a(\n b\n\n     c\n)\n \n  d\n")
 
 
+def test_a_line_may_begin_with_a_letter_that_can_open_a_comment():
+    source = TREE.replace(r"/(\n *)+/", r"(/\n */ | /r'[a-z]*'/)+")
+    index, parses = compiled(source, indent=1), parser_of(source, "start")
+    assert accepts(index, "r\n ra\n r\nr\n") and accepts(index, "a\n r'x'\n r\n")
+    for text in all_texts("r \n'", 4):
+        assert parses(f"a\n{text}\n") or not accepts(index, f"a\n{text}\n"), text
+
+
 def test_the_deepest_level_leaves_no_dead_end():
     index = compiled(TREE, indent=1)
     lines = "".join(" " * depth + "a\n" for depth in range(MAX_LEVELS + 1))
