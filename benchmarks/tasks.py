@@ -76,6 +76,8 @@ def measure(
             record["cpu_ns"] = time.thread_time_ns() - cpu_started
         session.restart_clock()
         record["from_cache"] = getattr(compiled, "from_cache", False)
+        if hasattr(compiled, "n_lazy_states"):
+            record["n_lazy_states"] = compiled.n_lazy_states
         record |= _judge(session, compiled, valid, invalid)
         if keep:
             session.kept.append(compiled)

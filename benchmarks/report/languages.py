@@ -54,6 +54,8 @@ def _summary(ours: dict[str, Any], theirs: dict[str, Any]) -> str:
         ratios = np.array([passed[name][key] / peer_passed[name][key] for name in both])
         median = f"{number(percentile(ratios, 50))}× {_PEER}'s"
         rows.append((f"median {label}, of the {len(both)} that both pass", median, ""))
+    if counts := [each["n_lazy_states"] for each in ours.values() if "n_lazy_states" in each]:
+        rows.append(("have lazy states", f"{np.count_nonzero(counts)} of {len(counts)}", ""))
     if passed:
         name = max(passed, key=lambda name: passed[name]["compile_ns"])
         rows.append(

@@ -57,6 +57,18 @@ _LUA_PROGRAM = """local function search(items, key)
 end
 for index, word in ipairs({"apple", "cherry"}) do print(index, search(words, word)) end
 """
+_PYTHON_PROGRAM = """def search(items, key):
+    low, high = 0, len(items) - 1  # Both are included.
+    while low <= high:
+        middle = (low + high) // 2
+        if items[middle] == key:
+            return middle
+        elif items[middle] < key:
+            low = middle + 1
+        else:
+            high = middle - 1
+    raise KeyError("There is no such item")
+"""
 
 
 def _case(name: str, rules: str, text: str) -> Case:
@@ -103,13 +115,19 @@ def cliffs() -> list[Case]:
     ]
 
 
+def python(rules: str) -> Case:
+    """Return the case of a Lark grammar of Python, which starts with the rule `start`."""
+    source = json.dumps({"text": rules, "syntax": "lark", "indent": 4})
+    return Case("Python with indent=4", "grammar", source, [_PYTHON_PROGRAM], ["if x:\npass\n"])
+
+
 def ambiguous() -> list[Case]:
     """Return the grammars whose texts have very many parses."""
     dangling = 'root ::= "if x then " root (" else " root)? | "go"'
     sums = 'root ::= root "+" root | root "*" root | "(" root ")" | [0-9]'
     return [
         _case("an even number of letters", 'root ::= [a-z] root [a-z] | ""', _letters(700)),
-        _case("a dangling else", dangling, "if x then if x then go else " * 300 + "go"),
+        _case("a dangling else", dangling, "if x then if x then go else " * 1000 + "go"),
         _case("sums without precedence", sums, "1+2*" * 100 + "3"),
         _case("any bracketing", 'root ::= root root | [a-z] | " "', " ".join(_WORDS[:40])),
     ]

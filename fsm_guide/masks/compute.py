@@ -115,13 +115,26 @@ def preorder_of(vocabulary: Vocabulary) -> dict[str, NDArray[Any]]:
         "positions": np.empty(n_nodes, np.int32),
     }
     preorder.lay_out(preorder.PreorderTables(trie=trie.nodes, stack=trie.new_stack(), **tables))
-    padded = np.pad(is_spelt, (0, -len(spans) % 32))
-    return tables | {"spelt": np.packbits(padded, bitorder="little").view("<i4")}
+    data, bounds = token_tables(vocabulary).data, spans[tables["ranked"]]
+    rows = []
+    for is_other in ((data >= 128) | ((data >= 65) & (data <= 90)), data >= 128):
+        n_before = np.concatenate([[0], np.cumsum(is_other, dtype=np.int32)])[bounds]
+        rows.append(_packed(n_before[:, 0] == n_before[:, 1], 1024 * _n_blocks(vocabulary)))
+    spelt = _packed(is_spelt, len(spans) + -len(spans) % 32)
+    return tables | {"spelt": spelt, "plain_words": np.concatenate(rows)}
+
+
+def _packed(flags: NDArray[np.bool_], n_bits: int) -> Int32s:
+    return np.packbits(np.pad(flags, (0, n_bits - len(flags))), bitorder="little").view("<i4")
+
+
+def _n_blocks(vocabulary: Vocabulary) -> int:
+    return len(vocabulary) // 1024 + 1
 
 
 def _new_workspace(vocabulary: Vocabulary) -> Workspace:
     tokens, trie = token_tables(vocabulary), token_trie(vocabulary)
-    n_blocks = len(vocabulary) // 1024 + 1
+    n_blocks = _n_blocks(vocabulary)
     n_groups = n_blocks + -n_blocks % workspace.GROUP_STRIDE
     sizes = {
         **dict.fromkeys(("static", "dynamic"), tokens.n_words + n_groups),

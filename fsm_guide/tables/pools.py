@@ -49,6 +49,7 @@ class Tables(KernelArgs):
     eos: Words
     characters: Words
     blanks: Words
+    plain: Words
     n_words: int  # Of a row.
     has_token_sets: int  # Whether the code has a TOKEN_IN.
 

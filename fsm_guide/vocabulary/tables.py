@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsm_guide.native import Int32s
+from fsm_guide.vocabulary.kernels.plain import PlainTokens, mark_plain
 from fsm_guide.vocabulary.kernels.tokens import SIZES_AT, SPECIAL, SPENT
 
 
@@ -24,6 +25,7 @@ class TokenTables:
     eos: Int32s
     characters: Int32s  # The size table of characters that a token starts.
     blanks: Int32s  # The size table of spaces and tabs that a token opens with.
+    plain: Int32s  # A row of the tokens of plain text; see `kernels/plain.py`.
 
     @property
     def n_words(self) -> int:
@@ -36,7 +38,7 @@ class TokenTables:
 
     @property
     def nbytes(self) -> int:
-        return sum(t.nbytes for t in (self.data, self.spans, self.characters, self.blanks))
+        return sum(table.nbytes for table in vars(self).values())
 
 
 def make_tables(data: NDArray[np.uint8], offsets: Int32s, eos_ids: tuple[int, ...]) -> TokenTables:
@@ -60,7 +62,9 @@ def make_tables(data: NDArray[np.uint8], offsets: Int32s, eos_ids: tuple[int, ..
     eos = np.array(eos_ids, np.int32)
     spans[eos] = 0
     data = np.concatenate([data, np.frombuffer(b"".join(spellings), np.uint8)])
-    return TokenTables(data, spans, eos, _size_table(characters), _size_table(blanks))
+    plain = np.zeros((len(spans) + 31) // 32, np.int32)
+    mark_plain(PlainTokens(data=data, spans=spans, plain=plain))
+    return TokenTables(data, spans, eos, _size_table(characters), _size_table(blanks), plain)
 
 
 def _totals(flags: NDArray[np.bool_], offsets: Int32s) -> Int32s:

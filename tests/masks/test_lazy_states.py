@@ -61,6 +61,29 @@ def test_real_tokens_meet_the_same_masks(tekken, constraint, text):
         lazy.advance(token), stored.advance(token)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r'([^"\\]|\\.)*"x',
+        r"[^'\n]+'[^`]*",  # Its first state is not the one that loops.
+        r"(..)*",
+        r"[^é]*é",  # The rest take only some plain text.
+        r"[^\u4e2d]*",
+        r"[ -~]*",
+        r"[^/]*/[0-9]",
+        r".{0,5}",
+    ],
+)
+def test_plain_text_is_taken_whole_only_where_all_of_it_is_allowed(tekken, pattern):
+    broken = [b"a\xc3", b"a\xc3b", b"\xa9a", b"a\xed\xa0\x80", b"a\xe0\x80", b"a\x7f", b"a\xf5"]
+    vocabulary = fg.Vocabulary([*tekken.tokens[:4000], *broken], tekken.eos_token_ids)
+    guide = compiled(fg.Regex(pattern), vocabulary, NONE).guide()
+    for token in (b"a", b"\xc3", b"\xa0", b"'"):
+        if (token_id := vocabulary.tokens.index(token)) not in assert_mask_is_walk(guide):
+            break
+        guide.advance(token_id)
+
+
 def test_budgets_drafts_and_batches_agree():
     rng, found = random.Random(0), []
     for limits in (NONE, None):

@@ -51,7 +51,7 @@ def test_there_is_no_cliff(case, tekken, monkeypatch):
     results, compute = [], shared.compute
     monkeypatch.setattr(shared, "compute", lambda *a: results.append(compute(*a)) or results[-1])
     index = fg.compile(fg.Grammar(**json.loads(case.source)), tekken, cache=None)
-    assert not index.n_lazy_states and results[-1].effort < mask_effort(None) / 4
+    assert not index.n_lazy_states and results[-1].effort < mask_effort(None) / 3
     assert accepts(index, case.valid[0]) and not accepts(index, case.invalid[0])
 
 

@@ -21,8 +21,8 @@ from fsm_guide.vocabulary.kernels.tokens import Token, span_of
 ADD = 0  # Dynamic tokens join theirs.
 REMOVE = 1  # They leave it.
 ALL_DYNAMIC = 2  # No token counts as static.
-ADD_IF_FEW = 3  # Like ADD, but the walk stops after _FEW nodes.
-_FEW = 48
+ADD_IF_FEW = 3  # Like ADD, but the walk stops once it has cost more than a scan is sure to.
+_FEW = 800
 _NODE_EFFORT = 3
 
 ANYTHING = -1  # In place of the possible threads.
@@ -82,7 +82,10 @@ def explore(work: Workspace, state: State, cursor: Cursor, at_exit: bool, mode: 
     static, dynamic, same_bytes, n_words = work.static, work.dynamic, work.same_bytes, work.n_words
     possible, n_nodes = unknown_thread(arena, state, UNKNOWN), 0
     _note(stack, 0, 0 if mode == ALL_DYNAMIC else possible, possible, arena[TOP], at_exit)
-    while nodes.has_next(cursor) and (mode != ADD_IF_FEW or n_nodes < _FEW):
+    count_steps(work, arena)
+    while nodes.has_next(cursor):
+        if mode == ADD_IF_FEW and _NODE_EFFORT * n_nodes + arena[records.EFFORT] // 8 > _FEW:
+            break
         if arena[records.EFFORT] > 2**16:
             count_steps(work, arena)
             if work.effort > work.max_effort:

@@ -44,7 +44,12 @@ VERDICT = 8  # On a token that ends here.
 EQ_CLASS = 9  # See `classes.py`; 0 until it is known.
 NEAR, REACH = 10, 11  # Another class, and the length of the words on which the two agree.
 HAS_LOOPS = 12  # Whether `self_loops.py` has looked at it.
-SUBSET_SIZE = 13
+PLAIN_WORDS = 13  # A row of `plain_words`, if it takes no other words; else 0.
+# Where only letters follow a byte, these move on it in the subset's place, and lead to word
+# subsets: the first if the byte is a letter too. 0 until they are known. A small subset is its own.
+STAND_INS = 14
+_ENTERS_WORD = 16  # Whether it is the second of those.
+SUBSET_SIZE = 17
 FORBIDDEN, STATIC, DYNAMIC = range(3)
 
 # A key describes a subset, and stands after its number. These fields are followed by the sure
@@ -52,6 +57,7 @@ FORBIDDEN, STATIC, DYNAMIC = range(3)
 _LENGTH, _KEYS_MODULE, _FLAGS, _SURE_END, _THREADS_END, _KEYS_THREADS = range(6)
 _LONGEST_KEY = 2**14
 _PLAIN_KEY = 1 + _KEYS_THREADS + THREAD_SIZE  # With its number.
+_LONGEST_SMALL_KEY = 64
 _MOVE_EFFORT, _SUBSET_EFFORT = 10, 20
 
 
@@ -120,6 +126,18 @@ def _draft(work: Workspace, sure: Thread, possible: Thread, module: int, outside
     return at
 
 
+@inline
+def _keep(work: Workspace, loops: int) -> bool:
+    """Make the drafted record a subset, if there is room for another."""
+    subset, moves = work.n_subsets + 1, work.moves
+    if subset + 1 == MOST_SUBSETS:
+        return False
+    for byte in range(256):
+        moves[256 * subset + byte] = NO_SUBSET
+    work.n_subsets, work.loops[subset], work.effort = subset, loops, work.effort + _SUBSET_EFFORT
+    return True
+
+
 @subroutine
 def _subset_of(work: Workspace, draft: int, in_word: bool) -> Subset:
     """Return the subset that has been drafted. It keeps its threads only if it is new."""
@@ -128,21 +146,19 @@ def _subset_of(work: Workspace, draft: int, in_word: bool) -> Subset:
     free = _traits_of_all(work, sure) >> letters.FREE_SHIFT if work.has_traits else 0
     if key + _LONGEST_KEY > len(keys) or not _describe(work, draft, key, in_word, free * in_word):
         return NO_SUBSET
-    slots, moves, end = work.subset_slots, work.moves, key + keys[key + _LENGTH]
+    slots, end = work.subset_slots, key + keys[key + _LENGTH]
     slot = find_equal(slots, keys, key, end - key)
     if slots[slot]:
         return keys[slots[slot] - 1]
-    if subset + 1 == MOST_SUBSETS:
+    if not _keep(work, (free & 1) * LOWER_CLASSES | (free >> 1) * UPPER_CLASSES):
         return NO_SUBSET
     slots[slot], keys[key - 1], work.subset_keys_top = key, subset, end
-    work.n_subsets, work.subset_arena_top = subset, arena[TOP]
+    work.subset_arena_top = arena[TOP]
     subsets[draft + _SLOT], subsets[draft + _WORD_SUBSET] = slot, subset * in_word
     is_lone = sure > 0 and not arena[sure + NEXT] and arena[sure + CALLERS] == UNKNOWN
     subsets[draft + _IS_PLAIN] = is_lone or (in_word and end - key < _PLAIN_KEY)
-    for byte in range(256):
-        moves[256 * subset + byte] = NO_SUBSET
-    work.loops[subset] = (free & 1) * LOWER_CLASSES | (free >> 1) * UPPER_CLASSES
-    work.effort += _SUBSET_EFFORT
+    if end - key <= _LONGEST_SMALL_KEY or not work.has_traits:
+        subsets[draft + STAND_INS] = subsets[draft + STAND_INS + 1] = subset
     return subset
 
 
@@ -185,17 +201,35 @@ def first_subset(work: Workspace, state: State, module: int) -> Subset:
     return _subset_of(work, _draft(work, thread, thread, module, 0), False)
 
 
+@subroutine
+def _draft_like(work: Workspace, at: int) -> int:
+    subsets = work.subsets
+    _free_arena(work)
+    sure, possible, module = subsets[at + _SURE], subsets[at + _POSSIBLE], subsets[at + _MODULE]
+    draft = _draft(work, sure, possible, module, subsets[at + _OUTSIDE])
+    subsets[draft + _AT_EXIT] = subsets[at + _AT_EXIT]
+    return draft
+
+
 @inline
 def word_subset(work: Workspace, subset: Subset) -> Subset:
     """Return a subset that takes letters as this one does. The traits must be known."""
     subsets, at = work.subsets, SUBSET_SIZE * subset
     if not subsets[at + _WORD_SUBSET]:
-        _free_arena(work)
-        sure, possible, module = subsets[at + _SURE], subsets[at + _POSSIBLE], subsets[at + _MODULE]
-        draft = _draft(work, sure, possible, module, subsets[at + _OUTSIDE])
-        subsets[draft + _AT_EXIT] = subsets[at + _AT_EXIT]
-        subsets[at + _WORD_SUBSET] = _subset_of(work, draft, True)
+        subsets[at + _WORD_SUBSET] = _subset_of(work, _draft_like(work, at), True)
     return subsets[at + _WORD_SUBSET]
+
+
+@inline
+def stand_in(work: Workspace, subset: Subset, is_letter: bool) -> Subset:
+    """Return the subset that takes this one's place before a byte that only letters follow."""
+    subsets, field = work.subsets, SUBSET_SIZE * subset + STAND_INS + (not is_letter)
+    if not subsets[field] and is_letter:
+        subsets[field] = word_subset(work, subset)
+    elif not subsets[field]:
+        subsets[_draft_like(work, SUBSET_SIZE * subset) + _ENTERS_WORD] = 1
+        subsets[field] = work.n_subsets if _keep(work, work.loops[subset]) else NO_SUBSET
+    return subsets[field]
 
 
 @subroutine
@@ -279,7 +313,7 @@ def _find_move(work: Workspace, subset: Subset, byte: int) -> Subset:
         sure = possible if is_same else _tidied(work, sure)
         draft = _draft(work, sure, possible, module, 0 if possible == ANYTHING else outside)
         subsets[draft + _AT_EXIT] = possible > 0 and has_exit(code, arena, possible, UNKNOWN)
-        after = _subset_of(work, draft, is_in_word(work, subset))
+        after = _subset_of(work, draft, is_in_word(work, subset) or subsets[at + _ENTERS_WORD] != 0)
     moves = work.moves
     for each in range(256 * subset + first, 256 * subset + last + 1):
         moves[each] = after

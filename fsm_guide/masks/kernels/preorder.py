@@ -6,6 +6,7 @@ only letters. Each node also has the set of byte classes that occur in its subtr
 
 from fsm_guide.native.kernel import KernelArgs, Longs, Words, inline, long_entry
 from fsm_guide.vocabulary.kernels import cursor as nodes
+from fsm_guide.vocabulary.kernels.plain import after_lead
 
 Position = (
     int  # The offset of a node in the preorder. The last position is no node, and has depth 0.
@@ -22,7 +23,9 @@ TOKEN_BIT = 8  # Set if a token ends here.
 _ONLY_LETTERS = 1 << 9
 CACHED = 1 << 10  # Only letters, no taller than TALLEST, and large enough to be worth remembering.
 NESTED = 1 << 11  # Its parent is cached.
-HEIGHT_SHIFT = 12
+# Only letters lie below it, but not below its parent. Its own byte is a letter too, or it is not.
+OPENS_WORD, PRECEDES_WORD = 1 << 12, 1 << 13
+HEIGHT_SHIFT = 14
 
 TALLEST = 24
 _FEWEST_NODES = 12
@@ -65,14 +68,6 @@ def byte_class(byte: int) -> int:
     if byte <= 32:
         return 1 << (31 if byte == 32 else 32 if byte == 10 else 33)
     return 1 << (34 + byte % 25)
-
-
-@inline
-def after_lead(byte: int) -> tuple[int, int, int]:
-    """Return the range of the byte after a character's first, and how many bytes must follow."""
-    low = 0xA0 if byte == 0xE0 else 0x90 if byte == 0xF0 else 0x80
-    high = 0x9F if byte == 0xED else 0x8F if byte == 0xF4 else 0xBF
-    return low, high, (byte >= 0xC2) + (byte >= 0xE0) + (byte >= 0xF0)
 
 
 @inline
@@ -131,6 +126,12 @@ def lay_out(work: PreorderTables) -> None:
         if child - pos < _FEWEST_NODES * POS_SIZE:
             label &= ~CACHED
         preorder[pos + LABEL], preorder[pos + PAST], child = label, child, pos + POS_SIZE
-        while label & CACHED and child < preorder[pos + PAST]:
-            preorder[child + LABEL] |= NESTED
+        while child < preorder[pos + PAST]:
+            byte = preorder[child + LABEL] & 255
+            if label & CACHED:
+                preorder[child + LABEL] |= NESTED
+            elif preorder[child + LABEL] & ~label & _ONLY_LETTERS:
+                preorder[child + LABEL] |= (
+                    OPENS_WORD if next_letter(byte) == byte else PRECEDES_WORD
+                )
             child = preorder[child + PAST]

@@ -11,6 +11,8 @@ from fsm_guide.masks.kernels.classes import eq_class_below, find_eq_class
 from fsm_guide.masks.kernels.lazy_dfa import (
     EQ_CLASS,
     NO_SUBSET,
+    PLAIN_WORDS,
+    STAND_INS,
     STATIC,
     SUBSET_SIZE,
     VERDICT,
@@ -19,6 +21,7 @@ from fsm_guide.masks.kernels.lazy_dfa import (
     forget_subsets,
     intricacy,
     move,
+    stand_in,
     word_subset,
 )
 from fsm_guide.masks.kernels.letters import find_traits
@@ -27,14 +30,16 @@ from fsm_guide.masks.kernels.preorder import (
     DEPTH,
     LABEL,
     NESTED,
+    OPENS_WORD,
     PAST,
     POS_SIZE,
+    PRECEDES_WORD,
     RANK,
     TOKEN_BIT,
     Position,
     Rank,
 )
-from fsm_guide.masks.kernels.self_loops import mark_subtree
+from fsm_guide.masks.kernels.self_loops import mark_plain_words, mark_subtree
 from fsm_guide.masks.kernels.workspace import Workspace, fact
 from fsm_guide.native.bits import lowest_bit, mix
 from fsm_guide.native.kernel import Words, inline, subroutine
@@ -135,9 +140,14 @@ def _scan_static(work: Workspace, pos: Position) -> Position:
     end, touched_at = len(preorder) - POS_SIZE, 2 * work.n_mark_words
     byte_sets, loops = work.byte_sets, work.loops
     word, bits, effort = preorder[pos + RANK] >> 5, 0, 0
+    has_stand_in = OPENS_WORD | PRECEDES_WORD if work.has_traits else 0
     while pos < end:
         label, depth, rank = preorder[pos + LABEL], preorder[pos + DEPTH], preorder[pos + RANK]
         parent = path[depth - 1]
+        if label & has_stand_in:
+            parent = subsets[SUBSET_SIZE * parent + STAND_INS + (label & PRECEDES_WORD != 0)]
+            if parent <= 0:
+                break
         subset = moves[256 * parent + (label & 255)]
         if not subset:
             pos = preorder[pos + PAST]
@@ -198,7 +208,9 @@ def _try_scan(work: Workspace, state: State) -> bool:
             _remember(work, misses_end)
             return True
         parent = path[depth - 1]
-        subset = move(work, work.moves, parent, label & 255)
+        if label & (OPENS_WORD | PRECEDES_WORD):
+            parent = stand_in(work, parent, label & OPENS_WORD != 0)
+        subset = move(work, work.moves, parent, label & 255) if parent > 0 else NO_SUBSET
         if subset > 0 and label & CACHED and work.has_traits:
             subset = word_subset(work, subset)
         if subset == NO_SUBSET or work.effort > work.max_effort or _wants_traits(work):
@@ -213,6 +225,10 @@ def _try_scan(work: Workspace, state: State) -> bool:
             label & CACHED
             and (subsets[SUBSET_SIZE * subset + EQ_CLASS] or find_eq_class(work, subset)) > 0
         ):
+            row = subsets[SUBSET_SIZE * subset + PLAIN_WORDS]
+            if row and mark_plain_words(work, pos, row):
+                pos = preorder[pos + PAST]
+                continue
             eq_class = eq_class_below(subsets, subset, label >> positions.HEIGHT_SHIFT)
             # A memo inside another of the same class would seldom be asked for.
             if not (label & NESTED and eq_class == subsets[SUBSET_SIZE * parent + EQ_CLASS]):

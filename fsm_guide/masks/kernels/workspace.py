@@ -23,6 +23,7 @@ class Workspace(Tables):
     ranked: Words
     byte_sets: Longs
     positions: Words
+    plain_words: Words  # Two sets of ranks: tokens whose letters are all a to z, or all ASCII.
     spelt: Words  # A row of all the tokens in the trie.
     facts: Words  # These two are as in `Automaton`.
     follow: Words

@@ -87,16 +87,17 @@ def _write_rows(tables: Tables, arena: Words, threads: Thread, out: Words) -> bo
 
 @subroutine
 def _probe_together(
-    code: Words, arena: Words, threads: Thread, pool: Words, probe: Blob, out: Words
+    tables: Tables, arena: Words, threads: Thread, pool: Words, probe: Blob, out: Words
 ) -> None:
     """Try a long probe on the first of the threads, and on all others that have its mask."""
+    code = tables.code
     top, reference, alike = arena[TOP], code[arena[threads + STATE] + layout.RECORD], 0
     while threads and not is_full(arena, 0):
         if code[arena[threads + STATE] + layout.RECORD] == reference:
             copy = records.copy_thread(arena, threads)
             arena[copy + NEXT], alike = alike, copy
         threads = arena[threads + NEXT]
-    try_with_dfa(code, arena, alike, pool, probe, out)
+    try_with_dfa(tables, arena, alike, pool, probe, out)
     arena[TOP] = top
 
 
@@ -135,7 +136,7 @@ def write_mask(arena: Words, out: Words) -> int:
                         set_bit(out, 0, pool[i])
         probe = pool[mask + pools.MASK_PROBE]
         if probe and reference != probed and not try_briefly(code, arena, thread, pool, probe, out):
-            _probe_together(code, arena, thread, pool, probe, out)
+            _probe_together(tables, arena, thread, pool, probe, out)
             probed = reference
         thread = arena[thread + NEXT]
     if (arena[now + records.TRACKERS] or len(tables.openers)) and arena[now + records.THREADS]:

@@ -1,15 +1,16 @@
 """Tries the tokens of a probe on a guide's threads, and sets the bits of those that pass.
 
 Most probes are over after a few steps. One that is not, such as the whole vocabulary in a lazy
-state, starts again with a lazy DFA, which lies in the arena until the probe is done.
+state, starts again with a lazy DFA, which lies in the arena until the probe is done. If that
+takes all plain text, as inside a string, only the other tokens are tried.
 """
 
-from fsm_guide.native.bits import get_bit, mix, set_bit
+from fsm_guide.native.bits import get_bit, lowest_bit, mix, set_bit
 from fsm_guide.native.kernel import Words, inline, subroutine
 from fsm_guide.runtime.kernels import records
 from fsm_guide.runtime.kernels.records import EFFORT, NEXT, STATUS, TOP, Thread, allocate, is_full
 from fsm_guide.runtime.kernels.step import KEEP, may_rest, step
-from fsm_guide.runtime.kernels.subsets import alike_bytes, write_frames, write_thread
+from fsm_guide.runtime.kernels.subsets import alike_bytes, enlist, write_frames, write_thread
 from fsm_guide.tables.pools import (
     EDGE,
     N_TOKENS,
@@ -18,8 +19,11 @@ from fsm_guide.tables.pools import (
     SUBTREE,
     TOKENS,
     Blob,
+    Tables,
     blob_end,
 )
+from fsm_guide.vocabulary.kernels.plain import after_lead, starts_plain
+from fsm_guide.vocabulary.kernels.tokens import span_of
 
 _MOST_EFFORT = 16_000  # Without a DFA.
 _NODE_EFFORT = 16
@@ -35,6 +39,7 @@ _LONGEST_KEY = 1024
 _UNKNOWN_MOVE = -1
 _N_BUCKETS = 512
 _MOST_WORDS = 2**18  # Of subsets. Then all are forgotten but those on the path.
+_MOST_PLAIN = 4  # Subsets between which plain text may wander.
 
 
 @subroutine
@@ -150,17 +155,78 @@ def _is_all_allowed(pool: Words, node: int, out: Words) -> bool:
     return True
 
 
+@inline
+def _move(code: Words, arena: Words, buckets: int, subset: int, byte: int) -> int:
+    after = arena[subset + _MOVES + byte]
+    return _find_move(code, arena, buckets, subset, byte) if after == _UNKNOWN_MOVE else after
+
+
+@inline
+def _after_character(code: Words, arena: Words, buckets: int, subset: int, byte: int) -> int:
+    """Return where all characters with this first byte lead, if a token may end anywhere; or 0."""
+    after, (low, high, lacking) = _move(code, arena, buckets, subset, byte), after_lead(byte)
+    while after and arena[after + _RESTS]:
+        if not lacking:
+            return after
+        subset, after = after, _move(code, arena, buckets, after, low)
+        for following in range(low, high + 1):
+            if _move(code, arena, buckets, subset, following) != after:
+                return 0
+        low, high, lacking = 0x80, 0xBF, lacking - 1
+    return 0
+
+
+@subroutine
+def _takes_plain_text(code: Words, arena: Words, buckets: int, subset: int) -> bool:
+    """Return whether it is easy to see that a subset allows every token of plain text."""
+    at = listed = allocate(arena, _MOST_PLAIN + 1)
+    end = enlist(arena, listed, listed, subset)
+    while at < end:
+        for byte in range(256):
+            if starts_plain(byte):
+                after = _after_character(code, arena, buckets, arena[at], byte)
+                end = enlist(arena, listed, end, after)
+                if not after or end > listed + _MOST_PLAIN:
+                    return False
+        at += 1
+    return True
+
+
+@subroutine
+def _try_all_but_plain(tables: Tables, arena: Words, buckets: int, path: int, out: Words) -> None:
+    """Allow the tokens of plain text, and try the others one by one."""
+    code, data, spans, full = tables.code, tables.data, tables.spans, arena[TOP] + _MOST_WORDS
+    threads = arena[arena[path + _SUBSET] + _THREADS]
+    for word in range(tables.n_words):
+        out[word] |= tables.plain[word]
+        others = ~out[word] & (1 << min((len(spans) >> 1) - 32 * word, 32)) - 1
+        while others and not arena[STATUS]:
+            token, others = 32 * word + lowest_bit(others), others & (others - 1)
+            if arena[TOP] > full:
+                _start_anew(code, arena, buckets, threads, path, path)
+            at, end = span_of(spans, token)
+            subset = arena[path + _SUBSET] if at < end else 0
+            while subset and at < end:
+                subset, at = _move(code, arena, buckets, subset, data[at]), at + 1
+            if subset and arena[subset + _RESTS]:
+                set_bit(out, 0, token)
+
+
 @subroutine
 def try_with_dfa(
-    code: Words, arena: Words, threads: Thread, pool: Words, probe: Blob, out: Words
+    tables: Tables, arena: Words, threads: Thread, pool: Words, probe: Blob, out: Words
 ) -> None:
     """Try a probe on a list of threads."""
-    size = _LEVEL_SIZE * (pool[probe + PROBE_DEPTH] + 1)
+    code, size = tables.code, _LEVEL_SIZE * (pool[probe + PROBE_DEPTH] + 1)
     if is_full(arena, size + _N_BUCKETS):
         return
     path = allocate(arena, size)
     buckets, node, end = path + size, probe + PROBE_NODES, blob_end(pool, probe)
     _start_anew(code, arena, buckets, threads, path, path)
+    first, is_wide = arena[path + _SUBSET], end - probe > len(tables.spans)
+    if first and is_wide and _takes_plain_text(code, arena, buckets, first):
+        _try_all_but_plain(tables, arena, buckets, path, out)
+        return
     full = arena[TOP] + _MOST_WORDS
     while node < end and not arena[STATUS]:
         above, byte = path + _LEVEL_SIZE * ((pool[node + EDGE] >> 8) - 1), pool[node + EDGE] & 255
