@@ -35,6 +35,12 @@ class Quota:
         self._start = time.thread_time()
         self._earliest_end = time.monotonic() + self.limits.max_seconds
 
+    def under(self, limits: Limits) -> "Quota":
+        """Return a quota with other limits, whose time has run as long as this one's."""
+        other = Quota.__new__(Quota)
+        other.limits, other._start, other._earliest_end = limits, self._start, self._earliest_end
+        return other
+
     def exceeded(self, limit: str, what: str, pointer: str | None = None) -> LimitError:
         """Return the error for passing `limit`, a field of `Limits`, while building `what`."""
         return LimitError(

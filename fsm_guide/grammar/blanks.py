@@ -15,15 +15,17 @@ def trim_blanks(network: Network, quota: Quota) -> None:
     """Drop each text of a terminal that is another of its texts and a blank."""
     ignored = [network.terminals[symbol] for symbol in network.ignored]
     blanks = [c for c in " \t" if any(t.dfa.accepts(c) and not t.lookaheads for t in ignored)]
-    used = {symbol for rule in network.rules.values() for symbol in rule.symbols}
-    terminals = {s: network.terminals[s] for s in used & network.terminals.keys()}
     if " " not in blanks or network.ignores_once or network.counts:
         return
+    used = {symbol for rule in network.rules.values() for symbol in rule.symbols}
+    terminals = {s: network.terminals[s] for s in used & network.terminals.keys()}
     if any(
         each.dfa.targets[START, _classes(each.dfa, blanks)].any() for each in terminals.values()
     ):
         return
     for symbol, terminal in terminals.items():
+        if symbol in network.literals:  # It has but one text.
+            continue
         dfa = terminal.dfa
         after = dfa.targets[dfa.accepting][:, _classes(dfa, blanks)]
         if dfa.accepting[after].any() and not terminal.lookaheads and symbol not in network.ignored:

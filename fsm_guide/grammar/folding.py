@@ -29,11 +29,13 @@ from fsm_guide.regex.charset import (
 _SMALL = 40  # A rule this light is always copied.
 _GROWTH = 4000  # What heavier rules may add to one user, if many tokens cross their ends.
 _ROOM = 1000  # The weight up to which the others may swell the whole grammar.
+_LEVEL = 500  # A level of precedence this light is copied into the next, lest calls pile up.
 _GAP = 4  # Of the ignored text before a terminal.
 
 _EFFORT = 400_000  # Edges that may be rebuilt in all. Past that, the remaining uses stay calls.
 _NO_DELIMITERS = invert(from_chars("\"')]}>;`\n"))
 _SPACE = from_chars(" ")
+_LEVEL_USERS = 5  # A rule with more is the top of its levels.
 _MAX_CLOSERS = 4  # Each makes a bracket, which gets a copy of the rule.
 _LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 
@@ -51,7 +53,7 @@ class _Folding:
         self.rules = network.rules
         self.quota = quota
         self.effort = 0
-        self.n_users = Counter(symbol for rule in self.rules.values() for symbol in rule.symbols)
+        self.n_users = Counter([symbol for rule in self.rules.values() for symbol in rule.symbols])
         gap = _GAP if network.ignored else 0
         self.weights = {s: len(t.dfa.accepting) - 1 + gap for s, t in network.terminals.items()}
         self.room = _ROOM - sum(map(self._weight, self.rules.values()))
@@ -79,7 +81,8 @@ class _Folding:
                 if symbol in self.rules and symbol not in called:
                     called[symbol] = self._expanded(symbol)
                     pending.append(symbol)
-        nullable = finishing(called, set(), self.quota)
+        is_any_nullable = any(0 in machine.finals for machine in called.values())
+        nullable = finishing(called, set(), self.quota) if is_any_nullable else set()
         self.network.rules = {
             rule: skip(machine, nullable, self.quota) for rule, machine in called.items()
         }
@@ -110,16 +113,17 @@ class _Folding:
             self.ready.add(rule)
 
     def _weight(self, machine: Machine) -> int:
-        return sum(
-            self.weights.get(symbol, 1) * count if symbol not in self.rules else count
-            for symbol, count in _copies(machine).items()
-        )
+        weights, rules = self.weights, self.rules
+        uses = {(symbol, target) for _, symbol, target in machine.edges}
+        return sum([1 if symbol in rules else weights.get(symbol, 1) for symbol, _ in uses])
 
     def _expanded(self, rule: int) -> Machine:
         machine = self._inlined(rule)
-        if all(symbol >= 0 for symbol in machine.symbols):
+        if not (calls := {~symbol for symbol in machine.symbols if symbol < 0}):
             return machine
-        edges = [(a, max(symbol, ~symbol), b) for a, symbol, b in machine.edges]
+        edges = [(a, ~symbol if symbol < 0 else symbol, b) for a, symbol, b in machine.edges]
+        if calls.isdisjoint(machine.symbols):
+            return Machine(machine.n_states, tuple(edges), machine.finals)
         return from_edges(edges, machine.finals, self.quota)
 
     def _inlined(self, rule: int) -> Machine:
@@ -133,6 +137,8 @@ class _Folding:
                     bodies[symbol] = self.rules[symbol]
                 elif symbol in self.delimited:
                     continue
+                elif copies[symbol] <= 2 and weight <= _LEVEL and self._is_level(symbol, machine):
+                    bodies[symbol] = self.rules[symbol]
                 elif symbol in self.crossed and weight * copies[symbol] <= room:
                     bodies[symbol] = self.rules[symbol]
                     room -= weight * copies[symbol]
@@ -150,9 +156,16 @@ class _Folding:
                     machine = _kept(machine, uses)
         return machine
 
+    def _is_level(self, rule: int, user: Machine) -> bool:
+        """Return whether a rule can be the whole of its user, and makes calls of its own."""
+        if self.n_users[rule] > _LEVEL_USERS:
+            return False
+        has_calls = any(symbol < 0 or symbol in self.rules for symbol in self.rules[rule].symbols)
+        return has_calls and any(e[:2] == (0, rule) and e[2] in user.finals for e in user.edges)
+
     def _ends_delimited(self, machine: Machine) -> bool:
-        last = {max(s, ~s) for _, s, target in machine.edges if target in machine.finals}
-        return 0 not in machine.finals and last - self.rules.keys() <= self.delimited
+        last = {~s if s < 0 else s for _, s, target in machine.edges if target in machine.finals}
+        return 0 not in machine.finals and last - self.delimited <= self.rules.keys()
 
     def _close_recursion(self, machine: Machine, rule: int) -> Machine:
         """Make each inner use of `rule` a bracket that ends with the next terminal, if all can.
@@ -178,9 +191,12 @@ class _Folding:
         return from_edges(edges, machine.finals, self.quota)
 
 
-def _copies(machine: Machine) -> Counter[int]:
+def _copies(machine: Machine) -> dict[int, int]:
     """Count each symbol's targets: edges into one target share a copy of the symbol."""
-    return Counter([symbol for symbol, _ in {edge[1:] for edge in machine.edges}])
+    copies = dict.fromkeys(machine.symbols, 0)
+    for symbol, _ in {(symbol, target) for _, symbol, target in machine.edges}:
+        copies[symbol] += 1
+    return copies
 
 
 def _kept(machine: Machine, calls: Set[int]) -> Machine:

@@ -97,6 +97,7 @@ class _LarkReader(Reader):
         self._stops: dict[str, str] = {}  # By rule.
         self._is_parametric = False  # The definition being read.
         self._may_differ = False  # Something was read that llguidance reads otherwise.
+        self._line_end = -1  # The last that was found to end a statement.
 
     def read(self, start: str | None) -> Rules:
         rules = super().read(start)
@@ -126,7 +127,7 @@ class _LarkReader(Reader):
     def peek(self) -> str:
         """Also skip line ends inside a group, and before a line that starts with "|"."""
         char = self._peeked if self.at == self._peeked_at else super().peek()
-        if char != "\n":
+        if char != "\n" or (self.at == self._line_end and not self.n_open):
             return char
         while char == "\n":
             line_end = self.at
@@ -134,7 +135,8 @@ class _LarkReader(Reader):
             char = super().peek()
         if self.n_open or char == "|":
             return char
-        self.at = line_end
+        self.at = self._peeked_at = self._line_end = line_end
+        self._peeked = "\n"
         return "\n"
 
     def at_rule_end(self) -> bool:
@@ -165,6 +167,8 @@ class _LarkReader(Reader):
 
     def sequence(self) -> Expression:
         parts = [super().sequence()]
+        if self.source.startswith(("|", ")"), self.at):
+            return parts[0]
         while self.take("&"):
             parts.append(super().sequence())
         body = parts[0] if len(parts) == 1 else Intersection(tuple(parts))
@@ -216,6 +220,8 @@ class _LarkReader(Reader):
         raise self.expected("a name, a \"string\", a /regex/ or '('")
 
     def _arguments(self) -> tuple[Expression, ...]:
+        if self.peek() not in (":", "{"):
+            return ()
         if self.take("::"):
             return (read_value(self, self._is_parametric),)
         arguments: list[Expression] = []

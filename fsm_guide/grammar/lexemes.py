@@ -6,6 +6,7 @@ grammar that ignores text, a terminal does not end in front of a character with 
 match as well, provided that ignored text could separate the two. `rivals.py` adds more of both.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -86,12 +87,19 @@ class Lexicon:
         lexemes = {kind: self._lexeme(*kind) for kind in dict.fromkeys(kinds.values())}
         self.lexemes = {symbol: lexemes[kind] for symbol, kind in kinds.items()}
         restrictions = {b for s in used & terminals.keys() for b in self.lexemes[s].openings}
-        self.word = self._word_restriction(restrictions)
-        self._letters = self._classes_where(str.isalpha)
+        self.word = self._word_restriction(restrictions) if any(restrictions) else 0
         self.word_chars: Restriction = 0  # The letters and digits with which names go on.
         for barred in restrictions:
-            if (soft := barred & ~(barred >> self.n_classes)) & self._letters:
-                self.word_chars |= soft & self._classes_where(lambda c: c.isalnum() or c == "_")
+            if (soft := barred & ~(barred >> self.n_classes)) and soft & self._letters:
+                self.word_chars |= soft & self._word_classes
+
+    @functools.cached_property
+    def _letters(self) -> int:
+        return self._classes_where(str.isalpha)
+
+    @functools.cached_property
+    def _word_classes(self) -> int:
+        return self._classes_where(lambda char: char.isalnum() or char == "_")
 
     def classes_of(self, numbers: list[int]) -> Classes:
         return self.doubled(sum(1 << number for number in set(numbers)))
@@ -129,9 +137,9 @@ class Lexicon:
 
     def _classes_where(self, test: Callable[[str], bool]) -> int:
         """Return a bit for each class with such a character. Past ASCII, a sample tells."""
-        starts = np.union1d(np.arange(128), self.starts)
-        classes = self.classes[self.starts.searchsorted(starts, "right") - 1].tolist()
-        found = {c for c, code in zip(classes, starts.tolist(), strict=True) if test(chr(code))}
+        codes = [*range(128), *self.starts[self.starts >= 128].tolist()]
+        classes = self.classes[self.starts.searchsorted(codes, "right") - 1].tolist()
+        found = {c for c, code in zip(classes, codes, strict=True) if test(chr(code))}
         return sum(1 << char for char in found - {0})
 
     def _word_restriction(self, restrictions: set[Restriction]) -> Restriction:
@@ -147,15 +155,16 @@ class Lexicon:
         return shared
 
     def _recast(self, dfa: CharDfa) -> Table:
-        own_classes = dfa.classes[dfa.starts.searchsorted(self._samples, "right") - 1]
-        return Table(dfa.targets[:, own_classes], dfa.accepting)
+        own_classes = dfa.classes.take(dfa.starts[1:].searchsorted(self._samples, "right"))
+        return Table(dfa.targets.take(own_classes, axis=1), dfa.accepting)
 
     def _lexeme(self, terminal: Terminal, is_ignored: bool) -> Lexeme:
         self._quota.check_time("The table of the grammar's terminals")
         targets, accepting = self._recast(terminal.dfa)
         ends = []
-        for state in np.flatnonzero(accepting).tolist():
-            barred = _bits(accepting[targets[state]]) if is_ignored or terminal.greedy else 0
+        stays_whole = is_ignored or (terminal.greedy and self.has_separator)
+        for state in accepting.nonzero()[0].tolist():
+            barred = _bits(accepting[targets[state]]) if stays_whole else 0
             if barred and not is_ignored:
                 barred = self.separable(barred)
             if lookahead := terminal.lookaheads.get(state):
@@ -164,9 +173,10 @@ class Lexicon:
         targets[0] = targets[START]  # The dead state's row is free for a start of its own.
         if len({barred for _, barred in ends}) > 1:
             return self.trimmed(targets, ends)
-        return _lexeme_of(
-            targets, ends, {ends[0][1]: self.doubled(_bits(targets[0] != 0))} if ends else {}
-        )
+        lexeme = _lexeme_of(targets, ends, {})
+        for _, barred in ends[:1]:
+            lexeme.openings[barred] = self.doubled(sum([1 << char for char, _ in lexeme.first]))
+        return lexeme
 
     def trimmed(self, targets: Int32s, ends: list[tuple[int, Restriction]]) -> Lexeme:
         """Return the lexeme of a table, less the states that no text leads to."""

@@ -1,8 +1,7 @@
 """Deterministic automata over a grammar's symbols: each is the right-hand side of one rule."""
 
-import copy
 import functools
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,6 +19,9 @@ from fsm_guide.regex.tree import Chars, Concat, Node
 
 Edge = tuple[int, int, int]  # Source, symbol, target.
 LooseEdge = tuple[int, int | None, int]  # An edge that may read nothing.
+
+_IDENTITY = np.eye(128, dtype=np.bool_)
+_IDENTITY.flags.writeable = False
 
 
 @dataclass(slots=True)
@@ -41,9 +43,9 @@ class Machine:
             rows[source][symbol] = target
         return rows
 
-    def can_finish(self, usable: Container[int]) -> bool:
+    def can_finish(self, usable: Set[int]) -> bool:
         """Return whether it accepts some sequence of `usable` symbols."""
-        if 0 in self.finals or all(symbol in usable for symbol in self.symbols):
+        if 0 in self.finals or self.symbols <= usable:
             return self.n_states > 0
         rows, seen = self.outgoing(), {0}
         pending = [0] if self.n_states else []
@@ -66,11 +68,24 @@ def from_tree(tree: Node, quota: Quota) -> Machine:
     parts = tree.parts if isinstance(tree, Concat) else (tree,)
     chain = [part.chars[0] for part in parts if isinstance(part, Chars)]
     if len(chain) == len(parts):
-        edges = tuple([(i, symbol, i + 1) for i, symbol in enumerate(chain)])
-        return Machine(len(chain) + 1, edges, frozenset([len(chain)]))
+        return _from_chain(chain)
     leaves, nfa = over_leaves(tree, quota)
     form = nfa.edges.tobytes(), nfa.flags.tobytes(), nfa.families.tobytes()
     return _machine(form, [symbol for (symbol,) in leaves], quota)
+
+
+def _from_chain(symbols: list[int]) -> Machine:
+    edges = tuple([(i, symbol, i + 1) for i, symbol in enumerate(symbols)])
+    return Machine(len(symbols) + 1, edges, frozenset([len(symbols)]))
+
+
+def _chain_of(machine: Machine) -> list[int] | None:
+    """Return the one sequence of symbols that a machine accepts, if that is plain to see."""
+    edges, last = machine.edges, machine.n_states - 1
+    if len(edges) != last or machine.finals != {last}:
+        return None
+    chain = [symbol for i, (a, symbol, b) in enumerate(edges) if a == i and b == i + 1]
+    return chain if len(chain) == last else None
 
 
 def from_edges(edges: Sequence[LooseEdge], finals: Iterable[int], quota: Quota) -> Machine:
@@ -110,14 +125,14 @@ def identity(n_symbols: int, quota: Quota) -> np.ndarray:
     """Return `Nfa.members` for labels that each read one symbol."""
     if 5 * n_symbols**2 > quota.limits.max_memory:
         raise quota.exceeded("max_memory", "The table of a grammar's symbols")
+    if n_symbols <= len(_IDENTITY):
+        return _IDENTITY[:n_symbols, :n_symbols]
     return np.eye(n_symbols, dtype=np.bool_)
 
 
 def capped(quota: Quota, max_states: int) -> Quota:
     """Return a quota for a construction that is worth no more than `max_states`."""
-    smaller = copy.copy(quota)
-    smaller.limits = _with_states(quota.limits, min(max_states, quota.limits.max_states))
-    return smaller
+    return quota.under(_with_states(quota.limits, min(max_states, quota.limits.max_states)))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -127,6 +142,12 @@ def _with_states(limits: Limits, max_states: int) -> Limits:
 
 def substitute(machine: Machine, bodies: Mapping[int, Machine], quota: Quota) -> Machine:
     """Put each body in its symbol's place. Raise `LimitError` if the states would multiply."""
+    if chain := _chain_of(machine):
+        if len(chain) == 1 and chain[0] in bodies:
+            return bodies[chain[0]]
+        parts = [_chain_of(bodies[symbol]) if symbol in bodies else [symbol] for symbol in chain]
+        if None not in parts:
+            return _from_chain([symbol for part in parts for symbol in part or ()])
     edges: list[LooseEdge] = []
     entries: dict[tuple[int, int], int] = {}  # Edges with one symbol and target share a copy.
     n_states = machine.n_states
@@ -143,10 +164,12 @@ def substitute(machine: Machine, bodies: Mapping[int, Machine], quota: Quota) ->
     return from_edges(edges, machine.finals, capped(quota, 4 * n_states + 64))
 
 
-def skip(machine: Machine, optional: Container[int], quota: Quota) -> Machine:
+def skip(machine: Machine, optional: Set[int], quota: Quota) -> Machine:
     """Let the machine also get past the `optional` symbols without reading them."""
+    if machine.symbols.isdisjoint(optional):
+        return machine
     skips = [(a, None, b) for a, symbol, b in machine.edges if symbol in optional]
-    return from_edges([*machine.edges, *skips], machine.finals, quota) if skips else machine
+    return from_edges([*machine.edges, *skips], machine.finals, quota)
 
 
 def unwind(machine: Machine, own: int, quota: Quota) -> Machine:

@@ -118,7 +118,7 @@ class Modules:
 
     def _counts_pile_up(self, quota: Quota) -> bool:
         """Return whether a loop can begin again and again while it goes on."""
-        for _, _, spelt in self.spelt:
+        for _, _, spelt in self.spelt if self.network.counts else ():
             starts: dict[CharDfa, set[int]] = {}
             for source, use, _ in spelt.links:
                 if use and (counted := self.network.counts.get(use.symbol)):

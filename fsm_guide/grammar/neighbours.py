@@ -15,26 +15,38 @@ class Neighbours:
         self._quota = quota
         self._heads: list[tuple[int, int]] = []  # A symbol, and a rule that it can open.
         self._tails: list[tuple[int, int]] = []  # A symbol, and a rule that it can close.
-        self._uses: list[tuple[set[int], set[int]]] = []  # Symbols into a state, and next ones.
+        self._uses: list[tuple[list[int], list[int]]] = []  # Symbols into a state, and on from it.
         self._rules = rules
         for rule, machine in rules.items():
-            rows = machine.outgoing()
-            into: dict[int, set[int]] = {0: set()}
-            for _, symbol, target in machine.edges:
-                into.setdefault(target, set()).add(symbol)
-            for state, symbols in into.items():
-                quota.check_time("Checking the grammar")
-                states, seen = [state], {state}
-                for each in states:
-                    more = {to for symbol, to in rows[each].items() if symbol in nullable} - seen
-                    states += more
-                    seen |= more
-                ahead = {symbol for each in states for symbol in rows[each]}
-                self._uses.append((symbols, ahead))
+            quota.check_time("Checking the grammar")
+            into: list[list[int]] = [[] for _ in range(machine.n_states)]
+            out: list[list[int]] = [[] for _ in range(machine.n_states)]
+            skips: dict[int, set[int]] = {}
+            for source, symbol, target in machine.edges:
+                into[target].append(symbol)
+                out[source].append(symbol)
+                if symbol in nullable:
+                    skips.setdefault(source, set()).add(target)
+            for state, ahead in enumerate(out):
+                may_end = state in machine.finals
+                if state in skips:
+                    reached = self._reached(skips, state)
+                    ahead = [*{symbol for each in reached for symbol in out[each]}]
+                    may_end = not reached.isdisjoint(machine.finals)
+                self._uses.append((into[state], ahead))
                 if state == 0:
                     self._heads += [(symbol, rule) for symbol in ahead]
-                if not seen.isdisjoint(machine.finals):
-                    self._tails += [(symbol, rule) for symbol in symbols]
+                if may_end:
+                    self._tails += [(symbol, rule) for symbol in set(into[state])]
+
+    def _reached(self, skips: dict[int, set[int]], state: int) -> set[int]:
+        self._quota.check_time("Checking the grammar")
+        states, seen = [state], {state}
+        for each in states:
+            more = skips.get(each, seen) - seen
+            states += more
+            seen |= more
+        return seen
 
     def openings(self, traits: Mapping[int, int]) -> dict[int, int]:
         """Add to the `traits` of the other symbols, for each rule, those of its first symbols."""

@@ -1,6 +1,7 @@
 """What the readers of Lark and GBNF have in common: expressions, repeats and tokens."""
 
 import re
+import string
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -13,6 +14,7 @@ from fsm_guide.grammar.rules import (
     Definition,
     Expression,
     Intersection,
+    Name,
     Options,
     OtherToken,
     Pattern,
@@ -32,6 +34,7 @@ from fsm_guide.regex.tree import Node
 Bounds = tuple[int, int | None]
 
 _SIMPLE_REPEATS: dict[str, Bounds] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_NO_BLANKS = frozenset(string.ascii_letters + '"|()[]:*+?')
 _COUNTS = re.compile(r"\{ *(?=[0-9,])([0-9]{0,18}) *(?:(,) *(?:-1|([0-9]{0,18})) *)?\}")
 _COUNT = re.compile(r"[0-9]{1,18}")
 _ATTRIBUTE = re.compile(r"[a-z_]+")
@@ -39,6 +42,10 @@ _CAPTURE = re.compile(r"capture\w*|stop_capture")
 _TOKEN = re.compile(r"<[^<>\s]+>")
 _ID_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _PLAIN_STRING = re.compile(r'"([^"\\\n\ud800-\udfff]*)"')
+# Most items: a string or a name, where what comes next shows that nothing more belongs to it.
+_SIMPLE_ITEM = re.compile(
+    rf'[ \t]*(?:{_PLAIN_STRING.pattern}|([A-Za-z][A-Za-z0-9_]*))(?: *(?=[|)])| +(?=["A-Za-z(]))'
+)
 _HEX = re.compile(r"x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}")
 
 
@@ -114,9 +121,11 @@ class Reader(ABC):
     def peek(self) -> str:
         """Skip blanks, and return the next character; "" at the end."""
         if self.at != self._peeked_at:
-            while blank := self.blanks.match(self.source, self.at):
+            while (char := self.source[self.at : self.at + 1]) not in _NO_BLANKS:
+                if not (blank := self.blanks.match(self.source, self.at)):
+                    break
                 self.at = blank.end()
-            self._peeked_at, self._peeked = self.at, self.source[self.at : self.at + 1]
+            self._peeked_at, self._peeked = self.at, char
         return self._peeked
 
     def take(self, text: str) -> bool:
@@ -181,9 +190,17 @@ class Reader(ABC):
         return parts[0] if len(parts) == 1 else Options(tuple(parts))
 
     def sequence(self) -> Expression:
-        parts = []
-        while self.peek() not in ("", "|", ")", "]", "&") and not self.at_rule_end():
+        parts: list[Expression] = []
+        while True:
             self.quota.check_time("Reading the grammar")
+            if simple := _SIMPLE_ITEM.match(self.source, self.at):
+                (text, name), self.at = simple.groups(), simple.end()
+                parts.append(Name(name, (), simple.start(2)) if name else Text(text))
+                if self.source[self.at] in "|)":
+                    break
+                continue
+            if self.peek() in ("", "|", ")", "]", "&") or self.at_rule_end():
+                break
             part, depth = self.atom(), self.depth
             while bounds := self.repeat():
                 self.descend()

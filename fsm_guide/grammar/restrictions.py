@@ -62,7 +62,8 @@ class RestrictionFlow:
         self._rows = {rule: machine.outgoing() for rule, machine in network.rules.items()}
         self._steps: dict[tuple[int, int, bool, Symbols], list[Step]] = {}
         self._ahead: dict[tuple[int, int], Classes] = {}
-        neighbours = Neighbours(network.rules, (), quota)
+        is_free = _is_unrestricted(network, lexicon)
+        neighbours = Neighbours({} if is_free else network.rules, (), quota)
         self.rivals = Rivals(network, lexicon, neighbours, quota)
         traits = dict.fromkeys(network.tokens, lexicon.end)
         for symbol, part in network.embedded.items():
@@ -79,7 +80,9 @@ class RestrictionFlow:
         self._anywhere = lexicon.end | _union(self.openings[symbol] for symbol in ignored)
         self._followers = neighbours.followers(self.openings)
         self.exits: dict[Call, dict[Restriction, None]] = {}
-        if not self.rivals.reach_counts:
+        if is_free:
+            self.exits = {(rule, 0): {0: None} for rule in network.rules}
+        elif not self.rivals.reach_counts:
             self._find_exits()
 
     def start(self, call: Call) -> Item:
@@ -95,7 +98,8 @@ class RestrictionFlow:
             network, row = self._network, self._rows[rule][item.state]
             finals = network.rules[rule].finals
             steps = [Step(s, to, to in finals, s not in network.tight) for s, to in row.items()]
-            if item.ignoring and (steps or (rule == ROOT and network.ignores_last)):
+            may_ignore = item.ignoring and (network.ignored or network.ignored_in_brackets)
+            if may_ignore and (steps or (rule == ROOT and network.ignores_last)):
                 ignored = network.ignored
                 if any(symbol in self._in_brackets for symbol in row):
                     ignored = ignored + network.ignored_in_brackets
@@ -134,7 +138,7 @@ class RestrictionFlow:
         """Return the restriction that the rule leaves behind if it ends here; None if it cannot."""
         if not item.final or (rule == ROOT and item.barred & self._lexicon.end):
             return None
-        if rule == ROOT:
+        if rule == ROOT or not item.barred:
             return 0
         if rule in self._network.whole:
             return item.barred
@@ -205,6 +209,15 @@ class RestrictionFlow:
                     begin(self.call(step, item.barred)).callers.append((node, rule, step))
                 for barred in self.outcomes(step, item.barred):
                     arrive(node, rule, step, barred)
+
+
+def _is_unrestricted(network: Network, lexicon: Lexicon) -> bool:
+    """Return whether any terminal may follow any other, and every call can come to its end."""
+    if network.ignored or network.ignored_in_brackets or network.lazy:
+        return False
+    if any(0 in machine.finals for rule, machine in network.rules.items() if rule != ROOT):
+        return False  # It may have no text but the empty one, which no call takes.
+    return all(lexeme.openings.keys() == {0} for lexeme in lexicon.lexemes.values())
 
 
 def _union(sets: Iterable[Classes]) -> Classes:

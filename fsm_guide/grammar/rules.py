@@ -148,6 +148,9 @@ Embedded = Json | Nested | OtherToken  # These are built apart, and called.
 Leaf = Text | CharClass | Pattern | Name | Token | SpecialToken | TextWithout | Formula | Embedded
 Expression = Leaf | Sequence | Options | Repetition | Shortest | Capped | Intersection | Complement
 
+_GROUPS = (Sequence, Options, Intersection)
+_WRAPPERS = (Repetition, Shortest, Capped, Complement)
+
 EMPTY_TEXT, NOTHING = Sequence(()), Options(())
 ANY_CHAR = CharClass(EVERYTHING)
 ANY_TEXT = Repetition(ANY_CHAR, 0, None)
@@ -194,11 +197,14 @@ def leaves(expression: Expression) -> Iterator[Leaf]:
     pending = [expression]
     while pending:
         item = pending.pop()
-        if isinstance(item, Sequence | Options | Intersection):
-            pending += reversed(item.parts)
-        elif isinstance(item, Repetition | Shortest | Capped | Complement):
+        if isinstance(item, Text):
+            yield item
+        elif isinstance(item, Name):
+            yield item
+            pending += item.arguments[::-1]
+        elif isinstance(item, _GROUPS):
+            pending += item.parts[::-1]
+        elif isinstance(item, _WRAPPERS):
             pending.append(item.part)
         else:
             yield item
-            if isinstance(item, Name):
-                pending += reversed(item.arguments)

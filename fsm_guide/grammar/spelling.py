@@ -10,7 +10,7 @@ from fsm_guide.grammar.lexemes import Lexeme, Lexicon, Restriction
 from fsm_guide.grammar.machine import capped, identity
 from fsm_guide.grammar.restrictions import Item, RestrictionFlow, Step
 from fsm_guide.limits import Quota
-from fsm_guide.native import Int32s
+from fsm_guide.native import Int32s, packed
 from fsm_guide.regex.algebra import edges_of, reduce
 from fsm_guide.regex.dfa import START, CharDfa
 from fsm_guide.regex.kernels.subsets import FREE
@@ -60,8 +60,8 @@ class Spelling:
         self._lexicon, self._flow, self._quota = lexicon, flow, quota
         self._n_states, self._n_edges = 1, 0
         self._edges: list[int] = []  # Flat triples of source, label and target.
-        self._blocks: list[Int32s] = []
-        self._joints: list[tuple[int, int]] = []  # A terminal's end, and the item after it.
+        self._blocks: list[Int32s] = []  # The edges of each copy of a terminal.
+        self._joints: list[int] = []  # The same, from a terminal's end to the item after it.
         self._uses: dict[Use, int] = {}  # Each one's label.
         self._copies: dict[Step, int] = {}
         self._items: dict[Item, int] = {}
@@ -70,7 +70,9 @@ class Spelling:
             self._edges += (0, label, self._node(flow.start((rule, barred))))
         for item in self._pending:
             self._leave(item)
-        self._blocks.append(np.array(self._edges, np.int32).reshape(-1, 3))
+        shifts, lengths = packed([*self._copies.values(), 0]), [*map(len, self._blocks)]
+        self._all_edges = np.concatenate([*self._blocks, packed(self._edges).reshape(-1, 3)])
+        self._all_edges[:, ::2] += shifts.repeat([*lengths, len(self._edges) // 3])[:, None]
 
     def ending_with(self, barred: Restriction, is_wary: bool) -> Spelt:
         """Return the texts of the rule that leave `barred` behind.
@@ -79,7 +81,8 @@ class Spelling:
         """
         flags = np.zeros(self._n_states, np.uint8)
         for item, node in self._items.items():
-            flags[node] = self._flow.exit(self._rule, item) == barred
+            if item.final:
+                flags[node] = self._flow.exit(self._rule, item) == barred
         try:
             most = self._n_states + 256 if is_wary else 8 * self._n_states + 4096
             table = self._table(flags, False, capped(self._quota, most))
@@ -105,20 +108,24 @@ class Spelling:
             shift = self._copies[step] = self._n_states
             self._n_states += lexeme.n_states
             self._n_edges += len(lexeme.edges)
-            self._check_size()
-            self._blocks.append(lexeme.edges + np.array([shift, 0, shift], np.int32))
-            self._joints += [
-                (end + shift, self._after(step, barred)) for end, barred in lexeme.ends
-            ]
+            self._blocks.append(lexeme.edges)
+            for end, barred in lexeme.ends:
+                self._joints += (end + shift, FREE, self._after(step, barred))
+            if len(lexeme.ends) > 1:
+                self._check_size()
         return shift
 
     def _leave(self, item: Item) -> None:
         flow, node, barred = self._flow, self._items[item], item.barred
         for step in flow.steps(self._rule, item):
             symbol = step.symbol
+            lexeme = self._lexicon.lexemes.get(symbol)
+            if lexeme and not barred and lexeme.ends:  # The usual case.
+                self._edges += (node, FREE, self._copy(step, lexeme))
+                continue
             if not (outcomes := flow.outcomes(step, barred)):
                 continue
-            if (lexeme := self._lexicon.lexemes.get(symbol)) is None:
+            if lexeme is None:
                 _, before = flow.call(step, barred)
                 for after in outcomes:
                     label = self._lexicon.n_classes + len(self._restrictions) + len(self._uses)
@@ -144,11 +151,12 @@ class Spelling:
         """Determinise. With `cut`, the step from a terminal to its item has a label of its own."""
         n_labels = self._lexicon.n_classes + len(self._restrictions) + len(self._uses)
         labels: dict[int, int] = {}
-        joints = [
-            (end, labels.setdefault(item, n_labels + len(labels)) if cut else FREE, item)
-            for end, item in self._joints
-        ]
-        edges = np.concatenate([*self._blocks, np.array(joints, np.int32).reshape(-1, 3)])
+        joints = self._joints.copy()
+        if cut:
+            joints[1::3] = [
+                labels.setdefault(item, n_labels + len(labels)) for item in joints[2::3]
+            ]
+        edges = np.concatenate((self._all_edges, packed(joints).reshape(-1, 3)))
         return reduce(Nfa(edges, identity(n_labels + len(labels), quota), flags, 0), quota)
 
     def _spelt(self, table: Table) -> Spelt:

@@ -50,6 +50,7 @@ _MOST_COPIED = 8  # Counts of a repeat that is left to the rule's machine.
 _COUNT = re.compile(r"[{~][ ,.0-9]*?(?:[2-9]|[0-9]{2})[0-9]|max_tokens")  # May be worth counting.
 _MOST_STATES = 20_000  # Of an automaton with counted loops, while it is being built.
 _MOST_PASSED = 16  # Rules on the way to a count that ends the text.
+_PLAIN_LEAVES = frozenset({Text, CharClass})
 _OPENERS, _CLOSERS = frozenset("([{<"), frozenset(")]}>")
 
 
@@ -92,11 +93,12 @@ class _Numbering:
         self.unbounded = names.unbounded()
         self.has_lazy = any(_is_lazy(each.body) for each in rules.definitions.values())
         self.counted_trees: dict[Expression, Node | None] = {}
+        self.nodes: dict[Expression, Node] = {}  # Of strings and names, which recur.
+        self.may_count = may_count and not rules.declared and bool(_COUNT.search(rules.source))
         # A lookahead cannot reach into a counted module.
         bodies = (*(each.body for each in rules.definitions.values()), *rules.ignored.values())
         patterns = (leaf for body in bodies for leaf in leaves(body) if isinstance(leaf, Pattern))
-        self.may_count = not rules.declared and not any(map(self.terminals.looks_around, patterns))
-        self.may_count &= may_count and bool(_COUNT.search(rules.source))
+        self.may_count = self.may_count and not any(map(self.terminals.looks_around, patterns))
 
     def run(self, ends_text: bool) -> Network:
         rules, network = self.rules, self.network
@@ -150,17 +152,26 @@ class _Numbering:
                 network.rules[rule] = from_edges(edges, machine.finals, self.quota)
 
     def _tree(self, expression: Expression) -> Node:
+        if not isinstance(expression, (Text, Name)):
+            return self._new_tree(expression)
+        if (node := self.nodes.get(expression)) is None:
+            node = self.nodes[expression] = self._new_tree(expression)
+        return node
+
+    def _new_tree(self, expression: Expression) -> Node:
+        if isinstance(expression, Text):
+            return self._terminal_node(self._terminal(expression))
         if isinstance(expression, Name) and not self._is_terminal(expression):
             return symbol_node(self._rule(expression))
         if isinstance(expression, Name) and expression.name in self.rules.declared:
             symbol = self.network.names[expression.name] = self._symbol(expression)
             self.network.terminals[symbol] = Terminal(any_text(), False)  # It is never spelt.
             return symbol_node(symbol)
-        if isinstance(expression, Token | SpecialToken):
+        if isinstance(expression, (Token, SpecialToken)):
             return self._token(expression)
         if isinstance(expression, TextWithout):
             return self._text_without(expression)
-        if isinstance(expression, Json | Nested | OtherToken):
+        if isinstance(expression, (Json, Nested, OtherToken)):
             symbol = self._symbol(("embedded", expression))
             self.network.embedded.setdefault(symbol, expression)
             if isinstance(expression, OtherToken):
@@ -169,7 +180,7 @@ class _Numbering:
             return Repeat(symbol_node(symbol), int(not may_be_empty), 1)
         if expression is NOTHING:
             return Either(())
-        if self.may_count and not isinstance(expression, Text | CharClass):
+        if self.may_count and not isinstance(expression, CharClass):
             if expression not in self.counted_trees:
                 self.counted_trees[expression] = self._counted(expression)
             if tree := self.counted_trees[expression]:
@@ -305,10 +316,10 @@ class _Numbering:
         if self.rules.declared:  # A lexer sees each string by itself.
             return False
         if isinstance(expression, Options):
-            return all(isinstance(part, Text) or self._is_plain(part) for part in expression.parts)
+            return all(map(self._is_plain, [p for p in expression.parts if type(p) is not Text]))
         if self.rules.ignored or self.has_lazy or isinstance(expression, Capped):
             return False
-        return all(isinstance(leaf, Text | CharClass) for leaf in leaves(expression))
+        return _PLAIN_LEAVES.issuperset(map(type, leaves(expression)))
 
     def _options(self, parts: tuple[Expression, ...]) -> Node:
         if self.rules.declared:
@@ -323,8 +334,7 @@ class _Numbering:
         at = tried = 0
         while at < len(parts):
             end = at if whole and at == 0 else _closing(parts, at)
-            inside = Sequence(parts[at : end + 1])
-            if end > at and any(self._is_unbounded(leaf) for leaf in leaves(inside)):
+            if end > at and self._leads_to_recursion(inside := Sequence(parts[at : end + 1])):
                 trees.append(symbol_node(self._bracket(inside)))
                 at = end + 1
                 continue
@@ -341,8 +351,8 @@ class _Numbering:
             at += 1
         return Concat(tuple(trees))
 
-    def _is_unbounded(self, leaf: Expression) -> bool:
-        return isinstance(leaf, Name) and leaf.name in self.unbounded
+    def _leads_to_recursion(self, inside: Sequence) -> bool:
+        return any(isinstance(use, Name) and use.name in self.unbounded for use in leaves(inside))
 
     def _symbol(self, key: Hashable) -> int:
         self.quota.check_time("Checking the grammar")
@@ -397,9 +407,9 @@ class _Numbering:
         if symbol not in self.network.terminals:
             return Either(())
         dfa = self.network.terminals[symbol].dfa
-        if not dfa.targets.any():
-            return EMPTY
-        return Repeat(symbol_node(symbol), 0, 1) if dfa.accepting[START] else symbol_node(symbol)
+        if not dfa.accepting[START]:
+            return symbol_node(symbol)
+        return Repeat(symbol_node(symbol), 0, 1) if dfa.targets.any() else EMPTY
 
     def _token(self, token: Token | SpecialToken | OtherToken) -> Node:
         ids, texts = self.lookup.tokens(token)
@@ -427,10 +437,12 @@ def _is_lazy(expression: Expression) -> bool:
 
 def _closing(parts: tuple[Expression, ...], first: int) -> int:
     """Return the place of the text that closes a bracket in `parts[first]`; else `first`."""
-    depth = 0
+    depth, opener = 0, parts[first]
+    if not isinstance(opener, Text) or _OPENERS.isdisjoint(opener.value):
+        return first
     for at in range(first, min(len(parts), first + 64)):
         if isinstance(part := parts[at], Text):
-            depth += sum((char in _OPENERS) - (char in _CLOSERS) for char in part.value)
+            depth += sum([(char in _OPENERS) - (char in _CLOSERS) for char in part.value])
         if depth <= 0:
             return at
     return first

@@ -1,6 +1,7 @@
 """A grammar's terminals, as automata over characters."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,8 @@ from fsm_guide.regex.tree import (
 )
 from fsm_guide.regex.unicode import fold_case
 
+_Form = tuple[Any, ...]
+
 _LAZY, _LOOKS_AROUND, _NESTED = 1, 2, 4  # The last: one lookaround holds another.
 _LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 _MOST_CASES = 4  # Of one letter: to `re`, i is also I, and both with and without a dot.
@@ -74,7 +77,7 @@ class Terminals:
 
     def terminal(self, expression: Expression, at: int) -> Terminal:
         """Return a terminal that is written in the definition at offset `at`."""
-        greedy = isinstance(expression, Name | Pattern)
+        greedy, body = isinstance(expression, (Name, Pattern)), expression
         if isinstance(expression, Name) and self._rules.definitions[expression.name].is_terminal:
             body = self._rules.definitions[expression.name].body
             expression = body if _plain_texts(body) else expression
@@ -82,6 +85,9 @@ class Terminals:
             if len(texts) == 1 and 0 < len(texts[0]) < 100 and texts[0].isascii():
                 return Terminal(remembered(_chain, (texts[0],), self._quota), greedy)
             return Terminal(from_strings(texts, self._quota), greedy)
+        if isinstance(body, Pattern) and len(body.source) < 2 * _MOST_WRITTEN_OUT:
+            if form := _form_of(body.tree):  # The same few patterns recur in most grammars.
+                return Terminal(remembered(_dfa_of_form, (form,), self._quota), greedy)
         if not isinstance(expression, Shortest):
             tree = self._tree(expression, at)
             if self._traits(tree) & (_LOOKS_AROUND | _NESTED) == _LOOKS_AROUND:
@@ -155,7 +161,10 @@ class Terminals:
     def _tree(self, expression: Expression, at: int) -> Node:
         if isinstance(expression, Text):
             if not expression.caseless:
-                return literal(expression.value)
+                node = literal(expression.value)
+                self._known_traits[node] = 0
+                self._known_widths[node] = len(expression.value), len(expression.value)
+                return node
             return Concat(tuple(map(_any_case, expression.value)))
         if isinstance(expression, CharClass):
             return Chars(expression.chars)
@@ -163,8 +172,8 @@ class Terminals:
             return expression.tree
         if isinstance(expression, Repetition):
             return Repeat(self._tree(expression.part, at), expression.minimum, expression.maximum)
-        if isinstance(expression, Sequence | Options):
-            parts = tuple(self._tree(part, at) for part in expression.parts)
+        if isinstance(expression, (Sequence, Options)):
+            parts = tuple([self._tree(part, at) for part in expression.parts])
             if isinstance(expression, Sequence):
                 return Concat(parts)
             # Lark tries the longest alternative first, which matters beside a lazy repeat.
@@ -236,6 +245,8 @@ class Terminals:
         return Sequence((Repetition(repeated, 0, None), last))
 
     def _traits(self, node: Node) -> int:
+        if isinstance(node, Chars):
+            return 0
         if node not in self._known_traits:
             traits = _LAZY * (isinstance(node, Repeat) and node.lazy)
             if isinstance(node, Assertion):
@@ -298,6 +309,33 @@ def _is_spelt_out(node: Node, seen: set[Node]) -> bool:
     children = set(children_of(node)) - seen
     seen |= children
     return not isinstance(node, Automaton) and all(_is_spelt_out(c, seen) for c in children)
+
+
+def _form_of(node: Node) -> _Form | None:
+    """Return a tree as nested tuples, unless it is lazy or has more than characters in it."""
+    if isinstance(node, Chars):
+        return ("chars", node.chars)
+    parts = tuple(map(_form_of, children_of(node)))
+    if None in parts:
+        return None
+    if isinstance(node, Repeat):
+        return None if node.lazy else ("repeat", parts, node.minimum, node.maximum)
+    kind = {Concat: "concat", Either: "either"}.get(type(node))
+    return (kind, parts) if kind else None
+
+
+def _tree_of(form: _Form) -> Node:
+    kind, parts, *bounds = form
+    if kind == "chars":
+        return Chars(parts)
+    trees = tuple(map(_tree_of, parts))
+    if kind == "repeat":
+        return Repeat(trees[0], *bounds)
+    return Concat(trees) if kind == "concat" else Either(trees)
+
+
+def _dfa_of_form(form: _Form, quota: Quota) -> CharDfa:
+    return tree_to_dfa(_tree_of(form), quota)
 
 
 def _chain(text: str, _quota: Quota) -> CharDfa:

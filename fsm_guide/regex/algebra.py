@@ -14,7 +14,8 @@ from fsm_guide.native import Int32s
 from fsm_guide.regex.analysis import longest
 from fsm_guide.regex.charset import CODE_POINTS, SURROGATES, CharSet, from_ranges
 from fsm_guide.regex.dfa import DEAD, START, CharDfa, SparseDfa
-from fsm_guide.regex.kernels.subsets import FREE
+from fsm_guide.regex.kernels import edges as kernels
+from fsm_guide.regex.kernels.subsets import EDGE_SIZE, FREE
 from fsm_guide.regex.lists import list_edges
 from fsm_guide.regex.minimise import Table, minimal_edges, minimise, to_dfa
 from fsm_guide.regex.subsets import Nfa, determinise
@@ -114,12 +115,13 @@ def _by_letters(
     edges: Int32s, accepting: NDArray[np.uint8], quota: Quota
 ) -> tuple[Int32s, Int32s, Int32s, Nfa]:
     """Give each character a class. Return starts, classes, the characters and the automaton."""
-    letters, edges[:, 1] = np.unique(edges[:, 1], return_inverse=True)
+    letters = _distinct(edges[:, 1].copy())
+    edges[:, 1] = letters.searchsorted(edges[:, 1])
     if 5 * len(letters) ** 2 > quota.limits.max_memory:
         raise quota.exceeded("max_memory", "The alphabet of a set of strings")
     starts = _intervals(letters, letters + 1)
     classes = np.full(len(starts), len(letters), np.int32)
-    classes[np.searchsorted(starts, letters)] = np.arange(len(letters))
+    classes[starts.searchsorted(letters)] = np.arange(len(letters))
     members = np.eye(len(letters), len(letters) + 1, dtype=np.bool_)
     members[_is_surrogate(letters)] = False
     return starts, classes, letters, Nfa(edges, members, accepting, len(letters) + 1)
@@ -195,16 +197,14 @@ def from_interegular(fsm: Any, quota: Quota) -> CharDfa:
 def reduce(nfa: Nfa, quota: Quota) -> Table:
     """Return the minimal table of an automaton whose states with any flag accept."""
     edges, flags = determinise(nfa, quota)
-    return minimise(edges, flags.astype(np.bool_), nfa.members.shape[1], quota)
+    return minimise(edges, flags, nfa.members.shape[1], quota)
 
 
 def edges_of(targets: NDArray[np.integer[Any]], shift: int) -> Int32s:
     """List a table's edges between live states, with `shift` added to the states."""
-    sources, symbols = targets.nonzero()
-    edges = np.empty((len(sources), 3), np.int32)
-    edges[:, 0], edges[:, 1], edges[:, 2] = sources, symbols, targets[sources, symbols]
-    if shift:
-        edges[:, ::2] += shift
+    table = np.ascontiguousarray(targets, np.int32)
+    edges = np.empty((kernels.count_edges(table), EDGE_SIZE), np.int32)
+    kernels.write_edges(table, edges, shift)
     return edges
 
 
@@ -271,10 +271,15 @@ def _product(
 def _intervals(*starts: NDArray[np.integer[Any]]) -> Int32s:
     """Merge interval starts, and cut at the surrogates too."""
     merged = np.concatenate((_FIXED_STARTS, *starts), dtype=np.int32, casting="unsafe")
-    merged.sort()
-    keep = merged < CODE_POINTS
-    keep[1:] &= merged[1:] != merged[:-1]
-    return merged[keep]
+    return _distinct(merged[merged < CODE_POINTS])
+
+
+def _distinct(values: Int32s) -> Int32s:
+    """Sort the values in place, and return each once."""
+    values.sort()
+    is_new = np.empty(len(values), np.bool_)
+    is_new[:1], is_new[1:] = True, values[1:] != values[:-1]
+    return values[is_new]
 
 
 def _is_surrogate(codes: NDArray[np.integer[Any]]) -> NDArray[np.bool_]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from fsm_guide._util.processes import fork_guard
 from fsm_guide.limits import Quota
-from fsm_guide.regex.dfa import SparseDfa
+from fsm_guide.regex.dfa import CharDfa, SparseDfa
 
 _T = TypeVar("_T")
 
@@ -44,7 +44,10 @@ def remembered(build: Callable[..., _T], arguments: tuple[Any, ...], quota: Quot
 
 def _nbytes(value: Any) -> int:
     """Return about how much memory a scalar, a dataclass of arrays or a tuple of those holds."""
-    if isinstance(value, tuple | frozenset):
+    if type(value) is CharDfa:
+        tables = value.starts.nbytes + value.classes.nbytes + value.targets.nbytes
+        return 5 * _OVERHEAD + tables + value.accepting.nbytes
+    if isinstance(value, (tuple, frozenset)):
         is_flat = _SCALARS.issuperset(map(type, value))
         return sum(map(sys.getsizeof if is_flat else _nbytes, value), _OVERHEAD)
     if type(value) is SparseDfa:

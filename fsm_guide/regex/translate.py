@@ -122,7 +122,11 @@ class _Graph:
             for part in node.parts[:-1]:
                 middle = self.n_states
                 self.n_states += 1
-                self._add(part, source, middle)
+                if type(part) is Chars:
+                    label = self.labels.setdefault(part.chars, len(self.labels))
+                    self.edges += (source, label, middle)
+                else:
+                    self._add(part, source, middle)
                 source = middle
             if node.parts:
                 self._add(node.parts[-1], source, target)

@@ -82,10 +82,12 @@ Node = Chars | Concat | Either | Repeat | Position | Assertion | Automaton
 
 EMPTY = Concat(())
 ANY_CHAR = Chars(EVERYTHING)
+_ASCII = {chr(code): Chars((code, code + 1)) for code in range(128)}
 
 
 def literal(text: str) -> Node:
-    return concat([Chars((code, code + 1)) for code in map(ord, text)])
+    chars = [_ASCII.get(char) or Chars((ord(char), ord(char) + 1)) for char in text]
+    return chars[0] if len(chars) == 1 else Concat(tuple(chars))
 
 
 def children_of(node: Node) -> tuple[Node, ...]:

@@ -10,7 +10,9 @@ from naive import accepts, after, assert_mask_is_walk, toy_vocabulary
 
 import fsm_guide as fg
 from benchmarks.workloads import everyday
+from fsm_guide.grammar import reader
 from fsm_guide.grammar.lark_syntax import COMMON
+from fsm_guide.grammar.modules import READERS
 from fsm_guide.limits import Quota
 from fsm_guide.regex.patterns import python_regex
 
@@ -275,3 +277,21 @@ def test_index_file(tmp_path):
     loaded = fg.Index.load(tmp_path / "a.index", WORDS)
     assert loaded.constraint == index.constraint
     assert accepts(loaded, "((1)2)")
+
+
+@pytest.mark.parametrize(("syntax", "head"), [("lark", "start:"), ("gbnf", "root ::=")])
+def test_simple_items_are_read_as_any_others(syntax, head, monkeypatch):
+    def read(source):
+        try:
+            return repr(READERS[syntax](source, None, Quota()).definitions)
+        except fg.ConstraintError as error:
+            return str(error)
+
+    pieces = ["a", "b_1", '"x"', '""', " ", " ", " ", "|"] * 4
+    pieces += [*"()[]*?i-.:&~\n\t#", "::=", "..", "{2}", "{a}", "->", "(=", "Regex", "true"]
+    rng = random.Random(syntax)
+    sources = [head + "".join(rng.choices(pieces, k=rng.randint(1, 9))) for _ in range(3000)]
+    quickly = list(map(read, sources))
+    monkeypatch.setattr(reader, "_SIMPLE_ITEM", re.compile("(?!)"))
+    assert quickly == list(map(read, sources))
+    assert sum("Definition" in each for each in quickly) > 500

@@ -5,10 +5,11 @@ from fsm_guide.regex.kernels.subsets import EDGE_SIZE, LABEL, NONE, SOURCE, TARG
 
 
 class Partition(KernelArgs):
-    """States in blocks. Block b is `order[low[b]:high[b]]`. The tables start as zeros."""
+    """States in blocks. Block b is `order[low[b]:high[b]]`. Tables may have room to spare."""
 
     edges: Words
-    accepting: Bytes
+    accepting: Bytes  # [state] -> not 0 if it accepts
+    n_symbols: int
 
     # The edges by their targets: those into a state lie between its `incoming_at` and the next's.
     incoming_at: Words
@@ -44,6 +45,9 @@ def _enter(work: Partition, state: int, block: int) -> None:
 def _start(work: Partition) -> None:
     """Put the accepting states in block 0, and those that can reach them in block 1."""
     edges, incoming_at, done = work.edges, work.incoming_at, 0
+    for table in (incoming_at, work.marked, work.row_of):
+        fill(table, 0)
+    work.n_live = work.low[0] = 0
     for edge in range(0, len(edges), EDGE_SIZE):
         incoming_at[edges[edge + TARGET] + 2] += 1
     for state in range(len(work.accepting)):
@@ -124,10 +128,10 @@ def write_table(work: Partition) -> None:
     for i in range(work.n_live):
         state = work.order[i]
         row = work.row_of[work.block_of[state]]
-        work.out_accepting[row] = work.accepting[state]
+        work.out_accepting[row] = work.accepting[state] != 0
         for edge in range(work.incoming_at[state], work.incoming_at[state + 1]):
             source = work.row_of[work.block_of[work.sources[edge]]]
-            work.out_targets[source * len(work.first_edge) + work.symbols[edge]] = row
+            work.out_targets[source * work.n_symbols + work.symbols[edge]] = row
 
 
 class Merging(KernelArgs):

@@ -24,11 +24,15 @@ _ITEM, _NEXT_MOVE, _MOVE_SIZE = range(3)
 
 
 class Subsets(KernelArgs):
+    """The tables after `steps` may be longer than needed, and hold anything at first."""
+
     edges: Words  # These five are as in `Nfa`.
     members: Bytes
     flags: Bytes
     families: Words
     n_chars: int
+    n_labels: int  # The shape of `members`.
+    n_symbols: int
     needs: int  # The flags that a subset must have.
     steps: int  # How many may still be taken.
 
@@ -69,13 +73,13 @@ def _prepare(work: Subsets) -> None:
     for table in (work.first_free, work.first_reading, work.buckets, work.first_move, work.lowest):
         fill(table, NONE)
     fill(work.seen, 0)
-    for edge in range(len(work.next_edge)):
+    for edge in range(len(work.edges) // EDGE_SIZE):
         first = work.first_reading if work.edges[EDGE_SIZE * edge + LABEL] >= 0 else work.first_free
         source = work.edges[EDGE_SIZE * edge + SOURCE]
         work.next_edge[edge], first[source] = first[source], edge
-    n_symbols = len(work.touched) - 1
-    work.symbols_at[0] = end = 0
-    for label in range(len(work.symbols_at) - 1):
+    n_symbols = work.n_symbols
+    work.n_subsets = work.n_out = work.symbols_at[0] = end = 0
+    for label in range(work.n_labels):
         for symbol in range(n_symbols):
             if work.members[label * n_symbols + symbol]:
                 work.symbols[end], end = symbol, end + 1
