@@ -20,7 +20,7 @@ from tests.engines.serving import MODEL, load_llama, sglang_server, vllm_server
 
 VLLM_TOOLS = "--enable-auto-tool-choice --tool-call-parser hermes --tool-strict-level parameter"
 VLLM_DRAFTS = json.dumps({"method": "fsm_guide", "num_speculative_tokens": 8})
-_TEXT, _MOST = {"type": "string", "maxLength": 30}, 100
+_TEXT, _MOST = {"type": "string", "maxLength": 30}, 120
 
 
 def _object(**properties):
@@ -117,7 +117,10 @@ def run_vllm(client, body, max_tokens=_MOST):
 
 
 def run_sglang(client, body, max_tokens=_MOST):
-    reply, text, n_tokens = _chat(client, body, max_tokens, return_spec_tokens_details=True)
+    extra = {"return_spec_tokens_details": True}
+    if "tools" in body:  # SGLang's tag lets any text follow a call, and SmolLM2 may never end it.
+        extra |= {"stop_regex": "</tool_call>", "no_stop_trim": True}
+    reply, text, n_tokens = _chat(client, body, max_tokens, **extra)
     if not (found := (getattr(reply, "sglext", None) or {}).get("spec_tokens_details")):
         return Run(text, n_tokens, n_tokens)
     counts = found["spec_num_proposed_drafts"], found["spec_num_correct_drafts"]
@@ -145,7 +148,7 @@ def assert_drafts_pay(run, plain, drafting):
     for bodies in JOBS.values():
         without, drafted = ([run(engine, body) for body in bodies] for engine in (plain, drafting))
         assert [each.text for each in drafted] == [each.text for each in without]
-        assert all(each.n_passes == each.n_tokens < _MOST for each in without)
+        assert all(each.n_passes == each.n_tokens < _MOST for each in without), without
         assert _total(drafted, "n_passes") <= _total(without, "n_passes") * 2 / 3
 
 
@@ -170,7 +173,7 @@ def _started(engine, with_drafts):
             from fsm_guide.integrations.llama_cpp import DraftModel
 
             options = {"draft_model": DraftModel(), "logits_all": True} if with_drafts else {}
-            started = contextlib.closing(load_llama(os.cpu_count(), **options))
+            started = contextlib.closing(load_llama(len(os.sched_getaffinity(0)), **options))
         with started as running:
             yield running
 
@@ -181,19 +184,21 @@ def _timed(run, engine, body, max_tokens=_MOST):
     return dataclasses.replace(run(engine, body, max_tokens), seconds=time.perf_counter() - start)
 
 
-def main(engine):
+def main(engine, *jobs):
     runs = {"vllm": run_vllm, "sglang": run_sglang, "llama_cpp": run_llama_cpp}
-    if engine not in runs:
-        sys.exit(f"Drafts can be measured in {', '.join(runs)}.")
+    if engine not in runs or set(jobs) - set(JOBS):
+        sys.exit(f"The engines are {list(runs)}, and the jobs are {list(JOBS)}.")
     timed = functools.partial(_timed, runs[engine])
     with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
         plain, drafting = pool.map(stack.enter_context, [_started(engine, i) for i in (0, 1)])
         print("| Job | Passes | With drafts | Saved | Drafts accepted | Same text |", end="")
         print(" Free, ms a token | Constrained | With drafts |\n|---|" + "--:|" * 8)
-        for name, bodies in JOBS.items():
+        for name in jobs or JOBS:
+            bodies = JOBS[name]
             without, drafted = (
                 [timed(each, body) for body in bodies] for each in (plain, drafting)
             )
+            assert all(each.n_tokens < _MOST for each in without), "An output was cut off."
             free = [timed(plain, {"messages": bodies[0]["messages"]}, without[0].n_tokens)]
             before, after = _total(without, "n_passes"), _total(drafted, "n_passes")
             share = _total(drafted, "n_accepted") / max(_total(drafted, "n_drafted"), 1)
@@ -204,4 +209,4 @@ def main(engine):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

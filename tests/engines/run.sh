@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: run.sh ENGINE FOLDER [PYTEST_ARGUMENT...]. Tests one engine that install.sh has set up.
-#        run.sh ENGINE FOLDER --measure. Prints what drafts save in it.
+#        run.sh ENGINE FOLDER --measure [JOB...]. Prints what drafts save in it.
 set -eu
 engine=$1
 ENGINES_HOME=$2
@@ -25,8 +25,9 @@ export ENGINES_MODEL HF_HUB_OFFLINE=1
 [ "$engine" != serve ] || [ $# != 0 ] ||
     "$python" -m pytest tests/chat/test_calls.py tests/chat/test_other_apis.py
 
-if [ "$*" = --measure ]; then
-    set -- "$python" -m tests.engines.drafting "$engine"
+if [ "${1-}" = --measure ]; then
+    shift
+    set -- "$python" -m tests.engines.drafting "$engine" "$@"
 else
     set -- "$python" -m pytest "tests/engines/test_$engine.py" "$@"
 fi
