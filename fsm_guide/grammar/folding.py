@@ -7,7 +7,6 @@ rule stays a call only if it nests, or if it is large and few tokens cross its e
 import functools
 from collections import Counter
 from collections.abc import Set
-from dataclasses import replace
 
 from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import Machine, finishing, from_edges, skip, substitute, unwind
@@ -57,7 +56,7 @@ class _Folding:
         gap = _GAP if network.ignored else 0
         self.weights = {s: len(t.dfa.accepting) - 1 + gap for s, t in network.terminals.items()}
         self.room = _ROOM - sum(map(self._weight, self.rules.values()))
-        self.unfolded = replace(network, rules=dict(network.rules))
+        self.unfolded = dict(network.rules)
         self.ends = {symbol: _ends(network, symbol) for symbol in network.terminals}
         # Symbols whose every text ends in a quote, a closing bracket or the like.
         self.delimited = {
@@ -68,7 +67,7 @@ class _Folding:
 
     @functools.cached_property
     def crossed(self) -> set[int]:
-        return _often_crossed(self.unfolded, self.ends, self.quota)
+        return _often_crossed(self.unfolded, self.network, self.ends, self.quota)
 
     def run(self) -> None:
         brackets = self.network.brackets
@@ -81,8 +80,7 @@ class _Folding:
                 if symbol in self.rules and symbol not in called:
                     called[symbol] = self._expanded(symbol)
                     pending.append(symbol)
-        is_any_nullable = any(0 in machine.finals for machine in called.values())
-        nullable = finishing(called, set(), self.quota) if is_any_nullable else set()
+        nullable = finishing(called, set(), self.quota)
         self.network.rules = {
             rule: skip(machine, nullable, self.quota) for rule, machine in called.items()
         }
@@ -139,7 +137,7 @@ class _Folding:
                     continue
                 elif copies[symbol] <= 2 and weight <= _LEVEL and self._is_level(symbol, machine):
                     bodies[symbol] = self.rules[symbol]
-                elif symbol in self.crossed and weight * copies[symbol] <= room:
+                elif weight * copies[symbol] <= room and symbol in self.crossed:
                     bodies[symbol] = self.rules[symbol]
                     room -= weight * copies[symbol]
                 elif weight * copies[symbol] <= self.room:
@@ -207,13 +205,16 @@ def _kept(machine: Machine, calls: Set[int]) -> Machine:
 
 
 def _often_crossed(
-    network: Network, ends: dict[int, tuple[CharSet, CharSet]], quota: Quota
+    rules: dict[int, Machine],
+    network: Network,
+    ends: dict[int, tuple[CharSet, CharSet]],
+    quota: Quota,
 ) -> set[int]:
     """Return the rules that can end with a space or in the middle of a word, before a letter."""
-    neighbours = Neighbours(network.rules, finishing(network.rules, set(), quota), quota)
+    neighbours = Neighbours(rules, finishing(rules, set(), quota), quota)
     crossings = _SPACE if network.ignored else unite(_SPACE, _LETTERS)
-    opens = {symbol: int(overlap(_LETTERS, first)) for symbol, (first, _) in ends.items()}
-    closes = {symbol: int(overlap(crossings, last)) for symbol, (_, last) in ends.items()}
+    opens = {symbol: int(overlap(first, _LETTERS)) for symbol, (first, _) in ends.items()}
+    closes = {symbol: int(overlap(last, crossings)) for symbol, (_, last) in ends.items()}
     followers = neighbours.followers(neighbours.openings(opens))
     return {s for s, trait in neighbours.closings(closes).items() if trait & followers.get(s, 0)}
 

@@ -235,6 +235,8 @@ def _is_within(rows: list[dict[int, int]], finals: frozenset[int], state: int) -
 def finishing(machines: Mapping[int, Machine], usable: set[int], quota: Quota) -> set[int]:
     """Return `usable` and the rules that derive some sequence of `usable` symbols."""
     found = set(usable)
+    if not found and not any(0 in machine.finals for machine in machines.values()):
+        return found
     users: dict[int, list[int]] = {}
     for rule, machine in machines.items():
         for symbol in machine.symbols:

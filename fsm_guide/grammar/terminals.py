@@ -347,9 +347,9 @@ def _chain(text: str, _quota: Quota) -> CharDfa:
     cells = [0] * (n_states * width)
     for state, code in enumerate(codes, START):
         cells[state * width + columns[code]] = state + 1
-    classes, accepting = [columns.get(start, 0) for start in starts], np.zeros(n_states, np.bool_)
-    accepting[-1] = True
-    return CharDfa(packed(starts), packed(classes), packed(cells).reshape(-1, width), accepting)
+    n, accepting = len(starts), np.frombuffer(bytes(n_states - 1) + b"\x01", np.bool_)
+    words = packed([*starts, *[columns.get(start, 0) for start in starts], *cells])
+    return CharDfa(words[:n], words[n : 2 * n], words[2 * n :].reshape(-1, width), accepting)
 
 
 def _any_case(char: str) -> Chars:

@@ -211,7 +211,7 @@ def edges_of(targets: NDArray[np.integer[Any]], shift: int) -> Int32s:
 def class_sets(dfa: CharDfa) -> dict[int, CharSet]:
     """Return the characters of each class that the automaton reads."""
     starts = dfa.starts.tolist()
-    is_read = dfa.targets.max(axis=0).tolist()
+    is_read = np.maximum.reduce(dfa.targets).tolist()
     bounds: dict[int, list[int]] = {}
     ends = [*starts[1:], CODE_POINTS]
     for first, end, char_class in zip(starts, ends, dfa.classes.tolist(), strict=True):
@@ -224,7 +224,7 @@ def ends_of(dfa: CharDfa) -> tuple[CharSet, CharSet]:
     """Return the characters that a text can begin with, and those that it can end with."""
     starts, classes = dfa.starts.tolist(), dfa.classes.tolist()
     ranges = list(zip(starts, [*starts[1:], CODE_POINTS], strict=True))
-    rows = dfa.targets[START].tolist(), dfa.accepting[dfa.targets].max(axis=0).tolist()
+    rows = dfa.targets[START].tolist(), np.maximum.reduce(dfa.accepting.take(dfa.targets)).tolist()
     first, last = (from_ranges(compress(ranges, map(row.__getitem__, classes))) for row in rows)
     return first, last
 
