@@ -292,7 +292,7 @@ from vllm.engine.arg_utils import EngineArgs
 from vllm.platforms.cpu import CpuPlatform
 
 check = CpuPlatform.check_and_update_config
-CpuPlatform.check_and_update_config = lambda config: (
+CpuPlatform.check_and_update_config = lambda _, config: (
     print("ASYNC", config.scheduler_config.async_scheduling), check(config))
 for options, more in [({{}}, {{}}), ({{"async_scheduling": True}}, {{}}), ({{}}, {{"model": "x"}})]:
     options["speculative_config"] = {{"method": "fsm_guide", **more}}
