@@ -189,7 +189,8 @@ def main(engine, *jobs):
     if engine not in runs or set(jobs) - set(JOBS):
         sys.exit(f"The engines are {list(runs)}, and the jobs are {list(JOBS)}.")
     timed = functools.partial(_timed, runs[engine])
-    with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
+    at_once = 1 if engine == "llama_cpp" else 2  # A Llama that is loading redirects stdout.
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(at_once) as pool:
         plain, drafting = pool.map(stack.enter_context, [_started(engine, i) for i in (0, 1)])
         print("| Job | Passes | With drafts | Saved | Drafts accepted | Same text |", end="")
         print(" Free, ms a token | Constrained | With drafts |\n|---|" + "--:|" * 8)
