@@ -110,6 +110,9 @@ def test_inspect_and_check_take_what_compile_does(inputs, folder):
     assert invoke("check in").stdout.startswith("in/open.jsonl, line 1#: nothing ends")
     (folder / "in/g.lark").write_text("start: absent")
     run = invoke("check in")
+    assert (run.exit_code, "in/g.lark" in run.stdout) == (1, True)
+    (folder / "in/g.lark").write_text("start: (")
+    run = invoke("check in")
     assert (run.exit_code, "in/g.lark" in run.stderr) == (2, True)
 
 
