@@ -12,13 +12,21 @@ from fsm_guide.limits import Quota
 from fsm_guide.native import Int32s
 from fsm_guide.tables.layout import EXIT, JUMP
 
+_LISTS = (
+    *("states", "edges", "links", "overlays", "texts", "clones"),
+    *("fragments", "edge_blocks", "state_blocks", "shared"),
+)
+
 
 @dataclass(slots=True)
 class SharedModule:
-    """States from `first` on that `recipe` makes, alike in every automaton with this `key`."""
+    """States from `first` on that `recipe` makes, alike in every automaton with this `key`.
+
+    One may hold others. It then comes before them in `Builder.shared`.
+    """
 
     key: Hashable
-    module: int
+    modules: slice  # Their numbers.
     first: int
     recipe: Callable[["Builder"], int]  # Returns the state to call.
 
@@ -32,22 +40,34 @@ class Builder:
     matches the empty text, add a jump past the call as well.
     """
 
-    def __init__(self, quota: Quota) -> None:
+    def __init__(self, quota: Quota, position: tuple[int, int, int] = (1, 0, 0)) -> None:
+        """With another builder's `position`, collect what is to `extend` that one."""
         self.quota = quota
-        self.n_states = 1
-        self.n_modules = 0
+        self.n_states, self.n_modules, n_words = position
         self.states: list[int] = []  # state, module, flags, limit, fallback
         self.edges: list[int] = []  # source, first byte, last byte, target
         self.links: list[int] = []  # source, op, a, b, target
         self.overlays: list[int] = []  # first state, module, base, target, length
         self.texts: list[bytes] = []  # One for each overlay.
         self.clones: list[int] = []  # state, original
-        self.bitsets: list[int] = []
-        self.key_lists: list[int] = []  # [module] -> where its list is in `bitsets`, or -1
+        self.bitsets = [0] * n_words
+        self.key_lists = [-1] * self.n_modules  # [module] -> where its list is in `bitsets`, or -1
         self.fragments: list[int] = []  # first state, module, flags, limit, states, edges
         self.edge_blocks: list[Int32s] = []  # One for each fragment, with its own numbers.
         self.state_blocks: list[Int32s] = []  # As `states`, for fragments whose states differ.
         self.shared: list[SharedModule] = []
+
+    @property
+    def position(self) -> tuple[int, int, int]:
+        return self.n_states, self.n_modules, len(self.bitsets)
+
+    def extend(self, other: "Builder") -> None:
+        """Add what `other` has collected. It must have begun at this builder's position."""
+        self.bitsets += other.bitsets[len(self.bitsets) :]
+        self.key_lists += other.key_lists[self.n_modules :]
+        self.n_states, self.n_modules = other.n_states, other.n_modules
+        for name in _LISTS:
+            getattr(self, name).extend(getattr(other, name))
 
     def module(self) -> int:
         """Open a group of states that end in the same callers."""

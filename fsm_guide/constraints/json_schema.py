@@ -14,6 +14,7 @@ from fsm_guide.schema import python_types, sloppy
 from fsm_guide.schema.dialects import GUIDANCE, QUOTE_OF
 from fsm_guide.schema.documents import PointerPath, pointer_to, sub_schemas
 from fsm_guide.schema.form import Node
+from fsm_guide.schema.json.any_value import share_any_value
 from fsm_guide.schema.json.layouts import Layout, guided_layout
 from fsm_guide.schema.json.syntax import JsonSyntax
 from fsm_guide.schema.json.whitespace import make_whitespace
@@ -128,8 +129,14 @@ class JsonSchema(Constraint):
         return head + _encode(self._options())[1:]
 
     def _build(self, context: Context, module: int, then: int) -> int:
-        root = root_of(self, context)
-        return syntax_of(self, context).document(module, root, then)
+        return build_json(self, context, module, root_of(self, context), then)
+
+
+def build_json(constraint: JsonSchema, context: Context, module: int, root: Node, then: int) -> int:
+    """Return a state that takes a value of `root` in its syntax, and goes on as `then`."""
+    syntax = syntax_of(constraint, context)
+    share_any_value(syntax, layout_of(constraint), root)
+    return syntax.document(module, root, then)
 
 
 def syntax_of(constraint: JsonSchema, context: Context) -> JsonSyntax:

@@ -1,4 +1,4 @@
-"""Gives an automaton its masks. Those of the common JSON scalars are made once per vocabulary."""
+"""Gives an automaton its masks. Those of the common JSON values are made once per vocabulary."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from fsm_guide.tables.pools import MAX_POOLS, OFFSET_BITS
 from fsm_guide.tables.program import Program, SharedPool
 from fsm_guide.vocabulary.vocabulary import Vocabulary, per_vocabulary, token_tables, token_trie
 
-_FOLLOWERS = b",:}] \n"  # What can come after a scalar inside JSON.
-_STRANGERS = ~sum(1 << byte for byte in _FOLLOWERS)
+_FOLLOWERS = b",:}] \n"  # What can come after a value inside JSON.
+_STRANGERS = (2**256 - 1 - sum(1 << byte for byte in _FOLLOWERS)).to_bytes(32, "little")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,7 +44,7 @@ def with_masks(
     given = np.zeros(automaton.n_sources, np.int32)
     used: dict[SharedMasks, Int32s] = {}
     for module in automaton.shared:
-        if int.from_bytes(automaton.follow[module.module].tobytes(), "little") & _STRANGERS:
+        if given[module.first] or _has_strangers(automaton.follow[module.modules].tobytes()):
             continue
         found = _shared_masks(module, vocabulary, cache)
         if found is not None and found not in used and len(used) < MAX_POOLS - 2:
@@ -58,6 +58,12 @@ def with_masks(
         pools.append(pool)
         automaton.code[masks.lazy + RECORD] = len(pools) << OFFSET_BITS | mask
     return Program(automaton.code, masks.pool, pools, vocabulary), len(masks.lazy)
+
+
+def _has_strangers(follow: bytes) -> bool:
+    """Return whether any of these sets of bytes holds one that is not in `_FOLLOWERS`."""
+    strangers = _STRANGERS * (len(follow) // len(_STRANGERS))
+    return bool(int.from_bytes(follow, "little") & int.from_bytes(strangers, "little"))
 
 
 def shared_nbytes(vocabulary: Vocabulary) -> int:

@@ -15,6 +15,7 @@ from naive import (
 )
 
 import fsm_guide as fg
+from fsm_guide.constraints import json_schema
 
 DEPTH = 9  # Tokens. Every configuration (states, stacks, registers) within it is visited.
 
@@ -89,6 +90,34 @@ def test_every_configuration_of_a_schema(name, vocabulary):
 def test_every_configuration_of_any_json(whitespace):
     schema = fg.JsonSchema(True, whitespace=whitespace, max_indent=3)
     assert check_every_configuration(compiled(schema, SMALL), 3) > 50
+
+
+def twice_then(schema, ending):
+    value = {"type": "json_schema", "json_schema": schema}
+    parts = [
+        {"type": "const_string", "value": "a"},
+        value,
+        {"type": "const_string", "value": ending},
+    ]
+    return fg.StructuralTag({"format": {"type": "sequence", "elements": parts * 2}})
+
+
+@pytest.mark.parametrize("ending", [",", "a"], ids=["JSON follows", "other text follows"])
+@pytest.mark.parametrize(
+    "schema", [{}, OBJECT, {**OBJECT, "properties": AB}, {"type": "array", "uniqueItems": False}]
+)
+def test_any_value_allows_the_same_whether_or_not_it_is_shared(schema, ending, monkeypatch):
+    index, rng = compiled(twice_then(schema, ending), COMPLETE), random.Random(0)
+    monkeypatch.setattr(json_schema, "share_any_value", lambda *_: None)
+    twin = compiled(twice_then(schema, ending), COMPLETE)
+    assert index.nbytes < twin.nbytes or ending == "a"
+    for _ in range(20):
+        guide, other = index.guide(), twin.guide()
+        while not guide.is_finished and len(guide.tokens) < 16:
+            allowed = assert_mask_is_walk(guide)
+            assert allowed == other.allowed_tokens().tolist()
+            guide.advance(token := rng.choice([t for t in allowed if t > 257] or allowed))
+            other.advance(token)
 
 
 def test_every_configuration_with_keys_told_apart():

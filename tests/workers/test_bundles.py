@@ -76,7 +76,7 @@ def test_a_bundle_holds_what_compile_gives(path):
 def test_tables_are_stored_once(path):
     bundle = fg.Bundle(path, VOCABULARY)
     assert not path.stat().st_mode & 0o222
-    pool = bundle["open"]._program.shared[0]
+    pool = bundle["n1"]._program.shared[0]
     assert sum(pool in index._program.shared for index in bundle.values()) > 1
     assert path.read_bytes().count(pool.words.tobytes()) == 1
 

@@ -13,7 +13,7 @@ from fsm_guide.chat.styles.exclusions import Exclusions
 from fsm_guide.chat.styles.site import StyledSite, Templates, Writer
 from fsm_guide.chat.styles.strings import NestedJson, python_string
 from fsm_guide.constraints.base import Context
-from fsm_guide.constraints.json_schema import JsonSchema, defers, root_of, syntax_of
+from fsm_guide.constraints.json_schema import JsonSchema, build_json, defers, root_of, syntax_of
 from fsm_guide.errors import UnsupportedError
 from fsm_guide.regex.algebra import any_text, from_strings, subtract
 from fsm_guide.regex.patterns import python_regex
@@ -43,12 +43,12 @@ def build_styled(
     def kept(key: Hashable, make: Callable[[], Any]) -> Any:
         return context.memo.get(key) or context.memo.setdefault(key, make())
 
-    plain, quota = syntax_of(schema, context), context.builder.quota
+    quota = context.builder.quota
     banned = (*excludes, *(style.banned if style else ()))
     exclusions: Exclusions = kept((Exclusions, banned), lambda: Exclusions(banned, quota))
     if style is None:
-        return plain.document(module, exclusions.apply(root), then)
-    defer = defers(schema)
+        return build_json(schema, context, module, exclusions.apply(root), then)
+    plain, defer = syntax_of(schema, context), defers(schema)
     styled: _Styled = kept(
         (style, plain, banned, has_gaps, defer),
         lambda: _Styled(context, style, plain, exclusions, has_gaps, defer),

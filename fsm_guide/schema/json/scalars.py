@@ -133,7 +133,6 @@ def _share(
 ) -> int:
     """Make a module, whose masks are kept per vocabulary if it has a key."""
     if key:
-        builder.shared.append(
-            SharedModule(key, builder.n_modules, builder.n_states, example or make)
-        )
+        modules = slice(builder.n_modules, builder.n_modules + 1)
+        builder.shared.append(SharedModule(key, modules, builder.n_states, example or make))
     return make(builder)
