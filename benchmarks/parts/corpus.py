@@ -89,6 +89,9 @@ def memory(plan: Plan) -> dict[str, Any]:
     A peer takes cases until it has compiled enough of them and its time is up.
     """
     plan = dataclasses.replace(plan, caps=dataclasses.replace(plan.caps, poll_seconds=0.001))
+    # A case that has just met the time limit must not end the process that keeps them all.
+    caps = dataclasses.replace(plan.caps, seconds=3 * plan.caps.seconds)
+    patient = dataclasses.replace(plan, caps=caps)
     ours: dict[str, int | None] = {}
     results, held = {}, {}
     for name in plan.present(name for name in ENGINES if name != OURS):
@@ -107,10 +110,10 @@ def memory(plan: Plan) -> dict[str, Any]:
                 is_enough = len(cases) >= FEWEST_MEMORY_CASES and time.monotonic() > deadline
                 if is_enough or len(cases) == _MOST_MEMORY_CASES or time.monotonic() > last_call:
                     break
-        cases, theirs = _hold(plan.worker(name), cases)
+        cases, theirs = _hold(patient.worker(name), cases)
         if key := tuple(case.name for case in cases):
             if key not in held:
-                held[key] = _hold(plan.worker(OURS), cases)[1]
+                held[key] = _hold(patient.worker(OURS), cases)[1]
             results[name] = {
                 "cases": len(key),
                 name: theirs | {"compiles": [peaks[each] for each in key]},
