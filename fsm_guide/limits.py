@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from fsm_guide.errors import LimitError, UsageError
 
 _EFFORT_PER_SECOND = 70_000_000
+_LARGE, _MOST_SCALE = 40_000, 4  # The states from which masks get more effort, and how much more.
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +58,10 @@ class Quota:
             raise self.exceeded("max_seconds", what, pointer)
 
 
-def mask_effort(limits: Limits | None) -> int:
-    """Return the effort that the masks of one index may take."""
-    limits = limits or DEFAULT_LIMITS
-    return int(min(limits.max_seconds * limits.max_mask_share * _EFFORT_PER_SECOND, 2**62))
+def mask_effort(limits: Limits | None, n_states: int = 0) -> int:
+    """Return the effort that the masks of one index may take. A large automaton gets more."""
+    limits, scale = limits or DEFAULT_LIMITS, min(max(n_states / _LARGE, 1), _MOST_SCALE)
+    return int(min(limits.max_seconds * limits.max_mask_share * scale * _EFFORT_PER_SECOND, 2**62))
 
 
 def check_limits(limits: object) -> None:

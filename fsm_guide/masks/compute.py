@@ -65,7 +65,7 @@ def compute(
     work.given, work.shared = given, addresses_of(shared)
     work.progress = np.zeros(n_states, np.uint8)
     work.scratch(waiting=n_states, traits=n_states + len(automaton.follow) if limits else 0)
-    work.max_effort = mask_effort(limits) if limits else 2**62
+    work.max_effort = mask_effort(limits, n_states) if limits else 2**62
     if not token_trie(vocabulary).has_every_byte:
         mark_unsafe(automaton, work, vocabulary)
     small = {name: work.table(name) for name in _GROWING.values()}

@@ -11,6 +11,8 @@ from test_scan import CONSTRAINTS, bushy_vocabulary, check_walks
 
 import fsm_guide as fg
 from fsm_guide.index import contents_of
+from fsm_guide.limits import mask_effort
+from fsm_guide.masks import shared
 from fsm_guide.storage.index_file import encode
 
 NONE, SOME = fg.Limits(max_mask_share=1e-12), fg.Limits(max_mask_share=6e-5)
@@ -82,6 +84,19 @@ def test_plain_text_is_taken_whole_only_where_all_of_it_is_allowed(tekken, patte
         if (token_id := vocabulary.tokens.index(token)) not in assert_mask_is_walk(guide):
             break
         guide.advance(token_id)
+
+
+def test_a_large_automaton_may_take_more_effort(monkeypatch):
+    rng, results, compute = random.Random(0), [], shared.compute
+    schema = fg.JsonSchema({"properties": {rng.randbytes(25).hex(): {} for _ in range(1600)}})
+    monkeypatch.setattr(shared, "compute", lambda *a: results.append(compute(*a)) or results[-1])
+    assert fg.compile(schema, COMPLETE, cache=None).n_states > 80_000
+    share = results[-1].effort / mask_effort(fg.Limits(max_mask_share=1))
+    for part, is_lazy in ((0.6, False), (0.2, True)):
+        limits = fg.Limits(max_mask_share=part * share)
+        assert (
+            bool(fg.compile(schema, COMPLETE, cache=None, limits=limits).n_lazy_states) == is_lazy
+        )
 
 
 def test_budgets_drafts_and_batches_agree():
