@@ -13,8 +13,8 @@ from fsm_guide.advice.outline import Field, as_constraint, is_way_out, outline, 
 from fsm_guide.api import compile
 from fsm_guide.constraints.json_schema import JsonSchema, layout_of
 from fsm_guide.errors import FsmGuideWarning, LimitError, UsageError, ValidationError
-from fsm_guide.inspection.explanation import byte_vocabulary
 from fsm_guide.schema.shapes import NOTHING, ObjectShape
+from fsm_guide.vocabulary.vocabulary import byte_vocabulary
 
 _EOS = 256
 _PLACEHOLDER = re.compile(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fsm_guide.chat.framing import CALL, GROUP, MESSAGE, Framing, example
-from fsm_guide.chat.styles.descriptions import ALL_WORDS, STYLES, Style, read_style, with_maps
+from fsm_guide.chat.styles.descriptions import ALL_WORDS, M3, STYLES, Style, read_style, with_maps
 from fsm_guide.errors import UsageError
 
 
@@ -120,7 +120,6 @@ _LLAMA_CALLS, _LLAMA_TRIGGERS = zip(
 )
 _BARE_CALL, _BARE_TRIGGER = _bare_json("arguments")
 _FUNCTION = "<function=$name>\n$arguments</function>"
-_M3 = "]<]minimax[>["
 _TO, _AGAIN = " to=functions.$name", "<|end|><|start|>assistant"
 _CONTENT_TYPES = (" <|constrain|>json", "<|constrain|>json", " <|constrain|> json", " json", "")
 _HARMONY_CALLS = [
@@ -211,9 +210,9 @@ FORMATS = {
         style="minimax_xml",
     ),
     "minimax_m3": _section(
-        f'{_M3}<invoke name="$name">$arguments{_M3}</invoke>\n',
-        f"{_M3}<tool_call>\n",
-        f"{_M3}</tool_call>",
+        f'{M3}<invoke name="$name">$arguments{M3}</invoke>\n',
+        f"{M3}<tool_call>\n",
+        f"{M3}</tool_call>",
         style=with_maps(STYLES["minimax_m3_xml"]),
     ),
     "llama4": ToolFormat(

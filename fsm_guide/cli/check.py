@@ -13,6 +13,7 @@ from fsm_guide.chat.wrappers import unwrapped
 from fsm_guide.cli import options
 from fsm_guide.cli.files.inputs import Inputs
 from fsm_guide.cli.reporting import FAILED, say, with_flags
+from fsm_guide.vocabulary.vocabulary import byte_vocabulary
 
 _UNCHECKED = 2
 
@@ -75,8 +76,7 @@ def _findings(
             schema = unwrapped(tool, "function")[0]
             schemas[f"{label}:{tool['function']['name']}"] = fg.JsonSchema(schema, **style)
     elif not schemas:
-        every_byte = fg.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
-        fg.compile(constraint, every_byte, cache=None)
+        fg.compile(constraint, byte_vocabulary(), cache=None)
     return [(at, found) for at, each in schemas.items() for found in fg.check_schema(each, **rules)]
 
 

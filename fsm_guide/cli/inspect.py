@@ -18,11 +18,11 @@ from fsm_guide.cli.files.inputs import Inputs
 from fsm_guide.cli.inspection.drawing import graph_of, shape_of
 from fsm_guide.cli.reporting import FAILED, fail, with_flags
 from fsm_guide.index import contents_of
-from fsm_guide.inspection.explanation import byte_vocabulary
 from fsm_guide.migration import readings
 from fsm_guide.storage import index_file
 from fsm_guide.storage.bundle_file import BundleFile
 from fsm_guide.storage.kinds import from_source
+from fsm_guide.vocabulary.vocabulary import byte_vocabulary
 
 _MOST_PRINTED_NODES = 60
 _MOST_DOT_NODES = 1000

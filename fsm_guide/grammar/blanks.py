@@ -36,4 +36,5 @@ def trim_blanks(network: Network, quota: Quota) -> None:
 
 
 def _classes(dfa: CharDfa, chars: list[str]) -> list[int]:
-    return [int(dfa.classes[dfa.starts.searchsorted(ord(char), "right") - 1]) for char in chars]
+    found: list[int] = dfa.classes_of([*map(ord, chars)]).tolist()
+    return found

@@ -11,14 +11,12 @@ from collections.abc import Set
 from fsm_guide.errors import LimitError
 from fsm_guide.grammar.machine import Machine, finishing, from_edges, skip, substitute, unwind
 from fsm_guide.grammar.neighbours import Neighbours
-from fsm_guide.grammar.network import ROOT, Network
+from fsm_guide.grammar.network import LETTERS, ROOT, Network
 from fsm_guide.limits import Quota
 from fsm_guide.regex.algebra import ends_of
 from fsm_guide.regex.charset import (
-    CODE_POINTS,
     CharSet,
     from_chars,
-    from_ranges,
     invert,
     overlap,
     unite,
@@ -36,7 +34,6 @@ _NO_DELIMITERS = invert(from_chars("\"')]}>;`\n"))
 _SPACE = from_chars(" ")
 _LEVEL_USERS = 5  # A rule with more is the top of its levels.
 _MAX_CLOSERS = 4  # Each makes a bracket, which gets a copy of the rule.
-_LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 
 
 def fold(network: Network, quota: Quota) -> None:
@@ -212,8 +209,8 @@ def _often_crossed(
 ) -> set[int]:
     """Return the rules that can end with a space or in the middle of a word, before a letter."""
     neighbours = Neighbours(rules, finishing(rules, set(), quota), quota)
-    crossings = _SPACE if network.ignored else unite(_SPACE, _LETTERS)
-    opens = {symbol: int(overlap(first, _LETTERS)) for symbol, (first, _) in ends.items()}
+    crossings = _SPACE if network.ignored else unite(_SPACE, LETTERS)
+    opens = {symbol: int(overlap(first, LETTERS)) for symbol, (first, _) in ends.items()}
     closes = {symbol: int(overlap(last, crossings)) for symbol, (_, last) in ends.items()}
     followers = neighbours.followers(neighbours.openings(opens))
     return {s for s, trait in neighbours.closings(closes).items() if trait & followers.get(s, 0)}

@@ -269,7 +269,7 @@ class _Indenting:
     def _fitting(self, depth: int) -> NDArray[np.bool_]:
         """Return the states after a line feed from which this depth's spaces finish a line end."""
         dfa = self.network.terminals[self.newline].dfa
-        feed, space = dfa.classes[dfa.starts.searchsorted([ord("\n"), ord(" ")], "right") - 1]
+        feed, space = dfa.classes_of([ord("\n"), ord(" ")])
         states = dfa.targets[:, feed]
         for _ in range(self.width * depth):
             states = dfa.targets[states, space]

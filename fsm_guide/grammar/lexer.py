@@ -46,7 +46,7 @@ def _any_of(terminals: list[Terminal], quota: Quota) -> CharDfa:
 def _extensions(dfa: CharDfa, rivals: CharDfa, quota: Quota) -> dict[int, frozenset[int]]:
     """Return, per accepting state, the classes of `rivals` with which one of those would match."""
     starts = np.union1d(dfa.starts, rivals.starts)
-    ours, theirs = (d.classes[d.starts.searchsorted(starts, "right") - 1] for d in (dfa, rivals))
+    ours, theirs = (d.classes_of(starts) for d in (dfa, rivals))
     pairs, found = [(START, START)], dict[int, frozenset[int]]()
     seen = set(pairs)
     for state, rival in pairs:

@@ -180,7 +180,7 @@ class _Matching:
         """Add an automaton to the shared table, and return its start."""
         samples = np.zeros(self.n_classes, np.int32)
         samples[self.classes] = self.starts
-        targets = dfa.targets[START:, dfa.classes[dfa.starts.searchsorted(samples, "right") - 1]]
+        targets = dfa.targets[START:, dfa.classes_of(samples)]
         start = len(self.rows)
         self.rows += np.where(targets, targets + start - START, DEAD).tolist()
         self.accepts += dfa.accepting[START:].tolist()

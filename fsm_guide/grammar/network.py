@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from fsm_guide.grammar.machine import Machine
 from fsm_guide.grammar.rules import Embedded
-from fsm_guide.regex.charset import CharSet
+from fsm_guide.regex.charset import CODE_POINTS, CharSet, from_ranges
 from fsm_guide.regex.dfa import CharDfa
 from fsm_guide.regex.loops import CountedLoop
 
 ROOT = 0  # The rule that stands for the whole text. No rule uses it.
+# Roughly: past ASCII, nearly every character counts as one.
+LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 
 
 class NegativeLookahead(NamedTuple):

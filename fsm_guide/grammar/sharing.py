@@ -43,7 +43,7 @@ def share(network: Network) -> None:
 def _is_callable(terminal: Terminal, is_ignored: bool) -> bool:
     """Return whether it is wide or large, and cannot end within a run of letters or blanks."""
     dfa, lookaheads = terminal.dfa, terminal.lookaheads.values()
-    taken = dfa.targets[:, dfa.classes[dfa.starts.searchsorted(_WIDE, "right") - 1]]
+    taken = dfa.targets[:, dfa.classes_of(_WIDE)]
     if taken.all(axis=1).any():
         return is_ignored or not np.any(dfa.accepting[taken])  # Ignored text goes on while it can.
     n_words = sum(contains(lookahead.chars, ord("a")) for lookahead in lookaheads)

@@ -8,7 +8,7 @@ import numpy as np
 from fsm_guide.errors import UnsupportedError
 from fsm_guide.grammar.lark_extras import within_bytes
 from fsm_guide.grammar.matching import first_match
-from fsm_guide.grammar.network import Role, Terminal
+from fsm_guide.grammar.network import LETTERS, Role, Terminal
 from fsm_guide.grammar.rules import (
     Capped,
     CharClass,
@@ -37,7 +37,7 @@ from fsm_guide.regex.algebra import (
     intersect,
     subtract,
 )
-from fsm_guide.regex.charset import CODE_POINTS, from_ranges, overlap, ranges_of
+from fsm_guide.regex.charset import overlap, ranges_of
 from fsm_guide.regex.dfa import DEAD, START, CharDfa
 from fsm_guide.regex.memo import remembered
 from fsm_guide.regex.translate import tree_to_dfa
@@ -59,7 +59,6 @@ from fsm_guide.regex.unicode import fold_case
 _Form = tuple[Any, ...]
 
 _LAZY, _LOOKS_AROUND, _NESTED = 1, 2, 4  # The last: one lookaround holds another.
-_LETTERS = from_ranges([(ord("A"), ord("Z") + 1), (ord("a"), ord("z") + 1), (0xC0, CODE_POINTS)])
 _MOST_CASES = 4  # Of one letter: to `re`, i is also I, and both with and without a dot.
 _MOST_WRITTEN_OUT = 100  # Leaves and characters.
 _NOT_REGULAR = {Json: "%json", Nested: "%lark or @name", Shortest: "a lazy rule, even this one,"}
@@ -305,7 +304,7 @@ def _is_spelt_out(node: Node, seen: set[Node]) -> bool:
     """Return whether no class in it offers a choice of letters, other than of their case."""
     if isinstance(node, Chars):
         n_chars = sum(high - low for low, high in ranges_of(node.chars))
-        return n_chars <= _MOST_CASES or not overlap(node.chars, _LETTERS)
+        return n_chars <= _MOST_CASES or not overlap(node.chars, LETTERS)
     children = set(children_of(node)) - seen
     seen |= children
     return not isinstance(node, Automaton) and all(_is_spelt_out(c, seen) for c in children)

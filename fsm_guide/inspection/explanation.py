@@ -1,6 +1,5 @@
 """Where and why an index refuses a text."""
 
-import functools
 import itertools
 import json
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from fsm_guide.inspection.places import places_after
 from fsm_guide.inspection.walker import Walker
 from fsm_guide.runtime.guide import Guide, take_legal, try_token
 from fsm_guide.tables.program import Compiled
-from fsm_guide.vocabulary.vocabulary import Vocabulary, token_trie
+from fsm_guide.vocabulary.vocabulary import byte_vocabulary, token_trie
 
 _MOST_LISTED = 12
 _MOST_SHOWN = 80  # Of a text that is quoted.
@@ -143,12 +142,6 @@ def _characters(walker: Walker, begun: bytes) -> list[bytes]:
             found += _characters(walker, begun + piece)
             walker.guide.rollback()
     return found
-
-
-@functools.cache
-def byte_vocabulary() -> Vocabulary:
-    """Return a token for each byte, and then EOS."""
-    return Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_token_ids=[256])
 
 
 def _misspelling(constraint: JsonSchema, narrowed: tuple[str, ...], text: str) -> str:

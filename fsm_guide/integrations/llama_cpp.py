@@ -28,6 +28,7 @@ from fsm_guide.integrations.local import (
     messages_of,
     token_limit,
 )
+from fsm_guide.runtime.guide import DEFAULT_DRAFT_TOKENS
 from fsm_guide.vocabulary.source import Encoder, LazyEncoder
 
 __all__ = ["DraftModel", "LogitsProcessor", "generate", "vocabulary_of"]
@@ -200,7 +201,7 @@ class DraftModel(LlamaDraftModel):  # type: ignore[misc]
     A call without one of our processors gets no drafts.
     """
 
-    def __init__(self, max_tokens: int = 8) -> None:
+    def __init__(self, max_tokens: int = DEFAULT_DRAFT_TOKENS) -> None:
         self._max_tokens = whole_number(max_tokens, "max_tokens", 1)
 
     def __call__(self, input_ids: NDArray[np.intc], /, **_: Any) -> NDArray[np.intc]:

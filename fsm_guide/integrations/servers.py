@@ -23,7 +23,6 @@ from fsm_guide.vocabulary.vocabulary import encoder_of
 
 Frame = Callable[[dict[str, Any]], Any]  # Makes the tag of a whole turn around an answer's node.
 
-DEFAULT_DRAFT_TOKENS = 8
 _BUDGET = "fsm_guide_max_tokens"
 _WARM_UP = JsonSchema({"properties": {"a": {"pattern": "^a+$", "maxLength": 9, "minimum": 1}}})
 _SWITCH = {"": False, "0": False, "false": False, "1": True, "true": True}

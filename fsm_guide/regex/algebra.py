@@ -236,8 +236,8 @@ def _side_by_side(
     a_states, a_classes = a.targets.shape
     b_classes = b.targets.shape[1]
     starts = _intervals(a.starts, b.starts)
-    in_a = a.classes[a.starts.searchsorted(starts, "right") - 1]
-    in_b = b.classes[b.starts.searchsorted(starts, "right") - 1]
+    in_a = a.classes_of(starts)
+    in_b = b.classes_of(starts)
     class_of: dict[tuple[int, int], int] = {}
     pairs = zip(in_a.tolist(), in_b.tolist(), strict=True)
     classes = np.array([class_of.setdefault(pair, len(class_of)) for pair in pairs], np.int32)

@@ -27,7 +27,7 @@ def completions(dfa: CharDfa) -> list[str]:
     """Return, per state, a shortest text that leads to acceptance, printable where it can be."""
     nearest, texts = distances(dfa).tolist(), [""] * len(dfa.accepting)
     codes = [*range(32, 127), *dfa.starts.tolist()]
-    classes = dfa.classes[dfa.starts.searchsorted(codes, "right") - 1]
+    classes = dfa.classes_of(codes)
     for state in sorted(range(START, len(texts)), key=nearest.__getitem__):
         for code, target in zip(codes, dfa.targets[state, classes].tolist(), strict=True):
             if nearest[target] < nearest[state]:

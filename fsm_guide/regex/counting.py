@@ -138,7 +138,7 @@ def lift_bounds(tree: Node) -> tuple[Node, int, int | None] | None:
 def alongside(first: CharDfa, second: CharDfa, state: int) -> Iterator[tuple[int, int]]:
     """Yield the pairs of states to which a text leads `first` and, from `state`, `second`."""
     codes = np.concatenate((first.starts, second.starts))
-    columns = (d.classes[d.starts.searchsorted(codes, "right") - 1] for d in (first, second))
+    columns = (d.classes_of(codes) for d in (first, second))
     classes, pending, seen = set(zip(*columns, strict=True)), [(START, state)], set()
     for ours, theirs in pending:
         for a, b in classes:

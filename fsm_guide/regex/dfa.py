@@ -2,7 +2,9 @@
 
 import functools
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +32,10 @@ class CharDfa:
     @property
     def is_empty(self) -> bool:
         return len(self.accepting) == 1
+
+    def classes_of(self, codes: Sequence[int] | NDArray[np.integer[Any]]) -> NDArray[np.int32]:
+        """Return the class of each code point."""
+        return self.classes[self.starts.searchsorted(codes, "right") - 1]
 
     def step(self, state: int, char: str) -> int:
         interval = bisect_right(self.starts.data, ord(char)) - 1

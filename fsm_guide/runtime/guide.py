@@ -21,6 +21,7 @@ from fsm_guide.runtime.scanner import pointer_at
 from fsm_guide.tables.layout import START, TEXT_START
 from fsm_guide.tables.program import Compiled, expectation_of, program_of
 
+DEFAULT_DRAFT_TOKENS = 8
 MAX_ARENA_BYTES = 2**29
 MAX_FORCED_BYTES = 2**16
 # Of a new arena, beside one row of scratch: enough for some 1,500 tokens, since growing costs as
@@ -258,7 +259,11 @@ class Guide(_HasArena):
         return forced_tokens(self, self._program.vocabulary)
 
     def propose(
-        self, max_tokens: int = 8, *, prompt: Any = None, min_probability: float = 0.2
+        self,
+        max_tokens: int = DEFAULT_DRAFT_TOKENS,
+        *,
+        prompt: Any = None,
+        min_probability: float = 0.2,
     ) -> list[int]:
         """Return the likeliest next tokens, as a draft for the model to check.
 

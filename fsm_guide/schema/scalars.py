@@ -182,7 +182,7 @@ def example(language: CharDfa) -> str:
         return ""
     distances = analysis.distances(language)
     chars = [chr(code) for code in (*range(97, 127), *range(32, 97), *language.starts.tolist())]
-    classes = language.classes[language.starts.searchsorted([*map(ord, chars)], "right") - 1]
+    classes = language.classes_of([*map(ord, chars)])
     state, text = START, ""
     while distances[state]:
         targets = language.targets[state][classes]

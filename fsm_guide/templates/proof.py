@@ -1,6 +1,5 @@
 """Proves a format: guides take a template's turns, and `parse` reads them as they were meant."""
 
-import functools
 import json
 from typing import Any
 
@@ -12,9 +11,7 @@ from fsm_guide.errors import ConstraintError, ValidationError
 from fsm_guide.index import Index
 from fsm_guide.templates.probes import ANSWER, CALLS, NUMBERS, QUOTES, TOOLS, Call
 from fsm_guide.templates.turns import Turns
-from fsm_guide.vocabulary.vocabulary import Vocabulary
-
-_EOS = 256
+from fsm_guide.vocabulary.vocabulary import byte_vocabulary
 
 
 def is_proved(form: ToolFormat, turns: Turns) -> bool:
@@ -40,7 +37,7 @@ def _is_proved(form: ToolFormat, turns: Turns) -> bool:
     if not read.keys() >= {"string", "number"}:
         return False
     free, required = (
-        compile(ToolCalls(TOOLS, format=form, tool_choice=choice), _bytes(), cache=None)
+        compile(ToolCalls(TOOLS, format=form, tool_choice=choice), byte_vocabulary(), cache=None)
         for choice in ("auto", "required")
     )
     wrong = [read["number"].replace(str(NUMBERS["num_a"]), "0.5")]
@@ -73,10 +70,5 @@ def _means(tools: ToolCalls, text: str, calls: list[Call], content: str) -> bool
 
 
 def _takes(index: Index, text: str) -> bool:
-    tokens = [*text.encode(errors="replace"), _EOS]
+    tokens = [*text.encode(errors="replace"), *index.vocabulary.eos_token_ids]
     return index.guide().validate_tokens(tokens) == len(tokens)
-
-
-@functools.cache
-def _bytes() -> Vocabulary:
-    return Vocabulary([*(bytes([byte]) for byte in range(_EOS)), None], [_EOS])

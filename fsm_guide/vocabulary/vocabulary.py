@@ -168,6 +168,12 @@ class Vocabulary:
         return token_ids
 
 
+@functools.cache
+def byte_vocabulary() -> Vocabulary:
+    """Return a token for each byte, and then EOS."""
+    return Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_token_ids=[256])
+
+
 def encoder_of(vocabulary: Vocabulary) -> Callable[[str], list[int]] | None:
     """Return the `encoder` that a vocabulary was given, for another of the same tokenizer."""
     return vocabulary._encoder

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import fsm_guide as fg
 from fsm_guide.cli.app import app
 from fsm_guide.cli.inspection.drawing import graph_of
-from fsm_guide.inspection.explanation import byte_vocabulary
+from fsm_guide.vocabulary.vocabulary import byte_vocabulary
 
 SCHEMA = {
     "type": "object",

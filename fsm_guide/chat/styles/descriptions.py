@@ -98,8 +98,8 @@ def _dsml(name: str) -> Style:
 
 _KIMI = '<|open|>argument key="$key" type="$type"<|sep|>$value<|close|>argument<|sep|>'
 _COHERE = markup('<cofl:value name="$key" type="$type">$value</cofl:value>', '&"<>')
-_M3 = "]<]minimax[>["
-_M3_OBJECT = markup(f"{_M3}<$key>$value{_M3}</$key>")
+M3 = "]<]minimax[>["
+_M3_OBJECT = markup(f"{M3}<$key>$value{M3}</$key>")
 _BRACES = Layout("$key:$value", "{", ",", "}")
 _GEMMA = Style(_BRACES, _BRACES, Layout("$value", "[", ",", "]"), quote='<|"|>', padding="")
 _KEYWORDS = Layout("$key=$value", separator=",$gap", names="[A-Za-z_][A-Za-z0-9_]*")
@@ -121,7 +121,7 @@ STYLES = {
         ("raw", "json", "json", "json", "list", "dict"),
     ),
     "minimax_m3_xml": Style(
-        _M3_OBJECT, _M3_OBJECT, markup(f"{_M3}<item>$value{_M3}</item>"), padding="", reserved=_M3
+        _M3_OBJECT, _M3_OBJECT, markup(f"{M3}<item>$value{M3}</item>"), padding="", reserved=M3
     ),
     "gemma": _GEMMA,
     "function_gemma": replace(_GEMMA, quote="<escape>"),

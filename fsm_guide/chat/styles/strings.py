@@ -53,7 +53,7 @@ def python_string(
     if quote == "'":
         starts = np.union1d(dfa.starts, _CUTS).astype(np.int32)
         swapped = [_SWAP.get(start, start) for start in starts.tolist()]
-        dfa = CharDfa(starts, _classes(dfa, swapped), dfa.targets, dfa.accepting)
+        dfa = CharDfa(starts, dfa.classes_of(swapped), dfa.targets, dfa.accepting)
     fragment = encode(dfa, JSON_CANONICAL, quota, needs)
     edges = []
     for source, first, last, target in fragment.edges.tolist():
@@ -62,10 +62,6 @@ def python_string(
             shift = _SWAP.get(start, start) - start if quote == "'" else 0
             edges.append((source, start + shift, end - 1 + shift, target))
     if newlines:
-        targets = dfa.targets[START:, _classes(dfa, [ord("\n")])[0]].tolist()
+        targets = dfa.targets[START:, dfa.classes_of([ord("\n")])[0]].tolist()
         edges += [(state, 10, 10, target) for state, target in enumerate(targets, START) if target]
     return dataclasses.replace(fragment, edges=np.array(sorted(edges), np.int32).reshape(-1, 4))
-
-
-def _classes(dfa: CharDfa, codes: list[int]) -> Int32s:
-    return dfa.classes[np.searchsorted(dfa.starts, codes, side="right") - 1]

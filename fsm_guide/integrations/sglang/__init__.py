@@ -48,7 +48,7 @@ class _Algorithm(CustomSpecAlgo):  # type: ignore[misc]
         return SpeculativeAlgorithm.NGRAM.build_disagg_draft_input(*arguments, **options)
 
     def handle_server_args(self, server_args: Any) -> None:
-        from fsm_guide.integrations.servers import DEFAULT_DRAFT_TOKENS
+        from fsm_guide.runtime.guide import DEFAULT_DRAFT_TOKENS
 
         if server_args.grammar_backend != _NAME:
             raise UsageError(f"--speculative-algorithm {_NAME} needs --grammar-backend {_NAME}")

@@ -12,8 +12,7 @@ from fsm_guide.integrations.transformers.logits import Sampler
 from fsm_guide.integrations.transformers.network import Network
 from fsm_guide.integrations.transformers.options import Options
 from fsm_guide.results.result import Observation, Passes, Result
-
-_DRAFT_TOKENS = 8
+from fsm_guide.runtime.guide import DEFAULT_DRAFT_TOKENS
 
 
 class Row:
@@ -50,7 +49,7 @@ class Row:
     def make_draft(self, slowest: int, min_probability: float) -> None:
         """Guess how the row goes on, unless it is far ahead of the `slowest` one's position."""
         start, (stops, drafted) = len(self.token_ids), (self.draft.stops, self.draft.token_ids)
-        most = max(slowest + _DRAFT_TOKENS - start, 0)
+        most = max(slowest + DEFAULT_DRAFT_TOKENS - start, 0)
         guesses = self._guide.propose(
             most, prompt=self._prompt_array, min_probability=min_probability
         )

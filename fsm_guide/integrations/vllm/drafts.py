@@ -15,7 +15,7 @@ from vllm.v1.worker.gpu.spec_decode import speculator_config
 from vllm.v1.worker.gpu.spec_decode.speculator import BaseSpeculator
 
 from fsm_guide.integrations.patches import check_uses, wrap
-from fsm_guide.integrations.servers import DEFAULT_DRAFT_TOKENS
+from fsm_guide.runtime.guide import DEFAULT_DRAFT_TOKENS
 
 _METHOD = "fsm_guide"
 _EMPTY = -1  # A slot without a token.

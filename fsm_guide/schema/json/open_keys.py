@@ -68,7 +68,7 @@ def open_keys(
 
 def _sorted_names(languages: tuple[CharDfa, ...], _quota: Quota) -> tuple[_State, ...]:
     """Run the disjoint `languages` side by side over plain ASCII; () where that is not enough."""
-    rows = [dfa.targets[:, _classes(dfa, _PLAIN)].tolist() for dfa in languages]
+    rows = [dfa.targets[:, dfa.classes_of(_PLAIN)].tolist() for dfa in languages]
     captures = list(map(_captures, languages))
     pending = [(START,) * len(languages)]
     numbers = {pending[0]: 0}
@@ -93,17 +93,12 @@ def _sorted_names(languages: tuple[CharDfa, ...], _quota: Quota) -> tuple[_State
     return tuple(states)
 
 
-def _classes(dfa: CharDfa, codes: Sequence[int]) -> list[int]:
-    found: list[int] = dfa.classes[dfa.starts.searchsorted(codes, "right") - 1].tolist()
-    return found
-
-
 def _captures(dfa: CharDfa) -> list[bool]:
     """Return, per state, whether it accepts every text that starts with a character not plain."""
     starts = dfa.starts.tolist()
     cuts = [max(start, low) for low, end in _NOT_PLAIN for start in starts if start < end]
-    others = dfa.targets[:, sorted(set(_classes(dfa, cuts)))]
-    every = np.hstack((others, dfa.targets[:, _classes(dfa, _PLAIN)]))
+    others = dfa.targets[:, sorted(set(dfa.classes_of(cuts).tolist()))]
+    every = np.hstack((others, dfa.targets[:, dfa.classes_of(_PLAIN)]))
     is_sink = dfa.accepting & (every == np.arange(len(every))[:, None]).all(axis=1)
     found: list[bool] = is_sink[others].all(axis=1).tolist()
     return found
